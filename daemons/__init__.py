@@ -1,0 +1,1 @@
+"""What runs on the server: the store, the masters and the BOINC daemons."""

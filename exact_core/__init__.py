@@ -1,0 +1,1 @@
+"""The science: kernel, genomes, evolution, training and file formats."""

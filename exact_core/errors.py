@@ -1,0 +1,17 @@
+"""Errors whose message is meant for the user, and is shown without a traceback."""
+
+
+class ExactError(Exception):
+    """Something the user can mend; the message names the cause."""
+
+
+class FormatError(ExactError):
+    """A file is damaged, of the wrong kind, or past a limit."""
+
+
+class GenomeError(ExactError):
+    """A graph is not a usable network."""
+
+
+class DataError(ExactError):
+    """A data set cannot be read, or does not suit the network."""

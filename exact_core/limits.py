@@ -1,0 +1,17 @@
+"""Sizes past which input is refused before anything is allocated for it."""
+
+MAX_SIDE = 1024
+MAX_CHANNELS = 16
+MAX_CLASSES = 4096
+MAX_EXAMPLES = 10_000_000
+MAX_PACK_BYTES = 4 << 30
+
+MAX_NODES = 20_000
+MAX_EDGES = 200_000
+MAX_WEIGHTS = 10_000_000
+
+MAX_BATCH_SIZE = 65_536
+MAX_EPOCHS = 100_000
+MAX_TRAINING_BYTES = 8 << 30
+
+MAX_DOCUMENT_BYTES = 1 << 30

@@ -1,0 +1,29 @@
+"""Settings for all tests. Fixtures that several folders share are in tests/fixtures/."""
+
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from exact_core.kernel.cpu import usable_paths
+
+pytest_plugins = [
+    f"tests.fixtures.{module.stem}"
+    for module in sorted(Path(__file__).with_name("fixtures").glob("[a-z]*.py"))
+]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_user_settings(monkeypatch):
+    for name in "EXACT_DB", "EXACT_DATA", "EXACT_SIMD":
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(params=usable_paths())
+def code_path(request, monkeypatch):
+    """Runs the test once on each code path of this machine."""
+    monkeypatch.setenv("EXACT_SIMD", request.param)
+    return request.param
