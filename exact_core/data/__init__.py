@@ -1,0 +1,1 @@
+"""Data sets: readers, splits and the pack that workers read."""

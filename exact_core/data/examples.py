@@ -1,0 +1,38 @@
+"""Labelled images in the one layout that the kernel reads."""
+
+from __future__ import annotations
+
+from array import array
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from exact_core.genome.graph import Shape
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`pixels` are flat bytes, [example][channel][row][column]; `labels` are class numbers ("H")."""
+
+    pixels: bytes | memoryview
+    labels: array[int]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+class ChannelScale(NamedTuple):
+    """A network sees (pixel / 255 - mean) / deviation."""
+
+    mean: float
+    deviation: float
+
+
+@dataclass(frozen=True)
+class Pack:
+    """All that a worker may see of a data set. It never holds the unseen test images."""
+
+    shape: Shape
+    classes: int
+    scales: tuple[ChannelScale, ...]
+    training: Examples
+    validation: Examples

@@ -1,0 +1,1 @@
+"""The hexfloat text files (docs/formats.md)."""

@@ -1,0 +1,183 @@
+"""The envelope of every file: a header, one record a line, and a closing SHA-256.
+
+A record is a tag and its values, with single spaces between them. Records come in a fixed order
+and every value has one spelling, so equal content means equal bytes.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import math
+import re
+from array import array
+from functools import cache
+from typing import Any, TypeVar, get_args, get_type_hints
+from urllib.parse import quote, unquote
+
+import msgspec
+
+from exact_core.errors import FormatError
+from exact_core.kernel import hexfloat
+from exact_core.limits import MAX_DOCUMENT_BYTES
+
+FORMAT_VERSION = 1
+
+Scalar = bool | int | float | str | None
+StructT = TypeVar("StructT", bound=msgspec.Struct)
+
+_HEADER = re.compile(rb"exact ([a-z-]{1,40}) ([1-9][0-9]{0,5})(\r?)\n")
+_SEAL_LENGTH = len("sha256 \n") + 64
+_LONGEST_RECORD = 1 << 16
+_WORDS: dict[bytes, Scalar] = {b"true": True, b"false": False, b"none": None}
+
+
+def _spell(value: Scalar) -> str:
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, str):
+        return f'"{quote(value, errors="surrogatepass")}"'
+    if isinstance(value, int):
+        return str(value)
+    if not math.isfinite(value):
+        raise ValueError("NaN and infinity are never written")
+    digits, exponent = value.hex().split("p")
+    return f"{digits.rstrip('0').rstrip('.')}p{exponent}"
+
+
+def _parse(token: bytes) -> Scalar:
+    if token in _WORDS:
+        return _WORDS[token]
+    text = token.decode("ascii")
+    value: Scalar
+    if text.startswith('"'):
+        value = unquote(text[1:-1], errors="surrogatepass")
+    else:
+        value = float.fromhex(text) if "x" in text else int(text)
+    if _spell(value) != text:
+        raise ValueError("a value is not in its canonical spelling")
+    return value
+
+
+def _seal(body: bytes | memoryview) -> bytes:
+    return f"sha256 {hashlib.sha256(body).hexdigest()}\n".encode()
+
+
+@cache
+def _float_fields(struct_type: type[msgspec.Struct]) -> frozenset[str]:
+    hints = get_type_hints(struct_type).items()
+    return frozenset(name for name, hint in hints if hint is float or float in get_args(hint))
+
+
+def kind_of(content: bytes) -> str:
+    """The kind that a file's header names, once the header is known to be readable."""
+    header = _HEADER.match(content)
+    if not header:
+        raise FormatError("this is not an exact-boinc file: its first line is not a header")
+    if header[3]:
+        raise FormatError("the file's line ends were changed to CRLF; convert them back to LF")
+    if int(header[2]) > FORMAT_VERSION:
+        raise FormatError(f"the file has format version {int(header[2])}; upgrade exact-boinc")
+    return header[1].decode()
+
+
+def digest_of(content: bytes) -> str:
+    """A file's closing SHA-256, which names it. `Reader` is what checks it."""
+    return content[-65:-1].decode("ascii", "replace")
+
+
+class Writer:
+    def __init__(self, kind: str) -> None:
+        self._lines = [f"exact {kind} {FORMAT_VERSION}".encode()]
+
+    def record(self, tag: str, *values: Scalar) -> None:
+        self._lines.append(" ".join([tag, *map(_spell, values)]).encode())
+
+    def floats(self, tag: str, values: array[float]) -> None:
+        self._lines.append(b"%s %s" % (tag.encode(), hexfloat.encode(values)))
+
+    def fields(self, struct: msgspec.Struct) -> None:
+        """A record for each field of a flat struct, tagged with the field's name."""
+        for name, value in msgspec.structs.asdict(struct).items():
+            # 0 and 0.0 are the same setting, so they must be the same bytes.
+            is_float = value is not None and name in _float_fields(type(struct))
+            self.record(name, float(value) if is_float else value)
+
+    def finish(self) -> bytes:
+        body = b"\n".join([*self._lines, b""])
+        return body + _seal(body)
+
+
+class Reader:
+    """Reads records in order. Whatever the bytes, it raises nothing but `FormatError`."""
+
+    def __init__(self, content: bytes, kind: str) -> None:
+        if len(content) > MAX_DOCUMENT_BYTES:
+            raise FormatError(f"the file is over the limit of {MAX_DOCUMENT_BYTES:,} bytes")
+        if (found := kind_of(content)) != kind:
+            raise FormatError(f"expected a {kind} file, but this is a {found} file")
+        if content[-_SEAL_LENGTH:] != _seal(memoryview(content)[:-_SEAL_LENGTH]):
+            raise FormatError(f"the {kind} file is cut short or altered: its checksum is wrong")
+        self._kind = kind
+        self._lines = io.BytesIO(content)
+        self._lines.readline()
+        self._line_number = 1
+        self._next = self._lines.readline()
+
+    def error(self, problem: str) -> FormatError:
+        return FormatError(f"{self._kind} file, line {self._line_number}: {problem}")
+
+    def next_is(self, tag: str) -> bool:
+        return self._next.startswith(f"{tag} ".encode())
+
+    def record(self, tag: str, shape: Any) -> Any:
+        """The record's values as `shape`: a tuple type, or a struct type with `array_like`."""
+        return self._checked(self._values(tag), shape)
+
+    def value(self, tag: str, value_type: Any) -> Any:
+        """The record's only value; `value_type` may carry `msgspec.Meta` bounds."""
+        return self._checked(self._only_value(tag), value_type)
+
+    def floats(self, tag: str, count: int) -> array[float]:
+        try:
+            return hexfloat.decode(self._take(tag), count)
+        except (ValueError, OverflowError) as error:
+            raise self.error(str(error)) from None
+
+    def fields(self, struct_type: type[StructT]) -> StructT:
+        values = {name: self._only_value(name) for name in struct_type.__struct_fields__}
+        struct: StructT = self._checked(values, struct_type)
+        return struct
+
+    def finish(self) -> None:
+        self._take("sha256")
+        if self._next:
+            raise self.error("the file goes on after its end")
+
+    def _take(self, tag: str) -> bytes:
+        self._line_number += 1
+        if not self.next_is(tag):
+            raise self.error(f"expected a record {tag!r}")
+        line, self._next = self._next, self._lines.readline()
+        return line[len(tag) + 1 : -1]
+
+    def _values(self, tag: str) -> list[Scalar]:
+        text = self._take(tag)
+        if len(text) > _LONGEST_RECORD:
+            raise self.error(f"the record is longer than {_LONGEST_RECORD:,} bytes")
+        try:
+            return [_parse(token) for token in text.split(b" ")]
+        except (ValueError, OverflowError):
+            raise self.error(f"{tag!r} holds a malformed value") from None
+
+    def _only_value(self, tag: str) -> Scalar:
+        value, *others = self._values(tag)
+        if others:
+            raise self.error(f"{tag!r} takes one value")
+        return value
+
+    def _checked(self, values: object, wanted: Any) -> Any:
+        try:
+            return msgspec.convert(values, wanted)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise self.error(str(error)[:200]) from None

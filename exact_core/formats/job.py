@@ -1,0 +1,46 @@
+"""A training job: with its pack, everything that decides a result."""
+
+from dataclasses import dataclass, field
+
+from exact_core.formats.network import read_genome, read_weights, write_genome, write_weights
+from exact_core.formats.preamble import begin_job, open_job
+from exact_core.genome.graph import Genome
+from exact_core.genome.weights import Weights
+from exact_core.training.recipe import Hyperparameters, Plan, Seed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """`weights` are inherited ones; the worker draws whatever is missing from the seed."""
+
+    data_digest: str
+    seed: int
+    plan: Plan
+    hyperparameters: Hyperparameters
+    genome: Genome
+    weights: Weights = field(default_factory=Weights)
+
+
+def write_job(job: Job) -> bytes:
+    writer = begin_job("job")
+    writer.record("data", job.data_digest)
+    writer.record("seed", job.seed)
+    writer.fields(job.plan)
+    writer.fields(job.hyperparameters)
+    write_genome(writer, job.genome)
+    write_weights(writer, job.genome, job.weights)
+    return writer.finish()
+
+
+def read_job(content: bytes) -> Job:
+    reader = open_job(content, "job")
+    job = Job(
+        data_digest=reader.value("data", str),
+        seed=reader.value("seed", Seed),
+        plan=reader.fields(Plan),
+        hyperparameters=reader.fields(Hyperparameters),
+        genome=(genome := read_genome(reader)),
+        weights=read_weights(reader, genome, partial=True),
+    )
+    reader.finish()
+    return job

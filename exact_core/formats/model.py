@@ -1,0 +1,51 @@
+"""A trained network with all that prediction needs."""
+
+from dataclasses import dataclass
+
+from exact_core.data.examples import ChannelScale
+from exact_core.data.preprocessing import Preprocessing
+from exact_core.formats.document import Reader, Writer
+from exact_core.formats.network import read_genome, read_weights, write_genome, write_weights
+from exact_core.formats.pack import read_scales, write_scales
+from exact_core.genome.graph import Genome
+from exact_core.genome.weights import Weights
+from exact_core.training.recipe import Hyperparameters
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """Of the hyperparameters, prediction needs the dropout rates: it scales maps by 1 - rate."""
+
+    genome: Genome
+    labels: tuple[str, ...]
+    preprocessing: Preprocessing
+    scales: tuple[ChannelScale, ...]
+    hyperparameters: Hyperparameters
+    weights: Weights
+
+
+def write_model(model: Model) -> bytes:
+    writer = Writer("model")
+    write_genome(writer, model.genome)
+    for label in model.labels:
+        writer.record("label", label)
+    writer.fields(model.preprocessing)
+    write_scales(writer, model.scales)
+    writer.fields(model.hyperparameters)
+    write_weights(writer, model.genome, model.weights)
+    return writer.finish()
+
+
+def read_model(content: bytes) -> Model:
+    reader = Reader(content, "model")
+    genome = read_genome(reader)
+    model = Model(
+        genome=genome,
+        labels=tuple(reader.value("label", str) for _ in genome.outputs),
+        preprocessing=reader.fields(Preprocessing),
+        scales=read_scales(reader, len(genome.inputs)),
+        hyperparameters=reader.fields(Hyperparameters),
+        weights=read_weights(reader, genome),
+    )
+    reader.finish()
+    return model

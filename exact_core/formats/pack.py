@@ -1,0 +1,73 @@
+"""The data file of a training job: a small text document, then raw labels and pixels."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+import struct
+from array import array
+from typing import Annotated
+
+from msgspec import Meta
+
+from exact_core import limits
+from exact_core.data.examples import ChannelScale, Examples, Pack
+from exact_core.errors import FormatError
+from exact_core.formats.document import Reader, Writer
+from exact_core.genome.graph import Shape
+
+_Channels = Annotated[int, Meta(ge=1, le=limits.MAX_CHANNELS)]
+_Side = Annotated[int, Meta(ge=1, le=limits.MAX_SIDE)]
+_Count = Annotated[int, Meta(ge=1, le=limits.MAX_EXAMPLES)]
+_Scale = tuple[Annotated[float, Meta(ge=0, le=1)], Annotated[float, Meta(ge=1e-9, le=1)]]
+_LONGEST_HEADER = 4096
+
+
+def data_digest(content: bytes) -> str:
+    """How a job names its data file."""
+    return hashlib.sha256(content).hexdigest()
+
+
+def write_scales(writer: Writer, scales: tuple[ChannelScale, ...]) -> None:
+    for mean, deviation in scales:
+        writer.record("scale", float(mean), float(deviation))
+
+
+def read_scales(reader: Reader, channels: int) -> tuple[ChannelScale, ...]:
+    return tuple(ChannelScale(*reader.record("scale", _Scale)) for _ in range(channels))
+
+
+def write_pack(pack: Pack) -> bytes:
+    writer = Writer("pack")
+    writer.record("shape", *pack.shape)
+    writer.record("classes", pack.classes)
+    write_scales(writer, pack.scales)
+    writer.record("examples", len(pack.training), len(pack.validation))
+    parts: list[bytes | memoryview] = [writer.finish(), b"\n"]
+    for examples in pack.training, pack.validation:
+        parts += struct.pack(f"<{len(examples)}H", *examples.labels), examples.pixels
+    return b"".join(parts)
+
+
+def read_pack(content: bytes) -> Pack:
+    """The pixels are views of `content`, not copies."""
+    header_end = content.find(b"\n\n", 0, _LONGEST_HEADER) + 1
+    reader = Reader(content[:header_end], "pack")
+    shape = Shape(*reader.record("shape", tuple[_Channels, _Side, _Side]))
+    classes = reader.value("classes", Annotated[int, Meta(ge=2, le=limits.MAX_CLASSES)])
+    scales = read_scales(reader, shape.channels)
+    counts = reader.record("examples", tuple[_Count, _Count])
+    reader.finish()
+
+    rest = memoryview(content)[header_end + 1 :]
+    example_bytes = 2 + math.prod(shape)
+    if len(rest) != sum(counts) * example_bytes:
+        raise FormatError("the pack's size is not what its header declares")
+    parts = []
+    for count in counts:
+        labels = array("H", struct.unpack_from(f"<{count}H", rest))
+        if max(labels) >= classes:
+            raise FormatError("the pack holds a label that is not one of its classes")
+        parts.append(Examples(rest[2 * count : count * example_bytes], labels))
+        rest = rest[count * example_bytes :]
+    return Pack(shape, classes, scales, *parts)

@@ -1,0 +1,82 @@
+"""A training job's result. It names its job and holds no time, host or instruction set."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import astuple
+
+from exact_core.formats.document import Reader, Writer
+from exact_core.formats.network import read_weights, write_weights
+from exact_core.formats.preamble import begin_answer, open_answer
+from exact_core.genome.graph import Genome
+from exact_core.genome.weights import Weights
+from exact_core.limits import MAX_EPOCHS
+from exact_core.training.score import Score
+
+
+@dataclass(frozen=True)
+class Trained:
+    """The kept epoch, counted from 1.
+
+    `training` is a separate pass under the plan's `best-training`, and otherwise what the epoch's
+    own batches scored.
+    """
+
+    epoch: int
+    training: Score
+    validation: Score
+    weights: Weights
+
+
+@dataclass(frozen=True)
+class Diverged:
+    """A valid result: some number stopped being finite at this training step."""
+
+    step: int
+
+
+Result = Trained | Diverged
+
+
+def largest_result_bytes(genome: Genome) -> int:
+    """No honest result for this genome is longer."""
+    return 1024 + 17 * genome.cost.weights + 32 * genome.cost.edges + 100 * genome.cost.nodes
+
+
+def write_trained(writer: Writer, genome: Genome, trained: Trained) -> None:
+    writer.record("kept_epoch", trained.epoch)
+    writer.record("training", *astuple(trained.training))
+    writer.record("validation", *astuple(trained.validation))
+    write_weights(writer, genome, trained.weights)
+
+
+def read_trained(reader: Reader, genome: Genome) -> Trained:
+    return Trained(
+        epoch=reader.value("kept_epoch", Annotated[int, Meta(ge=1, le=MAX_EPOCHS)]),
+        training=reader.record("training", Score),
+        validation=reader.record("validation", Score),
+        weights=read_weights(reader, genome),
+    )
+
+
+def write_result(result: Result, job_digest: str, genome: Genome) -> bytes:
+    writer = begin_answer("result", job_digest)
+    if isinstance(result, Diverged):
+        writer.record("diverged at step", result.step)
+    else:
+        write_trained(writer, genome, result)
+    return writer.finish()
+
+
+def read_result(content: bytes, job_digest: str, genome: Genome) -> Result:
+    """Raises `FormatError` unless `content` is a whole answer to this very job."""
+    reader = open_answer(content, "result", job_digest)
+    result: Result
+    if reader.next_is("diverged"):
+        step = reader.value("diverged at step", Annotated[int, Meta(ge=1, lt=1 << 62)])
+        result = Diverged(step)
+    else:
+        result = read_trained(reader, genome)
+    reader.finish()
+    return result

@@ -1,0 +1,47 @@
+"""A genome without weights, as JSON that people can read and write."""
+
+import msgspec
+from msgspec.structs import asdict, astuple
+
+from exact_core.errors import FormatError
+from exact_core.genome.graph import Edge, Genome, Id, Node, NodeKind
+
+
+class _Node(msgspec.Struct, forbid_unknown_fields=True):
+    id: Id
+    kind: NodeKind
+    depth: float
+    height: int
+    width: int
+
+
+class _Edge(msgspec.Struct, forbid_unknown_fields=True):
+    source: Id
+    target: Id
+    enabled: bool = True
+
+
+class _Topology(msgspec.Struct):
+    nodes: list[_Node]
+    edges: list[_Edge]
+
+
+def write_topology(genome: Genome) -> bytes:
+    """The live part alone."""
+    nodes = [asdict(node) for node in genome.live_nodes]
+    edges = [{"source": edge.source, "target": edge.target} for edge in genome.live_edges]
+    return msgspec.json.format(msgspec.json.encode({"nodes": nodes, "edges": edges})) + b"\n"
+
+
+def read_topology(content: bytes) -> Genome:
+    """Edges are numbered in the file's order."""
+    try:
+        topology = msgspec.json.decode(content.decode("utf-8-sig"), type=_Topology)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise FormatError(f"not a topology in UTF-8 JSON: {error}") from None
+    genome = Genome.of(
+        (Node(*astuple(node)) for node in topology.nodes),
+        (Edge(number, *astuple(edge)) for number, edge in enumerate(topology.edges)),
+    )
+    genome.check()
+    return genome

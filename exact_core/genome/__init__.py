@@ -1,0 +1,1 @@
+"""A network's graph and its weights."""
