@@ -11,7 +11,7 @@ from exact_core.genome.graph import Shape
 
 @dataclass(frozen=True)
 class Examples:
-    """`pixels` are flat bytes, [example][channel][row][column]; `labels` are class numbers ("H")."""
+    """`pixels` are flat bytes, [example][channel][row][column]; `labels` are classes ("H")."""
 
     pixels: bytes | memoryview
     labels: array[int]

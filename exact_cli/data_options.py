@@ -1,0 +1,84 @@
+"""The options that say how to read DATA, for every command that takes it."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from exact_core import limits
+from exact_core.data.options import ReadOptions
+
+if TYPE_CHECKING:
+    from exact_core.data.dataset import DataSet
+
+Command = Callable[..., Any]
+
+
+class _Sides(click.ParamType):  # type: ignore[type-arg]
+    name = "size"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[int, int]:
+        match = re.fullmatch(r"(\d{1,9})(?:[xX,](\d{1,9}))?", value)
+        if not match:
+            self.fail(f"{value!r} is not a size such as 32 or 24x32 (height x width)", param, ctx)
+        sides = int(match[1]), int(match[2] or match[1])
+        if not all(1 <= side <= limits.MAX_SIDE for side in sides):
+            self.fail(f"sides must be 1 to {limits.MAX_SIDE} pixels", param, ctx)
+        return sides
+
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "size": {"type": _Sides(), "metavar": "HxW", "help": "Resize images to this size."},
+    "colour": {"type": click.Choice(["grey", "rgb"]), "help": "Make images grey or RGB."},
+    "shape": {
+        "type": _Sides(),
+        "metavar": "HxW",
+        "help": "The size of the image in each row of a table, if it is not square.",
+    },
+    "label": {"metavar": "COLUMN", "help": "A table's label column."},
+    "ignore": {
+        "metavar": "COLUMN",
+        "multiple": True,
+        "help": "Leave out a table's column; may be repeated.",
+    },
+    "sheet": {"metavar": "NAME", "help": "The sheet of an xlsx workbook."},
+    "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark of a text table."},
+    "encoding": {
+        "metavar": "NAME",
+        "default": "utf-8",
+        "show_default": True,
+        "help": "The encoding of a text table.",
+    },
+}
+
+
+def some_data_options(*names: str) -> Callable[[Command], Command]:
+    """Gives a command these options, gathered in its argument `read_options`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gather(*arguments: Any, **given: Any) -> Any:
+            read_options = ReadOptions(**{name: given.pop(name) for name in names})
+            return command(*arguments, read_options=read_options, **given)
+
+        decorated: Command = gather
+        for name in reversed(names):
+            decorated = click.option(f"--{name}", **_OPTIONS[name])(decorated)
+        return decorated
+
+    return decorate
+
+
+data_options = some_data_options(*_OPTIONS)
+
+
+def show_notes(data: DataSet) -> None:
+    """Tells the user, on standard error, what reading changed or skipped."""
+    for note in data.notes:
+        click.echo(f"note: {note}", err=True)

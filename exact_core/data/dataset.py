@@ -1,0 +1,102 @@
+"""Labelled data in memory: images for a search, features for a federation."""
+
+import hashlib
+import json
+import math
+from array import array
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exact_core.data.examples import ChannelScale, Examples, Pack
+from exact_core.data.labels import Classes
+from exact_core.data.prepared import PreparedData
+from exact_core.data.preprocessing import Preprocessing
+from exact_core.data.splits import Parts, Rows, Validation, split
+from exact_core.genome.graph import Shape
+
+Pixels = NDArray[np.uint8]
+
+_VALUES_AT_ONCE = 1 << 18
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DataSet:
+    """Example n has the label `labels[classes[n]]`, and the source puts it in `parts[n]`.
+
+    `notes` tell the user what reading changed or skipped.
+    """
+
+    labels: tuple[str, ...]
+    classes: Classes
+    parts: Parts
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    @property
+    def values(self) -> NDArray[Any]:
+        raise NotImplementedError
+
+    @property
+    def digest(self) -> str:
+        """Covers values, labels and parts, and nothing of the way they were stored."""
+        digest = hashlib.sha256(json.dumps([self.values.shape, self.labels]).encode())
+        for numbers in self.classes, self.parts, self.values:
+            digest.update(np.ascontiguousarray(numbers, numbers.dtype.newbyteorder("<")).data)
+        return digest.hexdigest()
+
+    def split(
+        self, validation: Validation = "training", fraction: float = 0.1, seed: int = 0
+    ) -> tuple[Rows, Rows, Rows]:
+        """The rows for training (shuffled), validation and test."""
+        return split(self.labels, self.classes, self.parts, validation, fraction, seed)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ImageSet(DataSet):
+    """`pixels` are [example][channel][row][column]."""
+
+    pixels: Pixels
+    preprocessing: Preprocessing
+
+    @property
+    def values(self) -> Pixels:
+        return self.pixels
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(*self.pixels.shape[1:])
+
+    def prepare(
+        self, validation: Validation = "training", fraction: float = 0.1, seed: int = 0
+    ) -> PreparedData:
+        """The training images come shuffled, so the first of them are a fair sample."""
+        training, held_out, test = map(self._examples, self.split(validation, fraction, seed))
+        scales = channel_scales(np.frombuffer(training.pixels, np.uint8).reshape(-1, *self.shape))
+        pack = Pack(self.shape, len(self.labels), scales, training, held_out)
+        return PreparedData(pack, test, self.labels, self.preprocessing)
+
+    def _examples(self, rows: Rows) -> Examples:
+        return Examples(
+            self.pixels[rows].reshape(-1).data, array("H", self.classes[rows].tobytes())
+        )
+
+
+def channel_scales(pixels: Pixels) -> tuple[ChannelScale, ...]:
+    """From exact integer sums, so that the bits are the same on every machine."""
+    step = max(1, _VALUES_AT_ONCE // pixels[0, 0].size)
+    scales = []
+    for channel in pixels.swapaxes(0, 1):
+        total = squares = 0
+        for start in range(0, len(channel), step):
+            values = channel[start : start + step].astype(np.uint16)
+            total += int(values.sum(dtype=np.uint64))
+            squares += int(np.square(values).sum(dtype=np.uint64))
+        full = 255 * channel.size
+        variance = (channel.size * squares - total**2) / full**2
+        scales.append(ChannelScale(total / full, math.sqrt(variance) or 1.0))
+    return tuple(scales)

@@ -1,0 +1,31 @@
+"""What a user can say about how to read a source."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class ReadOptions(Struct, frozen=True, kw_only=True):
+    """Whatever is left at None is worked out from the source.
+
+    label: the name of a table's label column.
+    ignore: a table's columns that are neither pixels nor features.
+    sheet: the sheet of a workbook.
+    encoding: of a text table.
+    decimal: the decimal mark of a text table.
+    shape: (height, width) of the image in each row of a table, or each flat row of an array.
+    size: (height, width) to which images are resized.
+    colour: whether images become grey or RGB.
+    """
+
+    label: str | None = None
+    ignore: tuple[str, ...] = ()
+    sheet: str | None = None
+    encoding: str = "utf-8"
+    decimal: Literal[".", ","] | None = None
+    shape: tuple[int, int] | None = None
+    size: tuple[int, int] | None = None
+    colour: Literal["grey", "rgb"] | None = None
+
+
+DEFAULT_OPTIONS = ReadOptions()

@@ -1,0 +1,84 @@
+"""Seeded splits that keep each class's share."""
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exact_core.data.labels import Classes
+from exact_core.errors import DataError
+from exact_core.kernel.rng import Stream
+
+Validation = Literal["training", "test-half"]
+Parts = NDArray[np.uint8]
+Rows = NDArray[np.intp]
+
+
+class Part(IntEnum):
+    TRAINING = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+def split(
+    labels: Sequence[str],
+    classes: Classes,
+    parts: Parts,
+    validation: Validation,
+    fraction: float,
+    seed: int,
+) -> tuple[Rows, Rows, Rows]:
+    """The rows for training (shuffled), validation and test.
+
+    A part that the source lacks is `fraction` of each class of the training part. With
+    "test-half", validation is the paper's generalizability set instead, and the source's own
+    validation part, if any, is trained on.
+    """
+    if not 0 < fraction < 0.5:
+        raise DataError(f"the validation fraction must lie between 0 and 0.5, not {fraction}")
+    shuffled = np.asarray(Stream(seed, "split").permutation(len(classes)), np.intp)
+    parts = parts.copy()
+
+    def move(source: Part, target: Part, quota: Callable[[int], int]) -> None:
+        rows = shuffled[parts[shuffled] == source]
+        rows = rows[np.argsort(classes[rows], kind="stable")]
+        for members in np.split(rows, np.bincount(classes[rows]).cumsum()[:-1]):
+            parts[members[: max(0, quota(len(members)))]] = target
+
+    def share(of_class: float, *, leave: int) -> Callable[[int], int]:
+        return lambda count: min(max(1, round(of_class * count)), count - leave)
+
+    _check_classes(labels, classes[parts == Part.TRAINING])
+    if validation == "test-half":
+        parts[parts == Part.VALIDATION] = Part.TRAINING
+        if Part.TEST not in parts:
+            move(Part.TRAINING, Part.TEST, lambda n: min(max(2, round(2 * fraction * n)), n - 1))
+        # The same number of each class, as far as that leaves a third of the class unseen.
+        each = max(1, int(np.sum(parts == Part.TEST)) // (2 * len(labels)))
+        move(Part.TEST, Part.VALIDATION, lambda count: min(each, 2 * count // 3))
+    else:
+        lacks_validation = Part.VALIDATION not in parts
+        if Part.TEST not in parts:
+            move(Part.TRAINING, Part.TEST, share(fraction, leave=1 + lacks_validation))
+        if lacks_validation:
+            move(Part.TRAINING, Part.VALIDATION, share(fraction, leave=1))
+    if Part.VALIDATION not in parts or Part.TEST not in parts:
+        raise DataError(
+            "there are too few examples to hold some out for validation and test; "
+            "a class needs at least 3"
+        )
+    return (
+        shuffled[parts[shuffled] == Part.TRAINING],
+        np.flatnonzero(parts == Part.VALIDATION),
+        np.flatnonzero(parts == Part.TEST),
+    )
+
+
+def _check_classes(labels: Sequence[str], training: Classes) -> None:
+    if len(labels) < 2:
+        raise DataError(f"every example has the label {labels[0]!r}; at least 2 classes are needed")
+    counts = np.bincount(training, minlength=len(labels))
+    if not counts.all():
+        raise DataError(f"the class {labels[int(counts.argmin())]!r} has no training examples")
