@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from daemons.boinc.hooks import COMPARE_HOOK, INIT_HOOK
+
 
 class App(NamedTuple):
     """Every app runs the same bundle. Its templates are `templates/NAME_in` and `NAME_out`."""
@@ -32,8 +34,6 @@ APPS = (CNN_APP,)
 PROGRAMS = (
     Program("exact_work_generator", "daemons.work_generator"),
     Program("exact_assimilator", "daemons.assimilator"),
-    Program("exact_validate_init", "daemons.validator", ("init",)),
-    Program("exact_validate_compare", "daemons.validator", ("compare",)),
 )
 
 DAEMONS = (
@@ -42,6 +42,6 @@ DAEMONS = (
     Daemon(
         "exact_cnn_validator",
         f"script_validator -d 3 --app {CNN_APP.name} --credit_from_wu"
-        " --init_script exact_validate_init --compare_script exact_validate_compare",
+        f" --init_script {INIT_HOOK} --compare_script {COMPARE_HOOK}",
     ),
 )
