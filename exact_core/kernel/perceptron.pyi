@@ -1,0 +1,30 @@
+from array import array
+from collections.abc import Sequence
+
+from exact_core.kernel.rng import Stream
+
+MAX_HIDDEN_LAYERS: int
+
+class Perceptron:
+    def __init__(
+        self,
+        widths: Sequence[int],
+        centres: array[float],
+        factors: array[float],
+        *,
+        rectified: bool,
+        batch_size: int,
+    ) -> None: ...
+    @property
+    def parameter_count(self) -> int: ...
+    def gradient(
+        self,
+        parameters: array[float],
+        values: array[int] | array[float],
+        labels: array[int],
+        draws: Stream,
+        gradients: array[float],
+    ) -> float: ...
+    def classify(
+        self, parameters: array[float], values: array[int] | array[float], labels: array[int]
+    ) -> tuple[float, array[int]]: ...

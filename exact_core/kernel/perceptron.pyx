@@ -1,0 +1,246 @@
+"""The optimizee: a multi-layer perceptron under softmax cross entropy.
+
+Its parameters are one flat array: [input][output] for each layer, with the biases as the last
+input. Activations are [example][unit], padded to whole vectors, with a one after the last unit.
+"""
+
+from array import array
+
+cimport cython
+from libc.stdint cimport uint8_t, uint16_t
+from libc.string cimport memcpy, memset
+
+from exact_core.kernel.rng cimport Stream
+
+from exact_core.kernel.buffers import aligned_zeros
+from exact_core.kernel.cpu import active_path
+
+cdef extern from "perceptron.h" nogil:
+    enum:
+        LANES
+    ctypedef struct perceptron_routines:
+        void (*product)(
+            int, int, int, const float *, Py_ssize_t, Py_ssize_t, const float *, float *
+        ) noexcept nogil
+        void (*activate)(bint, float *, Py_ssize_t) noexcept nogil
+        void (*back_through)(bint, const float *, float *, Py_ssize_t) noexcept nogil
+        void (*exponentials)(float *, Py_ssize_t) noexcept nogil
+        void (*logarithms)(float *, Py_ssize_t) noexcept nogil
+    const perceptron_routines *perceptron_routines_for(const char *name)
+
+cdef enum:
+    MOST_LAYERS = 65
+
+ctypedef struct Layer:
+    int inputs, outputs  # `inputs` counts the bias.
+    Py_ssize_t input_pitch, pitch
+    Py_ssize_t first_parameter
+    float *incoming
+    float *values
+    float *slopes
+
+MAX_HIDDEN_LAYERS = MOST_LAYERS - 1
+
+
+cdef inline int pitch_for(int units) noexcept nogil:
+    return (units // LANES + 1) * LANES
+
+
+@cython.final
+cdef class Perceptron:
+    """Working memory for batches of one size. The network sees (value - centre) * factor."""
+
+    cdef const perceptron_routines *routines
+    cdef Layer layers[MOST_LAYERS]
+    cdef int depth, batch_size
+    cdef bint rectified, wide
+    cdef const float[::1] centres, factors
+    cdef uint16_t[::1] labels, predictions
+    cdef float *matrix
+    cdef float *totals
+    cdef list buffers
+    cdef readonly Py_ssize_t parameter_count
+
+    def __cinit__(
+        self, widths, centres not None, factors not None, *, bint rectified, int batch_size
+    ):
+        if not 2 <= len(widths) <= MOST_LAYERS + 1 or min(*widths, batch_size) < 1:
+            raise ValueError("a perceptron needs inputs, outputs and a batch")
+        if not widths[0] == len(centres) == len(factors):
+            raise ValueError("each input needs a centre and a factor")
+        self.routines = perceptron_routines_for(active_path().encode())
+        self.depth, self.batch_size, self.rectified = len(widths) - 1, batch_size, rectified
+        self.centres, self.factors, self.buffers = centres, factors, []
+        self.labels, self.predictions = array("H", [0]) * batch_size, array("H", [0]) * batch_size
+        self.totals = self.allocate(1, pitch_for(batch_size))
+
+        cdef Layer *layer
+        cdef float *incoming = self.allocate(batch_size, pitch_for(widths[0]))
+        cdef Py_ssize_t largest = 0
+        for index in range(self.depth):
+            layer = &self.layers[index]
+            layer.inputs, layer.outputs = widths[index] + 1, widths[index + 1]
+            layer.input_pitch, layer.pitch = pitch_for(widths[index]), pitch_for(layer.outputs)
+            layer.first_parameter, layer.incoming = self.parameter_count, incoming
+            layer.values = incoming = self.allocate(batch_size, layer.pitch)
+            layer.slopes = self.allocate(batch_size, layer.pitch)
+            self.parameter_count += <Py_ssize_t>layer.inputs * layer.outputs
+            largest = max(largest, layer.input_pitch * layer.pitch)
+        self.matrix = self.allocate(1, largest)
+
+    cdef float *allocate(self, Py_ssize_t rows, Py_ssize_t pitch) except NULL:
+        cdef float[::1] values = aligned_zeros(rows * pitch)
+        self.buffers.append(values)
+        return &values[0]
+
+    cdef check(self, const float[::1] parameters):
+        if parameters.shape[0] != self.parameter_count:
+            raise ValueError(f"expected {self.parameter_count} parameters")
+
+    cdef const uint8_t[::1] cells_of(self, values, Py_ssize_t rows):
+        """Rows of bytes or floats. A fused type would do, but its dispatch imports NumPy."""
+        if values.typecode not in "Bf" or rows < 1 or len(values) != rows * self.centres.shape[0]:
+            raise ValueError("the rows do not fit the perceptron's inputs")
+        self.wide = values.typecode == "f"
+        return memoryview(values).cast("B")
+
+    def gradient(
+        self,
+        const float[::1] parameters,
+        values,
+        const uint16_t[::1] labels,
+        Stream draws not None,
+        float[::1] gradients,
+    ):
+        """The mean loss of a batch drawn with replacement; its gradient goes to `gradients`."""
+        self.check(parameters)
+        self.check(gradients)
+        cdef const uint8_t[::1] cells = self.cells_of(values, labels.shape[0])
+        cdef int example
+        cdef double loss
+        with nogil:
+            for example in range(self.batch_size):
+                self.take(example, &cells[0], &labels[0], draws.next_below(labels.shape[0]))
+            loss = self.forward(&parameters[0], self.batch_size)
+            self.backward(&parameters[0], &gradients[0])
+        return loss / self.batch_size
+
+    def classify(self, const float[::1] parameters, values, const uint16_t[::1] labels):
+        """The mean loss over all rows, and the likeliest class of each."""
+        self.check(parameters)
+        cdef const uint8_t[::1] cells = self.cells_of(values, labels.shape[0])
+        result = array("H", [0]) * labels.shape[0]
+        cdef uint16_t[::1] predictions = result
+        cdef Py_ssize_t first = 0
+        cdef int example, count
+        cdef double loss = 0
+        with nogil:
+            while first < labels.shape[0]:
+                count = min(self.batch_size, labels.shape[0] - first)
+                for example in range(count):
+                    self.take(example, &cells[0], &labels[0], first + example)
+                loss += self.forward(&parameters[0], count)
+                memcpy(&predictions[first], &self.predictions[0], count * sizeof(uint16_t))
+                first += count
+        return loss / labels.shape[0], result
+
+    cdef int take(
+        self, int example, const uint8_t *cells, const uint16_t *labels, Py_ssize_t row
+    ) except -1 nogil:
+        """Puts a row into the batch."""
+        if labels[row] >= self.layers[self.depth - 1].outputs:
+            raise ValueError("a label is not one of the perceptron's classes")
+        self.labels[example] = labels[row]
+        cdef Py_ssize_t at, count = self.centres.shape[0]
+        cdef float *inputs = self.layers[0].incoming + example * self.layers[0].input_pitch
+        cdef const float *centres = &self.centres[0]
+        cdef const float *factors = &self.factors[0]
+        if self.wide:
+            memcpy(inputs, cells + row * count * sizeof(float), count * sizeof(float))
+        else:
+            for at in range(count):
+                inputs[at] = cells[row * count + at]
+        for at in range(count):
+            inputs[at] = (inputs[at] - centres[at]) * factors[at]
+        return 0
+
+    cdef double forward(self, const float *parameters, int count) noexcept nogil:
+        cdef Layer *layer = self.layers
+        cdef Py_ssize_t index, row, unit
+        cdef const float *weights
+        for index in range(self.depth):
+            layer = &self.layers[index]
+            weights = parameters + layer.first_parameter
+            memset(self.matrix, 0, layer.inputs * layer.pitch * sizeof(float))
+            for row in range(count):
+                layer.incoming[row * layer.input_pitch + layer.inputs - 1] = 1
+            for row in range(layer.inputs):
+                for unit in range(layer.outputs):
+                    self.matrix[row * layer.pitch + unit] = weights[row * layer.outputs + unit]
+            self.routines.product(
+                count, layer.inputs, layer.pitch,
+                layer.incoming, layer.input_pitch, 1, self.matrix, layer.values,
+            )
+            if index < self.depth - 1:
+                self.routines.activate(self.rectified, layer.values, count * layer.pitch)
+        return self.cross_entropy(layer, count)
+
+    cdef double cross_entropy(self, Layer *last, int count) noexcept nogil:
+        """The summed loss; `last.slopes` get the gradient of the mean loss."""
+        cdef Py_ssize_t example, unit, best
+        cdef float *row
+        cdef float largest, total, share = <float>1 / <float>count
+        cdef double loss = 0
+        for example in range(count):
+            row, best = last.values + example * last.pitch, 0
+            for unit in range(last.outputs):
+                if row[unit] > row[best]:
+                    best = unit
+            self.predictions[example], largest = best, row[best]
+            for unit in range(last.outputs):
+                row[unit] -= largest
+            loss -= row[self.labels[example]]
+        self.routines.exponentials(last.values, count * last.pitch)
+        for example in range(count):
+            row, total = last.values + example * last.pitch, 0
+            for unit in range(last.outputs):
+                total += row[unit]
+            self.totals[example] = total
+            for unit in range(last.outputs):
+                last.slopes[example * last.pitch + unit] = share * (
+                    row[unit] / total - <float>(unit == self.labels[example])
+                )
+        self.routines.logarithms(self.totals, pitch_for(count))
+        for example in range(count):
+            loss += self.totals[example]
+        return loss
+
+    cdef void backward(self, const float *parameters, float *gradients) noexcept nogil:
+        cdef Layer *layer
+        cdef Layer *below
+        cdef Py_ssize_t index, row, unit, at
+        for index in reversed(range(self.depth)):
+            layer = &self.layers[index]
+            self.routines.product(
+                layer.inputs, self.batch_size, layer.pitch,
+                layer.incoming, 1, layer.input_pitch, layer.slopes, self.matrix,
+            )
+            for row in range(layer.inputs):
+                at = layer.first_parameter + row * layer.outputs
+                for unit in range(layer.outputs):
+                    gradients[at + unit] = self.matrix[row * layer.pitch + unit]
+            if index == 0:
+                return
+            below = layer - 1
+            memset(self.matrix, 0, layer.outputs * below.pitch * sizeof(float))
+            for row in range(below.outputs):
+                at = layer.first_parameter + row * layer.outputs
+                for unit in range(layer.outputs):
+                    self.matrix[unit * below.pitch + row] = parameters[at + unit]
+            self.routines.product(
+                self.batch_size, layer.outputs, below.pitch,
+                layer.slopes, layer.pitch, 1, self.matrix, below.slopes,
+            )
+            self.routines.back_through(
+                self.rectified, below.values, below.slopes, self.batch_size * below.pitch
+            )

@@ -1,0 +1,1 @@
+"""The learned optimizer: meta-training, federation and comparison (docs/optimizer.md)."""

@@ -1,0 +1,67 @@
+"""A learned optimizer, and its use on a model."""
+
+from __future__ import annotations
+
+from array import array
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from msgspec import Meta
+
+from exact_core.kernel.lstm import HEAD_WEIGHT_COUNT, WEIGHT_COUNT, Coordinates, state_size
+from exact_core.kernel.rng import Stream
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
+
+Inputs = Literal["adam", "log-sign"]
+Scale = Annotated[float, Meta(gt=0, le=100)]
+
+# Floating-point operations for one parameter and one step: the products, then the 200 gates.
+STEP_OPERATIONS = 2 * WEIGHT_COUNT + 200 * 16
+
+# Training stays far below this, and no sum inside the LSTM can overflow under it.
+LARGEST_WEIGHT = 1000.0
+
+_INITIAL_DEVIATION = 0.13
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimizer:
+    """An update is `scale` times the head's output, which tanh bounds under `adam` inputs."""
+
+    inputs: Inputs
+    scale: float
+    weights: array[float]
+
+    @classmethod
+    def untrained(cls, inputs: Inputs, scale: float, seed: int) -> Optimizer:
+        weights = Stream(seed, "optimizer").normals(WEIGHT_COUNT, _INITIAL_DEVIATION)
+        return cls(inputs=inputs, scale=scale, weights=weights).with_zero_head()
+
+    def with_zero_head(self) -> Optimizer:
+        """It moves nothing. A random head moves all parameters one way, and training stalls."""
+        head = array("f", [0]) * HEAD_WEIGHT_COUNT
+        return replace(self, weights=self.weights[:-HEAD_WEIGHT_COUNT] + head)
+
+    @property
+    def is_sound(self) -> bool:
+        return all(abs(weight) <= LARGEST_WEIGHT for weight in self.weights)
+
+
+class Stepper:
+    """An optimizer at work on one model of `count` parameters."""
+
+    def __init__(self, optimizer: Optimizer, count: int) -> None:
+        self.optimizer = optimizer
+        self.coordinates = Coordinates(
+            count, normalised=optimizer.inputs == "adam", scale=optimizer.scale
+        )
+
+    def step(self, parameters: Buffer, gradients: Buffer) -> None:
+        """Moves float32 `parameters` in place. A gradient that is not finite leaves NaN."""
+        self.coordinates.step(self.optimizer.weights, parameters, gradients)
+
+
+def stepper_bytes(count: int) -> int:
+    return 4 * state_size(count)
