@@ -1,0 +1,1 @@
+"""One module for each schema version, named NNNN_subject.py."""

@@ -1,0 +1,57 @@
+"""Bringing a store's schema up to date. Alembic is imported only when there is work for it."""
+
+import threading
+from functools import cache
+from pathlib import Path
+
+from sqlalchemy import Connection, column, inspect, select, table, text
+
+VERSION_TABLE = "exact_schema"
+
+_SCRIPTS = Path(__file__).with_name("migrations")
+_LOCK_NAME = "CONCAT('exact_schema_', MD5(DATABASE()))"
+# Alembic keeps the running migration in module globals.
+_alembic_in_use = threading.Lock()
+
+
+@cache
+def latest_version() -> str:
+    return max(script.name[:4] for script in _SCRIPTS.glob("versions/[0-9]*.py"))
+
+
+def describe(connection: Connection) -> tuple[str | None, list[str]]:
+    """The schema's version, if it has one, and the names of the database's tables."""
+    tables = inspect(connection).get_table_names()
+    if VERSION_TABLE not in tables:
+        return None, tables
+    return connection.scalar(
+        select(column("version_num")).select_from(table(VERSION_TABLE))
+    ), tables
+
+
+def to_latest(connection: Connection) -> None:
+    """Of several processes that call this at once, one migrates while the others wait."""
+    if connection.dialect.name == "sqlite":
+        # Readers then never block the writer. The file remembers the mode.
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        _migrate(connection)
+        return
+    # MySQL commits at each CREATE, so a row lock would not last; a named lock does.
+    try:
+        while not connection.scalar(text(f"SELECT GET_LOCK({_LOCK_NAME}, 10)")):
+            pass
+        _migrate(connection)
+    finally:
+        connection.invalidate()  # Closing the connection is what frees the lock.
+
+
+def _migrate(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_SCRIPTS).replace("%", "%%"))
+    with _alembic_in_use:
+        command.upgrade(config, "head")
+    connection.commit()
