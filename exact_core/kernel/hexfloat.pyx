@@ -46,7 +46,7 @@ cdef inline char *put(char *out, float value) noexcept nogil:
 cdef inline const char *take(const char *at, float *value) noexcept nogil:
     """Reads one float and returns its end, or NULL. No test passes the text's closing NUL."""
     cdef uint64_t bits = <uint64_t>(at[0] == c"-") << 63
-    cdef uint64_t digit
+    cdef uint64_t digit = 0
     cdef int shift = 52, exponent = 0, sign
     cdef double wide
     at += bits >> 63
@@ -61,7 +61,7 @@ cdef inline const char *take(const char *at, float *value) noexcept nogil:
             shift -= 4
             bits |= digit << shift
             at += 1
-        if at[-1] == c"0" or at[-1] == c".":
+        if digit == 0:
             return NULL
     if at[0] != c"p" or (at[1] != c"+" and at[1] != c"-") or not c"0" <= at[2] <= c"9":
         return NULL

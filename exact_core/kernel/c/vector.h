@@ -41,6 +41,13 @@
 #include "vector/scalar.h"
 #endif
 
+/* Stops the compiler from loading a value again for each use, which x86 makes look free. */
+#if defined(__GNUC__) && (defined(EXACT_PATH_AVX512) || defined(EXACT_PATH_AVX2))
+#define KEEP_IN_REGISTER(value) __asm__("" : "+v"(value))
+#else
+#define KEEP_IN_REGISTER(value) (void)0
+#endif
+
 INLINE vec v_zero(void) { return v_set(0.0f); }
 INLINE vec v_abs(vec a) { return u_as_float(u_and(v_bits(a), u_set(0x7fffffffu))); }
 

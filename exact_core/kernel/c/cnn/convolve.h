@@ -1,0 +1,98 @@
+/* Edges. Along each axis a map shrinks, y[i] += w[k] x[i + k], or grows, y[i + k] += w[k] x[i].
+ *
+ * A pixel adds its terms in the raster order of the source pixels. A weight's running sums add
+ * theirs in the raster order of the positions i.
+ */
+#include <stdlib.h>
+
+#include "tiles.h"
+
+INLINE int smaller(int a, int b) { return a < b ? a : b; }
+INLINE int larger(int a, int b) { return a > b ? a : b; }
+INLINE ptrdiff_t row_step(plane map) { return (ptrdiff_t)map.width * LANES; }
+
+INLINE void gather_row(const operands *op, int width, const int tap_size, const int rows) {
+    for (int x = 0, columns; x < width; x += columns) {
+        columns = next_piece(width - x, GATHER_TILE / rows);
+        for (int lane = 0; lane < LANES; lane += WIDTH) {
+#define GATHER_TILE_OF(n) gather_tile(op, x * LANES, lane, tap_size, rows, n)
+            WITH_CONSTANT(columns, GATHER_TILE / rows, GATHER_TILE_OF)
+        }
+    }
+}
+
+/* `height` rows that share their taps. Narrow rows go in pairs, to keep enough sums in flight. */
+INLINE void gather_rows(operands op, int height, int width, const int tap_size) {
+    for (int rows; height > 0; height -= rows) {
+        rows = height > 1 && 2 * width <= GATHER_TILE ? 2 : 1;
+        if (rows == 2) gather_row(&op, width, tap_size, 2);
+        else gather_row(&op, width, tap_size, 1);
+        if (height > rows) op.to += rows * op.to_step, op.from += rows * op.from_step;
+    }
+}
+
+NOINLINE void gather_by_weights(operands op, int height, int width) {
+    gather_rows(op, height, width, WEIGHT_TAPS);
+}
+
+NOINLINE void gather_by_pixels(operands op, int height, int width) {
+    gather_rows(op, height, width, PIXEL_TAPS);
+}
+
+NOINLINE void scatter_row(operands op, int width) {
+    for (int x = 0, columns; x < width; x += columns) {
+        columns = next_piece(width - x, SCATTER_TILE);
+        for (int lane = 0; lane < LANES; lane += WIDTH) {
+#define SCATTER_TILE_OF(n) scatter_tile(&op, x * LANES + lane, n)
+            WITH_CONSTANT(columns, SCATTER_TILE, SCATTER_TILE_OF)
+        }
+    }
+}
+
+static void convolve(plane to, plane from, const float *filter) {
+    int filter_height = abs(to.height - from.height) + 1;
+    int filter_width = abs(to.width - from.width) + 1;
+    int taller = to.height > from.height, wider = to.width > from.width;
+    operands op = {to.values,      from.values,  filter,        row_step(to),
+                   row_step(from), filter_width, filter_height, filter_width};
+    if (!taller && !wider) {
+        gather_by_weights(op, to.height, to.width);
+    } else if (taller && wider) {
+        for (int y = 0; y < from.height; y++, op.to += op.to_step, op.from += op.from_step) {
+            scatter_row(op, from.width);
+        }
+    } else {
+        /* Row y of the taller map meets these rows of the other, going up through the filter. */
+        op.tap_step = -filter_width;
+        for (int y = 0; y < larger(to.height, from.height); y++) {
+            int first = larger(0, y - filter_height + 1);
+            op.tap_rows = smaller(y + 1, smaller(to.height, from.height)) - first;
+            op.taps = filter + (y - first) * filter_width;
+            op.to = to.values + (taller ? y : first) * op.to_step;
+            op.from = from.values + (taller ? first : y) * op.from_step;
+            if (taller) gather_by_weights(op, 1, to.width);
+            else scatter_row(op, from.width);
+        }
+    }
+}
+
+/* The narrower map slides over the wider one, as if it were the filter. */
+static void add_filter_gradient(float *sums, plane source, plane target_gradient) {
+    plane wide = source.width >= target_gradient.width ? source : target_gradient;
+    plane narrow = source.width >= target_gradient.width ? target_gradient : source;
+    int filter_height = abs(wide.height - narrow.height) + 1;
+    int filter_width = wide.width - narrow.width + 1;
+    operands op = {sums,           wide.values,      narrow.values, (ptrdiff_t)filter_width * LANES,
+                   row_step(wide), row_step(narrow), smaller(wide.height, narrow.height), narrow.width};
+    if (wide.height >= narrow.height) {
+        gather_by_pixels(op, filter_height, filter_width);
+        return;
+    }
+    for (int y = 0; y < filter_height; y++, op.to += op.to_step, op.taps += op.tap_step) {
+        gather_by_pixels(op, 1, filter_width);
+    }
+}
+
+static void end_sums(float *totals, const float *sums, size_t count) {
+    for (size_t i = 0; i < count; i++) totals[i] = sum_lanes(sums + i * LANES);
+}

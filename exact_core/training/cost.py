@@ -1,0 +1,38 @@
+"""What a job takes, known before it runs."""
+
+from exact_core.genome.graph import Genome
+from exact_core.kernel.cnn import GROUP_IMAGES
+from exact_core.training.recipe import Plan
+
+# Loading, batch norm and activation wait on memory; these make their time comparable.
+_MACS_PER_TRAINED_PIXEL = 30
+_MACS_PER_SCORED_PIXEL = 12
+
+
+def training_operations(genome: Genome) -> int:
+    """Floating-point operations to train on one image."""
+    return 2 * (genome.cost.training_macs + _MACS_PER_TRAINED_PIXEL * genome.cost.pixels)
+
+
+def scoring_operations(genome: Genome) -> int:
+    return 2 * (genome.cost.macs + _MACS_PER_SCORED_PIXEL * genome.cost.pixels)
+
+
+def job_operations(
+    genome: Genome, plan: Plan, training_images: int, validation_images: int
+) -> float:
+    trained = plan.epochs * plan.epoch_images(training_images)
+    scored = {
+        "best-training": plan.epochs * training_images + validation_images,
+        "best-validation": plan.epochs * validation_images,
+        "last": validation_images,
+    }[plan.keep]
+    return float(trained * training_operations(genome) + scored * scoring_operations(genome))
+
+
+def memory_bytes(genome: Genome, batch_size: int) -> int:
+    """The kernel's buffers: three maps a node, and the weights with their companions."""
+    lanes = -(-batch_size // GROUP_IMAGES) * GROUP_IMAGES
+    largest_filter = max(map(genome.filter_size, genome.live_edges))
+    maps = 3 * lanes * genome.cost.pixels
+    return 4 * (maps + GROUP_IMAGES * largest_filter + 5 * genome.cost.weights)

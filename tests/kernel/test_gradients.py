@@ -1,0 +1,124 @@
+from array import array
+
+import numpy as np
+import pytest
+
+from exact_core.genome.graph import Shape
+from exact_core.kernel.cpu import usable_paths
+from exact_core.kernel.rng import Stream
+from exact_core.training.network import build_network
+from exact_core.training.recipe import Hyperparameters
+from tests.support.networks import (
+    every_edge_genome,
+    genome_of,
+    learnable_pack,
+    random_genome,
+    random_weights,
+)
+from tests.support.reference_cnn import Reference, images_of
+
+AROUND_THE_LANES = [3, 15, 16, 17, 31, 32, 33, 50]
+
+
+class Case:
+    def __init__(self, genome, batch_size, seed=0, dropout=0.0):
+        self.pack = learnable_pack(genome.input_shape, len(genome.outputs), batch_size, 1)
+        settings = Hyperparameters(input_dropout=dropout / 2, hidden_dropout=dropout)
+        self.arguments = genome, random_weights(genome, seed), settings
+        self.reference = Reference.of(*self.arguments)
+        self.batch = images_of(self.pack, self.pack.training), np.array(self.pack.training.labels)
+        self.keys = self.reference.dropout_keys(Stream(0, "noise"))
+
+    def network(self):
+        return build_network(*self.arguments, self.pack.scales, len(self.pack.training))
+
+    def backpropagate(self):
+        """The summed error and its gradient."""
+        network, examples = self.network(), self.pack.training
+        batch = array("I", range(len(examples)))
+        error, _ = network.backpropagate(
+            examples.pixels, examples.labels, batch, Stream(0, "noise"), 0, 0.1
+        )
+        return error, np.array(network.gradients, float) * len(batch)
+
+    def assert_matches_reference(self):
+        error, gradient = self.backpropagate()
+        expected = self.reference.gradient(*self.batch, self.keys)
+        assert error == pytest.approx(self.reference.error(*self.batch, self.keys), rel=1e-5)
+        np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=2e-5 * abs(expected).max())
+
+
+def test_the_fixed_genome_has_every_edge_direction():
+    genome = every_edge_genome()
+    ends = [(genome.node[edge.source], genome.node[edge.target]) for edge in genome.live_edges]
+    directions = {(np.sign(a.height - b.height), np.sign(a.width - b.width)) for a, b in ends}
+    assert len(directions) == 9
+
+
+@pytest.mark.parametrize("batch_size", [1, *AROUND_THE_LANES])
+def test_every_edge_direction_matches_the_reference(batch_size, code_path):
+    Case(every_edge_genome(), batch_size).assert_matches_reference()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_graphs_match_the_reference(seed):
+    batch_size = AROUND_THE_LANES[seed % len(AROUND_THE_LANES)]
+    dropout = 0.3 * (seed % 3 == 0)
+    Case(random_genome(seed), batch_size, seed, dropout).assert_matches_reference()
+
+
+@pytest.mark.parametrize("width", range(1, 36))
+def test_every_tile_size_matches_the_reference_with_equal_bits_on_all_paths(width, monkeypatch):
+    sizes = [(3, width), (4, width + width % 7), (2, 20), (5, 35)]
+    case = Case(genome_of(Shape(1, 4, 35), 2, sizes), 17, width, dropout=0.2)
+    case.assert_matches_reference()
+    outcomes = set()
+    for path in usable_paths():
+        monkeypatch.setenv("EXACT_SIMD", path)
+        error, gradient = case.backpropagate()
+        outcomes.add((error, gradient.tobytes()))
+    assert len(outcomes) == 1
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_gradients_match_finite_differences(seed):
+    case = Case(random_genome(seed), AROUND_THE_LANES[seed], seed, dropout=0.2 * (seed % 2))
+    _, gradient = case.backpropagate()
+    parameters, nudge = case.reference.parameters, 1e-6
+    some_weights = np.random.default_rng(seed).choice(len(parameters), 12)
+    for index in [*some_weights, -1, -2]:
+        errors = []
+        for move in nudge, -2 * nudge:
+            parameters[index] += move
+            errors.append(case.reference.error(*case.batch, case.keys))
+        parameters[index] += nudge
+        slope = (errors[0] - errors[1]) / (2 * nudge)
+        assert gradient[index] == pytest.approx(slope, rel=1e-3, abs=2e-5 * abs(gradient).max())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_inference_matches_the_reference(seed):
+    case = Case(random_genome(seed), AROUND_THE_LANES[seed], seed, dropout=0.3)
+    probabilities = case.network().probabilities(case.pack.training.pixels)
+    expected = np.exp(case.reference.forward(case.batch[0]))
+    np.testing.assert_allclose(probabilities, expected.ravel(), atol=2e-5)
+
+
+def test_an_image_gets_the_same_bits_alone_as_in_company():
+    case = Case(every_edge_genome(), 20)
+    network, pixels = case.network(), case.pack.training.pixels
+    together = network.probabilities(pixels)
+    assert network.probabilities(pixels[-len(pixels) // 20 :]) == together[-3:]
+
+
+def test_examples_outside_the_buffers_are_refused():
+    case = Case(every_edge_genome(), 4)
+    network, examples = case.network(), case.pack.training
+    with pytest.raises(IndexError):
+        network.score(examples.pixels[:-1], examples.labels, 0, 4)
+    with pytest.raises(ValueError, match="no output"):
+        network.score(examples.pixels, array("H", [0, 3]), 0, 2)
+    with pytest.raises(ValueError, match="does not fit"):
+        network.backpropagate(
+            examples.pixels, examples.labels, array("I", [0] * 5), Stream(0, ""), 0, 0.1
+        )

@@ -1,0 +1,88 @@
+"""Seeded random networks, data and jobs."""
+
+import random
+from array import array
+
+from exact_core.data.examples import ChannelScale, Examples, Pack
+from exact_core.formats.job import Job, write_job
+from exact_core.formats.pack import data_digest, write_pack
+from exact_core.genome.graph import Edge, Genome, Node, Shape
+from exact_core.genome.weights import Norm, Weights
+from exact_core.kernel.rng import Stream
+from exact_core.training.recipe import Hyperparameters, Plan
+
+SHAPE = Shape(2, 7, 9)
+CLASSES = 3
+
+
+def genome_of(shape, classes, hidden_sizes, joined=lambda source, target: True):
+    """Hidden nodes in the given order, with an edge for each forward pair that is `joined`."""
+    minimal = Genome.minimal(shape, classes)
+    hidden = [
+        Node(100 + index, "hidden", (index + 1) / (len(hidden_sizes) + 1), *size)
+        for index, size in enumerate(hidden_sizes)
+    ]
+    nodes = [*minimal.inputs, *hidden, *minimal.outputs]
+    pairs = [
+        (source.id, target.id)
+        for source in nodes
+        for target in nodes
+        if source.depth < target.depth and "hidden" in (source.kind, target.kind)
+        if joined(source, target)
+    ]
+    edges = [Edge(1000 + index, *pair) for index, pair in enumerate(pairs)]
+    return Genome.of(nodes, [*minimal.edges, *edges])
+
+
+def every_edge_genome():
+    """Smaller, equal and larger maps on each axis, in all nine combinations, and 1-pixel sides."""
+    sizes = [(7, 9), (5, 9), (9, 11), (9, 4), (3, 12), (3, 14), (6, 14), (1, 5), (4, 1)]
+    return genome_of(SHAPE, CLASSES, sizes)
+
+
+def random_genome(seed, longest_side=9):
+    draw = random.Random(seed)
+    sides = [1, 1, 2, *range(2, longest_side + 1)]
+    shape = Shape(draw.randint(1, 3), draw.choice(sides[3:]), draw.choice(sides))
+    sizes = [(draw.choice(sides), draw.choice(sides)) for _ in range(draw.randint(3, 6))]
+    return genome_of(shape, draw.randint(2, 5), sizes, lambda *_: draw.random() < 0.7)
+
+
+def random_weights(genome, seed):
+    """With norms far from their defaults, so that the cap and the leak are both met."""
+    draw = Stream(seed, "test norms")
+    norms = {
+        node.id: Norm(*array("f", [1.5 + draw.normal(), draw.normal(), draw.normal() / 4, 1.5]))
+        for node in genome.live_hidden
+    }
+    return Weights(norms=norms).completed(genome, seed)
+
+
+def learnable_pack(shape=SHAPE, classes=CLASSES, training=70, validation=70):
+    """Each class is a fixed pattern under noise."""
+    draw = Stream(0, "test images")
+    size = shape.channels * shape.height * shape.width
+    patterns = [[draw.below(96) for _ in range(size)] for _ in range(classes)]
+
+    def examples(count):
+        labels = array("H", [draw.below(classes) for _ in range(count)])
+        pixels = bytes(level + draw.below(160) for label in labels for level in patterns[label])
+        return Examples(pixels, labels)
+
+    scales = tuple(ChannelScale(0.5 - channel / 16, 0.25) for channel in range(shape.channels))
+    return Pack(shape, classes, scales, examples(training), examples(validation))
+
+
+def job_for(pack, genome=None, plan=None, weights=None, seed=1, **hyperparameters):
+    return Job(
+        data_digest=data_digest(write_pack(pack)),
+        seed=seed,
+        plan=plan or Plan(),
+        hyperparameters=Hyperparameters(**hyperparameters),
+        genome=genome or every_edge_genome(),
+        weights=weights or Weights(),
+    )
+
+
+def job_files(pack, *arguments, **options):
+    return write_job(job_for(pack, *arguments, **options)), write_pack(pack)
