@@ -44,14 +44,19 @@ def largest_result_bytes(genome: Genome) -> int:
     return 1024 + 17 * genome.cost.weights + 32 * genome.cost.edges + 100 * genome.cost.nodes
 
 
-def write_trained(writer: Writer, genome: Genome, trained: Trained) -> None:
-    writer.record("kept_epoch", trained.epoch)
-    writer.record("training", *astuple(trained.training))
-    writer.record("validation", *astuple(trained.validation))
-    write_weights(writer, genome, trained.weights)
+def write_outcome(writer: Writer, genome: Genome, result: Result) -> None:
+    if isinstance(result, Diverged):
+        writer.record("diverged at step", result.step)
+        return
+    writer.record("kept_epoch", result.epoch)
+    writer.record("training", *astuple(result.training))
+    writer.record("validation", *astuple(result.validation))
+    write_weights(writer, genome, result.weights)
 
 
-def read_trained(reader: Reader, genome: Genome) -> Trained:
+def read_outcome(reader: Reader, genome: Genome) -> Result:
+    if reader.next_is("diverged"):
+        return Diverged(reader.value("diverged at step", Annotated[int, Meta(ge=1, lt=1 << 62)]))
     return Trained(
         epoch=reader.value("kept_epoch", Annotated[int, Meta(ge=1, le=MAX_EPOCHS)]),
         training=reader.record("training", Score),
@@ -62,21 +67,13 @@ def read_trained(reader: Reader, genome: Genome) -> Trained:
 
 def write_result(result: Result, job_digest: str, genome: Genome) -> bytes:
     writer = begin_answer("result", job_digest)
-    if isinstance(result, Diverged):
-        writer.record("diverged at step", result.step)
-    else:
-        write_trained(writer, genome, result)
+    write_outcome(writer, genome, result)
     return writer.finish()
 
 
 def read_result(content: bytes, job_digest: str, genome: Genome) -> Result:
     """Raises `FormatError` unless `content` is a whole answer to this very job."""
     reader = open_answer(content, "result", job_digest)
-    result: Result
-    if reader.next_is("diverged"):
-        step = reader.value("diverged at step", Annotated[int, Meta(ge=1, lt=1 << 62)])
-        result = Diverged(step)
-    else:
-        result = read_trained(reader, genome)
+    result = read_outcome(reader, genome)
     reader.finish()
     return result

@@ -34,7 +34,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     keep: whose weights to return. `best-training` is the paper's rule: the epoch with the lowest
         loss on the training images, to which every worse epoch is rolled back. `best-validation`
         goes by validation loss and does not roll back.
-    anneal: on top of the per-epoch schedule, the rate falls linearly to zero over the whole job.
+    anneal: on top of the per-epoch schedule, rate and decay fall linearly to zero over the job.
     shift: each training image is moved by up to this many pixels along each axis.
     """
 

@@ -1,0 +1,198 @@
+"""Runs a training job a batch at a time, so that it can stop and resume between any two."""
+
+import math
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import astuple
+
+from exact_core.data.examples import Examples, Pack
+from exact_core.errors import DataError
+from exact_core.formats.job import Job
+from exact_core.formats.network import read_weights, write_weights
+from exact_core.formats.preamble import begin_answer, open_answer
+from exact_core.formats.result import (
+    Diverged,
+    Result,
+    Trained,
+    read_outcome,
+    write_outcome,
+    write_result,
+)
+from exact_core.kernel.hexfloat import all_finite
+from exact_core.kernel.rng import Stream
+from exact_core.training import cost
+from exact_core.training.evaluation import extend_score
+from exact_core.training.network import build_network, get_weights, set_weights
+from exact_core.training.score import Score
+from exact_core.training.updates import Moment, Nesterov, UpdateRule
+
+# Each epoch trains, and is then judged as the plan says. The kept weights are validated last.
+Stage = Literal["train", "judge", "validate", "done"]
+
+
+class Trainer:
+    _stage: Stage
+    _epoch: int
+    _trained: Score
+    _scored: Score
+
+    def __init__(self, job: Job, job_digest: str, pack: Pack) -> None:
+        _check_fit(job, pack)
+        self._job, self._job_digest, self._pack = job, job_digest, pack
+        self._epoch_images = job.plan.epoch_images(len(pack.training))
+        self._batch_size = min(job.hyperparameters.batch_size, self._epoch_images)
+        self._epoch_steps = -(-self._epoch_images // self._batch_size)
+        weights = job.weights.completed(job.genome, job.seed)
+        self._network = build_network(
+            job.genome, weights, job.hyperparameters, pack.scales, self._batch_size
+        )
+        self._rule: UpdateRule = Nesterov(self._network, job.hyperparameters, job.plan.epochs)
+        self._kept: Result | None = None
+        self._begin_epoch(1)
+
+    @property
+    def done(self) -> bool:
+        return self._stage == "done"
+
+    @property
+    def progress(self) -> float:
+        if self.done:
+            return 1.0
+        genome, pack = self._job.genome, self._pack
+        judged = len(self._judges or ())
+        trained = (self._epoch - 1) * self._epoch_images + self._trained.examples
+        scored = (self._epoch - (self._stage != "validate")) * judged + self._scored.examples
+        spent = trained * cost.training_operations(genome)
+        spent += scored * cost.scoring_operations(genome)
+        sizes = len(pack.training), len(pack.validation)
+        return spent / cost.job_operations(genome, self._job.plan, *sizes)
+
+    def advance(self) -> None:
+        """Trains on one batch, or scores a few images."""
+        if self._stage == "train":
+            self._train_batch()
+        elif self._stage == "judge":
+            if self._judges is None or self._score_slice(self._judges):
+                self._end_epoch()
+        elif self._stage == "validate" and self._score_slice(self._pack.validation):
+            assert isinstance(self._kept, Trained)
+            self._finish(replace(self._kept, validation=self._scored))
+
+    def result(self) -> bytes:
+        if not self.done or self._kept is None:
+            raise RuntimeError("the job is not finished")
+        return write_result(self._kept, self._job_digest, self._job.genome)
+
+    def checkpoint(self) -> bytes:
+        genome = self._job.genome
+        writer = begin_answer("checkpoint", self._job_digest)
+        writer.record("stage", self._stage)
+        if not self.done:
+            writer.record("epoch", self._epoch)
+            writer.record("trained", *astuple(self._trained))
+            writer.record("scored", *astuple(self._scored))
+            write_weights(writer, genome, get_weights(self._network, genome))
+            self._rule.write_state(writer)
+        if self._kept:
+            write_outcome(writer, genome, self._kept)
+        return writer.finish()
+
+    def restore(self, checkpoint: bytes) -> None:
+        genome = self._job.genome
+        reader = open_answer(checkpoint, "checkpoint", self._job_digest)
+        stage = reader.value("stage", Stage)
+        if stage != "done":
+            epochs = Meta(ge=1, le=self._job.plan.epochs)
+            self._begin_epoch(reader.value("epoch", Annotated[int, epochs]))
+            self._trained = reader.record("trained", Score)
+            self._scored = reader.record("scored", Score)
+            set_weights(self._network, genome, read_weights(reader, genome))
+            self._rule.read_state(reader)
+        self._stage = stage
+        if self._epoch > 1 or stage in ("validate", "done"):
+            self._kept = read_outcome(reader, genome)
+        reader.finish()
+
+    @property
+    def _judges(self) -> Examples | None:
+        """The examples that decide which epoch is kept."""
+        judges = {"best-training": self._pack.training, "best-validation": self._pack.validation}
+        return judges.get(self._job.plan.keep)
+
+    @property
+    def _steps_taken(self) -> int:
+        return (self._epoch - 1) * self._epoch_steps - (-self._trained.examples // self._batch_size)
+
+    def _begin_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+        self._stage = "train"
+        self._trained = self._scored = Score()
+        shuffled = Stream(self._job.seed, "shuffle", epoch).permutation(len(self._pack.training))
+        self._order = shuffled[: self._epoch_images]
+
+    def _train_batch(self) -> None:
+        job, training, network = self._job, self._pack.training, self._network
+        step, before = self._steps_taken, self._trained.examples
+        batch = self._order[before : before + self._batch_size]
+        error, correct = network.backpropagate(
+            training.pixels,
+            training.labels,
+            batch,
+            Stream(job.seed, "noise", step),
+            job.plan.shift,
+            job.hyperparameters.batch_norm_alpha,
+        )
+        pace = 1 - step / (job.plan.epochs * self._epoch_steps) if job.plan.anneal else 1.0
+        self._rule.step(Moment(self._epoch, before, len(batch), pace))
+        self._trained += Score(error, correct, len(batch))
+        finite = all_finite(network.parameters) and all_finite(network.statistics)
+        if not (finite and math.isfinite(error)):
+            self._finish(Diverged(self._steps_taken))
+        elif self._trained.examples == self._epoch_images:
+            self._stage = "judge"
+
+    def _score_slice(self, examples: Examples) -> bool:
+        """True once all the examples have a finite score."""
+        self._scored = extend_score(self._scored, self._network, examples)
+        if not math.isfinite(self._scored.error):
+            self._finish(Diverged(self._steps_taken))
+            return False
+        return self._scored.examples == len(examples)
+
+    def _end_epoch(self) -> None:
+        plan, genome, kept = self._job.plan, self._job.genome, self._kept
+        by_training = plan.keep == "best-training"
+        if (
+            not isinstance(kept, Trained)
+            or plan.keep == "last"
+            or self._scored.error < (kept.training if by_training else kept.validation).error
+        ):
+            self._kept = kept = Trained(
+                epoch=self._epoch,
+                training=self._scored if by_training else self._trained,
+                validation=Score() if by_training else self._scored,
+                weights=get_weights(self._network, genome),
+            )
+        elif by_training:
+            set_weights(self._network, genome, kept.weights)
+            self._rule.restart()
+
+        if self._epoch < plan.epochs:
+            self._begin_epoch(self._epoch + 1)
+        elif plan.keep == "best-validation":
+            self._finish(kept)
+        else:
+            self._stage, self._scored = "validate", Score()
+
+    def _finish(self, result: Result) -> None:
+        self._kept, self._stage = result, "done"
+
+
+def _check_fit(job: Job, pack: Pack) -> None:
+    takes = (*job.genome.input_shape, len(job.genome.outputs))
+    has = (*pack.shape, pack.classes)
+    if takes != has:
+        describe = "{}x{}x{} images (channels, height, width) in {} classes".format
+        raise DataError(f"the network takes {describe(*takes)}, but the data has {describe(*has)}")

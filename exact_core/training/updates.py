@@ -1,0 +1,76 @@
+"""How gradients move the parameters."""
+
+from array import array
+from typing import NamedTuple, Protocol
+
+from exact_core.formats.document import Reader, Writer
+from exact_core.kernel.cnn import Network
+from exact_core.training.recipe import Hyperparameters
+
+_HIGHEST_MOMENTUM = 0.99
+_LOWEST_RATE = 1e-5
+_LOWEST_DECAY = 1e-6
+
+
+class Moment(NamedTuple):
+    """Where a batch stands in its job. `pace` is 1 unless the plan anneals."""
+
+    epoch: int
+    images_before: int
+    images: int
+    pace: float
+
+
+class UpdateRule(Protocol):
+    def step(self, moment: Moment) -> None: ...
+    def restart(self) -> None:
+        """Forgets the past steps, since the parameters were rolled back."""
+
+    def write_state(self, writer: Writer) -> None: ...
+    def read_state(self, reader: Reader) -> None: ...
+
+
+class Rates(NamedTuple):
+    rate: float
+    momentum: float
+    decay: float
+
+
+def schedule(settings: Hyperparameters, epochs: int) -> list[Rates]:
+    """The paper's per-epoch schedule. A floor never lifts a value that began below it."""
+    rates = [Rates(settings.learning_rate, settings.momentum, settings.weight_decay)]
+    while len(rates) < epochs:
+        rate, momentum, decay = rates[-1]
+        rates.append(
+            Rates(
+                max(rate * settings.learning_rate_delta, min(rate, _LOWEST_RATE)),
+                _HIGHEST_MOMENTUM - (_HIGHEST_MOMENTUM - momentum) * settings.momentum_delta,
+                max(decay * settings.weight_decay_delta, min(decay, _LOWEST_DECAY)),
+            )
+        )
+    return rates
+
+
+class Nesterov:
+    def __init__(self, network: Network, settings: Hyperparameters, epochs: int) -> None:
+        self._network = network
+        self._schedule = schedule(settings, epochs)
+        self._reset_every = settings.velocity_reset
+        self.restart()
+
+    def step(self, moment: Moment) -> None:
+        rate, momentum, decay = self._schedule[moment.epoch - 1]
+        pace = moment.pace
+        self._network.nesterov_step(self._velocities, rate * pace, momentum, decay * pace)
+        every, before = self._reset_every, moment.images_before
+        if every and (before + moment.images) // every > before // every:
+            self.restart()
+
+    def restart(self) -> None:
+        self._velocities = array("f", [0]) * len(self._network.parameters)
+
+    def write_state(self, writer: Writer) -> None:
+        writer.floats("velocities", self._velocities)
+
+    def read_state(self, reader: Reader) -> None:
+        self._velocities = reader.floats("velocities", len(self._velocities))

@@ -1,0 +1,160 @@
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from exact_core import jobs
+from exact_core.errors import DataError, FormatError, GenomeError
+from exact_core.formats.document import digest_of
+from exact_core.formats.job import write_job
+from exact_core.formats.pack import write_pack
+from exact_core.formats.result import Diverged, largest_result_bytes, read_result
+from exact_core.genome.graph import Genome, Shape
+from exact_core.training.evaluation import evaluate
+from exact_core.training.recipe import Plan
+from tests.support import reference_cnn
+from tests.support.networks import (
+    CLASSES,
+    SHAPE,
+    every_edge_genome,
+    genome_of,
+    job_files,
+    job_for,
+    learnable_pack,
+    random_weights,
+)
+
+PACK = learnable_pack()
+DATA = write_pack(PACK)
+SMALL = genome_of(SHAPE, CLASSES, [(5, 11), (3, 3)])
+
+JOBS = {
+    "dropout": job_for(
+        PACK,
+        plan=Plan(epochs=2),
+        batch_size=17,
+        input_dropout=0.05,
+        hidden_dropout=0.2,
+        velocity_reset=40,
+    ),
+    "annealed": job_for(
+        PACK,
+        plan=Plan(epochs=2, images_per_epoch=48, keep="last", anneal=True, shift=2),
+        weights=random_weights(every_edge_genome(), 5),
+        batch_size=16,
+        momentum=0.9,
+        velocity_reset=0,
+    ),
+    "rolled-back": job_for(
+        PACK,
+        SMALL,
+        Plan(epochs=5, keep="best-training"),
+        batch_size=33,
+        learning_rate=0.1,
+        learning_rate_delta=0.2,
+        weight_decay=0.2,
+    ),
+    "minimal": job_for(PACK, Genome.minimal(SHAPE, CLASSES), Plan(epochs=3), batch_size=1),
+}
+
+# Each of these results is held against the reference in the test that follows.
+GOLDEN = {
+    "dropout": "289f47d37eaa44473adc9311a767454a40aaa1afe594979bf95ebb1f170b9e66",
+    "annealed": "5833f2c2cc99449ecf61a38e8828623eff0f83315fb1804bbed143046c8a0ef6",
+    "rolled-back": "ad586c61d075ba3bf586a01e393974e2eaf479e42c955aa9a335880764220ad6",
+    "minimal": "1d5e364c40d5ef60bc8bc66809c1b98de0133cfe09185f9c65fc2ebe9878dc24",
+}
+
+
+def result_of(job):
+    content = write_job(job)
+    return read_result(jobs.run_job(content, DATA), digest_of(content), job.genome)
+
+
+def overflowing_job():
+    weights = random_weights(SMALL, 0)
+    weights.filters[1000][0] = 3e38
+    return job_for(PACK, SMALL, weights=weights)
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_golden_digests_hold_on_every_path(name, code_path):
+    assert digest_of(jobs.run_job(write_job(JOBS[name]), DATA)) == GOLDEN[name]
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_whole_jobs_match_the_reference(name):
+    job = JOBS[name]
+    epoch, expected, validation_error = reference_cnn.train(job, PACK)
+    result = result_of(job)
+    found = reference_cnn.Reference.of(job.genome, result.weights, job.hyperparameters)
+    assert result.epoch == epoch
+    assert result.validation.error == pytest.approx(validation_error, rel=1e-3)
+    np.testing.assert_allclose(found.parameters, expected.parameters, atol=2e-5)
+    np.testing.assert_allclose(found.statistics, expected.statistics, rtol=1e-4, atol=1e-5)
+
+
+def test_the_rolled_back_job_really_has_worse_epochs():
+    assert result_of(JOBS["rolled-back"]).epoch < 4
+
+
+@pytest.mark.parametrize("job", [*JOBS.values(), overflowing_job()], ids=[*JOBS, "diverging"])
+def test_a_job_restored_after_every_batch_ends_in_the_same_bytes(job):
+    content = write_job(job)
+    run = jobs.start(content, DATA)
+    progress = [run.progress]
+    while not run.done:
+        run.advance()
+        progress.append(run.progress)
+        run = jobs.start(content, DATA, run.checkpoint())
+        assert run.progress == progress[-1]
+    assert run.result() == jobs.run_job(content, DATA)
+    assert (progress[0], progress[-1]) == (0, 1)
+    assert all(before <= after for before, after in pairwise(progress))
+
+
+def test_training_learns():
+    result = result_of(job_for(PACK, SMALL, Plan(epochs=10), batch_size=10))
+    assert result.validation.accuracy > 0.9
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_the_fitness_can_be_recomputed_from_the_weights(name):
+    job = JOBS[name]
+    result = result_of(job)
+    again = evaluate(job.genome, result.weights, job.hyperparameters, PACK.scales, PACK.validation)
+    assert again == result.validation
+    assert len(jobs.run_job(write_job(job), DATA)) <= largest_result_bytes(job.genome)
+
+
+def test_a_diverged_run_is_a_result_without_a_nan(code_path):
+    assert result_of(overflowing_job()) == Diverged(1)
+    assert b"\ndiverged at step 1\nsha256" in jobs.run_job(write_job(overflowing_job()), DATA)
+
+
+def test_a_huge_rate_is_held_by_the_weight_limit():
+    result = result_of(job_for(PACK, SMALL, learning_rate=1e6, weight_decay=0))
+    assert max(max(map(abs, values)) for values in result.weights.filters.values()) == 50
+
+
+def test_a_damaged_or_foreign_checkpoint_is_refused():
+    content = write_job(JOBS["minimal"])
+    checkpoint = jobs.start(content, DATA).checkpoint()
+    with pytest.raises(FormatError, match="cut short"):
+        jobs.start(content, DATA, checkpoint[:-9])
+    with pytest.raises(FormatError, match="another job"):
+        jobs.start(write_job(replace(JOBS["minimal"], seed=2)), DATA, checkpoint)
+
+
+def test_the_wrong_data_is_refused():
+    with pytest.raises(DataError, match="not the one"):
+        jobs.start(write_job(JOBS["minimal"]), write_pack(learnable_pack(training=5)))
+    with pytest.raises(DataError, match=r"takes 1x28x28 .* 10 classes, but the data has 2x7x9"):
+        jobs.start(*job_files(PACK, Genome.minimal(Shape(1, 28, 28), 10)))
+
+
+def test_a_network_past_the_memory_limit_is_refused_before_allocation():
+    huge = genome_of(SHAPE, CLASSES, [(1024, 1024)])
+    with pytest.raises(GenomeError, match="the limit is 8,192 MiB"):
+        jobs.start(*job_files(learnable_pack(training=800), huge, batch_size=800))
