@@ -27,6 +27,9 @@ class Daemon(NamedTuple):
     command: str
 
 
+# How many volunteers must return the same bytes.
+QUORUM = 2
+
 CNN_APP = App("exact_cnn", "Evolving convolutional networks")
 
 APPS = (CNN_APP,)

@@ -1,0 +1,56 @@
+"""What workunits and their files are called, and their staging in the download folder."""
+
+import gzip
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from daemons.boinc.project import Project
+from exact_core.files import write_atomically
+
+
+def workunit_prefix(*parts: str | int) -> str:
+    """How every name made from these first parts begins."""
+    return "-".join(["exact", *map(str, parts), ""])
+
+
+def new_workunit_name(*parts: str | int) -> str:
+    """A name that BOINC has never seen, even from an earlier store; the job file shares it.
+
+    `parts` are numbers or plain words, because names pass unquoted through a shell. With no
+    underscore in it, the name can be read back from any output file's.
+    """
+    return workunit_prefix(*parts) + uuid.uuid4().hex[:12]
+
+
+def workunit_name_of(output: Path) -> str:
+    return output.name.partition("_")[0]
+
+
+def data_file_name(digest: str) -> str:
+    return f"exact-data-{digest[:32]}"
+
+
+def stage(project: Project, name: str, content: bytes) -> None:
+    """Readable by the web server, whatever the daemon's umask."""
+    path = project.download_path(name)
+    if not path.parent.is_dir():
+        path.parent.mkdir(exist_ok=True)
+        path.parent.chmod(path.parent.parent.stat().st_mode)
+    write_atomically(path, content)
+    path.chmod(0o644)
+
+
+def stage_data(project: Project, digest: str, load: Callable[[], bytes]) -> str:
+    """The name of a shared data file, which is loaded and compressed only if it is not there."""
+    name = data_file_name(digest)
+    if not project.download_path(name).exists():
+        stage(project, name, gzip.compress(load(), compresslevel=6, mtime=0))
+    return name
+
+
+def unstage(project: Project, name: str) -> None:
+    """Removes a file, the checksum that create_work cached, and what a killed write left."""
+    path = project.download_path(name)
+    for leftover in path, path.with_name(f"{name}.md5"), *path.parent.glob(f".{name}.*.partial"):
+        leftover.unlink(missing_ok=True)

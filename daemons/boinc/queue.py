@@ -1,0 +1,207 @@
+"""One app's work in BOINC's database.
+
+Every statement commits by itself and can be repeated, so a failed pass is simply run again.
+"""
+
+import itertools
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from daemons.boinc.project import Project, ProjectError
+from daemons.boinc.tables import (
+    AssimilateState,
+    ErrorMask,
+    FileDeleteState,
+    Outcome,
+    ServerState,
+    ValidateState,
+    app,
+    result,
+    workunit,
+)
+from daemons.boinc.workunits import Task, Workunit
+
+Condition = sa.ColumnElement[bool]
+
+_PAGE = 500
+_NOW = sa.func.unix_timestamp()
+_WORKUNIT_COLUMNS = [workunit.c[field.name] for field in fields(Workunit)[:-1]]
+_TASK_COLUMNS = [result.c[name] for name in Task._fields]
+
+
+def _has_task(*conditions: Condition) -> Condition:
+    sibling = sa.exists().where(result.c.workunitid == workunit.c.id, *conditions)
+    return sibling.correlate(workunit)
+
+
+def named_like(prefix: str) -> Condition:
+    return workunit.c.name.startswith(prefix, autoescape=True)
+
+
+def named(*names: str) -> Condition:
+    return workunit.c.name.in_(names)
+
+
+def in_shard(modulus: int, remainder: int) -> Condition:
+    return workunit.c.id % modulus == remainder
+
+
+NOTHING_RETURNED = ~_has_task(result.c.outcome == Outcome.SUCCESS)
+
+
+class AppQueue:
+    def __init__(self, project: Project, app_name: str) -> None:
+        self.project = project
+        self.app_name = app_name
+        self._engine = sa.create_engine(
+            project.database_url,
+            isolation_level="AUTOCOMMIT",
+            pool_pre_ping=True,
+            connect_args={"connect_timeout": 10, "read_timeout": 600},
+        )
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def turn(self, role: str) -> Iterator[bool]:
+        """Whether no other copy of a daemon is at work. The lock dies with its process."""
+        lock = sa.func.md5(sa.func.concat(sa.func.database(), f"/{self.app_name}/{role}"))
+        with self._engine.connect() as connection:
+            try:
+                yield bool(connection.scalar(sa.select(sa.func.get_lock(lock, 0))))
+            finally:
+                connection.execute(sa.select(sa.func.release_lock(lock)))
+
+    def unsent(self) -> int:
+        """Tasks waiting for any host, with those that the transitioner has yet to make."""
+        made = sa.select(sa.func.count()).where(
+            result.c.appid == self._app_id, result.c.server_state == ServerState.UNSENT
+        )
+        to_come = sa.select(sa.func.coalesce(sa.func.sum(workunit.c.target_nresults), 0)).where(
+            self._is_open, workunit.c.transitioner_flags == 0, ~_has_task()
+        )
+        # One statement sees one moment, so a workunit cannot slip between the two counts.
+        return int(self._rows(sa.select(made.scalar_subquery() + to_come.scalar_subquery()))[0][0])
+
+    def ids(self, *conditions: Condition) -> dict[str, int]:
+        """The ids of workunits by their names."""
+        query = sa.select(workunit.c.name, workunit.c.id).where(self._is_ours, *conditions)
+        return {row.name: row.id for row in self._rows(query)}
+
+    def workunits(self, ids: Collection[int], *conditions: Condition) -> Iterator[Workunit]:
+        """Those that still exist and meet the conditions, oldest first, a page at a time."""
+        ordered = sorted(ids)
+        split = len(_WORKUNIT_COLUMNS)
+        for start in range(0, len(ordered), _PAGE):
+            rows = self._rows(
+                sa.select(*_WORKUNIT_COLUMNS, *_TASK_COLUMNS)
+                .outerjoin_from(workunit, result, result.c.workunitid == workunit.c.id)
+                .where(workunit.c.id.in_(ordered[start : start + _PAGE]), *conditions)
+                .order_by(workunit.c.id)
+            )
+            for head, group in itertools.groupby(rows, key=lambda row: row[:split]):
+                tasks = tuple(Task(*row[split:]) for row in group if row[split] is not None)
+                yield Workunit(*head, tasks=tasks)  # type: ignore[misc]
+
+    def ready(self, *conditions: Condition) -> Iterator[Workunit]:
+        """Workunits to assimilate, without those whose volunteers are still owed a verdict.
+
+        Assimilating one of those would have its files deleted before they were judged.
+        """
+        is_ready = workunit.c.assimilate_state == AssimilateState.READY
+        judged = workunit.c.need_validate == 0
+        for found in self.workunits(self.ids(is_ready, *conditions).values(), is_ready, judged):
+            deferred = found.deferred(self.project)
+            # BOINC itself keeps the files of a latecomer that the validator has not seen.
+            if all(task.validate_state == ValidateState.NEW for task in deferred):
+                yield found
+
+    def mark_assimilated(self, workunit_id: int) -> None:
+        self._update([workunit_id], assimilate_state=AssimilateState.DONE, transition_time=_NOW)
+
+    def revalidate_deferred(self, *conditions: Condition) -> list[str]:
+        """Offers deferred results to the validator again, which BOINC never does by itself."""
+        candidates = self.ids(
+            *conditions,
+            workunit.c.file_delete_state == FileDeleteState.NEW,
+            workunit.c.need_validate == 0,
+            _has_task(
+                result.c.outcome == Outcome.SUCCESS,
+                result.c.validate_state.not_in([ValidateState.VALID, ValidateState.INVALID]),
+            ),
+        )
+        owed = [each for each in self.workunits(candidates.values()) if each.deferred(self.project)]
+        self._update([each.id for each in owed], need_validate=1)
+        return [each.name for each in owed]
+
+    def cancel(self, *conditions: Condition) -> list[str]:
+        """Cancels open workunits. Hosts abort their tasks, and the assimilator gets a failure."""
+        ids = self.ids(self._is_open, *conditions)
+        cancelled = workunit.c.error_mask.bitwise_or(ErrorMask.CANCELLED.value)
+        self._update(ids.values(), error_mask=cancelled, transition_time=_NOW)
+        # The transitioner would do this too, but the scheduler may get there first.
+        self._move_tasks(
+            ids.values(),
+            result.c.server_state <= ServerState.UNSENT,
+            server_state=ServerState.OVER,
+            outcome=Outcome.NOT_NEEDED,
+        )
+        return list(ids)
+
+    def hold(self, which: Condition) -> None:
+        """Keeps the scheduler from sending workunits of which no task has gone out yet."""
+        waiting = result.c.server_state == ServerState.UNSENT
+        ids = self._with_task(
+            waiting, which, ~_has_task(result.c.server_state > ServerState.UNSENT)
+        )
+        self._move_tasks(ids, waiting, server_state=ServerState.INACTIVE)
+
+    def release(self, which: Condition) -> None:
+        held = result.c.server_state == ServerState.INACTIVE
+        self._move_tasks(self._with_task(held, which), held, server_state=ServerState.UNSENT)
+
+    @cached_property
+    def _app_id(self) -> int:
+        if not (rows := self._rows(sa.select(app.c.id).where(app.c.name == self.app_name))):
+            raise ProjectError(f"the project has no app {self.app_name}; run exact project install")
+        return int(rows[0].id)
+
+    @property
+    def _is_ours(self) -> Condition:
+        return workunit.c.appid == self._app_id
+
+    @property
+    def _is_open(self) -> Condition:
+        undecided = workunit.c.assimilate_state == AssimilateState.NEW
+        return self._is_ours & undecided & (workunit.c.error_mask == 0)
+
+    def _with_task(self, task_condition: Condition, *conditions: Condition) -> set[int]:
+        query = (
+            sa.select(workunit.c.id)
+            .join_from(result, workunit, result.c.workunitid == workunit.c.id)
+            .where(result.c.appid == self._app_id, task_condition, *conditions)
+        )
+        return {row.id for row in self._rows(query)}
+
+    def _update(self, ids: Collection[int], **values: Any) -> None:
+        if ids:
+            self._execute(workunit.update().where(workunit.c.id.in_(ids)).values(values))
+
+    def _move_tasks(self, workunit_ids: Collection[int], which: Condition, **values: Any) -> None:
+        if workunit_ids:
+            of_these = result.c.workunitid.in_(workunit_ids)
+            self._execute(result.update().where(of_these, which).values(values))
+
+    def _rows(self, query: sa.Select[Any]) -> list[sa.Row[Any]]:
+        with self._engine.connect() as connection:
+            return list(connection.execute(query))
+
+    def _execute(self, statement: sa.Update) -> None:
+        with self._engine.connect() as connection:
+            connection.execute(statement)
