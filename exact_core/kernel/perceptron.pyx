@@ -98,7 +98,7 @@ cdef class Perceptron:
             raise ValueError(f"expected {self.parameter_count} parameters")
 
     cdef const uint8_t[::1] cells_of(self, values, Py_ssize_t rows):
-        """Rows of bytes or floats. A fused type would do, but its dispatch imports NumPy."""
+        """Floats, or bytes in 255ths. A fused type would do, but its dispatch imports NumPy."""
         if values.typecode not in "Bf" or rows < 1 or len(values) != rows * self.centres.shape[0]:
             raise ValueError("the rows do not fit the perceptron's inputs")
         self.wide = values.typecode == "f"
@@ -159,7 +159,7 @@ cdef class Perceptron:
             memcpy(inputs, cells + row * count * sizeof(float), count * sizeof(float))
         else:
             for at in range(count):
-                inputs[at] = cells[row * count + at]
+                inputs[at] = <float>cells[row * count + at] * <float>(1.0 / 255)
         for at in range(count):
             inputs[at] = (inputs[at] - centres[at]) * factors[at]
         return 0

@@ -1,0 +1,110 @@
+"""The job and the result of one silo's round."""
+
+from __future__ import annotations
+
+from array import array
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import astuple
+
+from exact_core.formats.document import digest_of
+from exact_core.formats.optimizer import read_optimizer_records, write_optimizer_records
+from exact_core.formats.preamble import begin_answer, begin_job, open_answer, open_job
+from exact_core.formats.silo import Agreement
+from exact_core.kernel.lstm import WEIGHT_COUNT
+from exact_core.limits import MAX_EXAMPLES
+from exact_core.metaopt.learner import Stage
+from exact_core.metaopt.optimizer import Optimizer
+from exact_core.metaopt.settings import Hidden, MetaTraining, RoundNumber, SiloNumber
+from exact_core.training.recipe import Seed
+
+ROUND_JOB = "round-job"
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundJob:
+    """`data_digest` names a public silo's file. It is None for a private silo."""
+
+    data_digest: str | None
+    agreement: Agreement
+    seed: int
+    stage: Stage
+    silo: int
+    hidden: tuple[int, ...]
+    training: MetaTraining
+    optimizer: Optimizer
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundResult:
+    """All that leaves a silo. `curve` is the probe set's loss at each step; None if it diverged."""
+
+    optimizer: Optimizer
+    curve: array[float] | None
+    rows: int
+    restarts: int
+
+
+def write_round_job(job: RoundJob) -> bytes:
+    writer = begin_job(ROUND_JOB)
+    writer.record("data", job.data_digest)
+    writer.record("agreement", *astuple(job.agreement))
+    writer.record("seed", job.seed)
+    writer.record("round", job.stage.round, job.stage.rounds)
+    writer.record("silo", job.silo)
+    writer.record("hidden", *job.hidden)
+    writer.fields(job.training)
+    write_optimizer_records(writer, job.optimizer)
+    return writer.finish()
+
+
+def read_round_job(content: bytes) -> RoundJob:
+    reader = open_job(content, ROUND_JOB)
+    job = RoundJob(
+        data_digest=reader.value("data", str | None),
+        agreement=reader.record("agreement", Agreement),
+        seed=reader.value("seed", Seed),
+        stage=Stage(*reader.record("round", tuple[RoundNumber, RoundNumber])),
+        silo=reader.value("silo", SiloNumber),
+        hidden=reader.record("hidden", Hidden),
+        training=reader.fields(MetaTraining),
+        optimizer=read_optimizer_records(reader),
+    )
+    if job.stage.round > job.stage.rounds:
+        raise reader.error("the round comes after the federation's last")
+    reader.finish()
+    return job
+
+
+def largest_round_result_bytes(training: MetaTraining) -> int:
+    """No honest result is longer."""
+    return 1024 + 17 * (WEIGHT_COUNT + training.horizon)
+
+
+def write_round_result(result: RoundResult, job: bytes) -> bytes:
+    writer = begin_answer("round-result", digest_of(job))
+    writer.record("rows", result.rows)
+    writer.record("restarts", result.restarts)
+    writer.floats("optimizer_weights", result.optimizer.weights)
+    if result.curve is None:
+        writer.record("diverged", True)
+    else:
+        writer.floats("probe_curve", result.curve)
+    return writer.finish()
+
+
+def read_round_result(content: bytes, job: bytes) -> RoundResult:
+    """Raises `FormatError` unless `content` is a whole answer to this very job."""
+    asked = read_round_job(job)
+    reader = open_answer(content, "round-result", digest_of(job))
+    rows = reader.value("rows", Annotated[int, Meta(ge=1, le=MAX_EXAMPLES)])
+    restarts = reader.value("restarts", Annotated[int, Meta(ge=0, le=asked.training.episodes)])
+    optimizer = replace(asked.optimizer, weights=reader.floats("optimizer_weights", WEIGHT_COUNT))
+    if not optimizer.is_sound:
+        raise reader.error("an optimizer weight is too large")
+    diverged = reader.next_is("diverged") and reader.value("diverged", bool)
+    curve = None if diverged else reader.floats("probe_curve", asked.training.horizon)
+    reader.finish()
+    return RoundResult(optimizer=optimizer, curve=curve, rows=rows, restarts=restarts)

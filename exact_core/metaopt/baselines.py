@@ -1,0 +1,73 @@
+"""The hand-made optimizers, with PyTorch's definitions and default settings."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Callable
+from typing import NamedTuple
+
+from exact_core.kernel.descent import adam_step, add_scaled
+from exact_core.metaopt.optimizee import Mover
+
+_EPSILON = 1e-8
+
+
+class SGD:
+    def __init__(self, rate: float, count: int) -> None:
+        self.rate = rate
+
+    def step(self, parameters: array[float], gradients: array[float]) -> None:
+        add_scaled(parameters, gradients, -self.rate)
+
+
+class Adam:
+    """`faded` holds each decay to the power of the number of steps, for the bias correction."""
+
+    decays = (0.9, 0.999)
+
+    def __init__(self, rate: float, count: int) -> None:
+        self.rate = rate
+        self.means = array("f", [0]) * count
+        self.squares = array("f", [0]) * count
+        self.faded = (1.0, 1.0)
+
+    def step(self, parameters: array[float], gradients: array[float]) -> None:
+        self.faded = (self.faded[0] * self.decays[0], self.faded[1] * self.decays[1])
+        correction = math.sqrt(1 - self.faded[1])
+        adam_step(
+            parameters,
+            gradients,
+            self.means,
+            self.squares,
+            rate=self.rate * correction / (1 - self.faded[0]),
+            mean_decay=self.decays[0],
+            square_decay=self.decays[1],
+            epsilon=_EPSILON * correction,
+        )
+
+
+class RMSprop(Adam):
+    """Adam without momentum or bias correction."""
+
+    decays = (0.0, 0.99)
+
+    def __init__(self, rate: float, count: int) -> None:
+        super().__init__(rate, count)
+        self.faded = (0.0, 0.0)
+
+
+class Baseline(NamedTuple):
+    start: Callable[[float, int], Mover]
+    default_rate: float
+
+
+BASELINES = {
+    "adam": Baseline(Adam, 0.001),
+    "rmsprop": Baseline(RMSprop, 0.01),
+    "sgd": Baseline(SGD, 0.001),
+}
+
+# Tuning tries the coarse rates, then the neighbours of the best one.
+COARSE_RATES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+FINE_FACTORS = (0.5, 0.7, 1.4, 2.0)

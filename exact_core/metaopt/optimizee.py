@@ -1,0 +1,109 @@
+"""A model in training: the thing that an optimizer is judged on."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Protocol
+
+from exact_core.kernel.hexfloat import all_finite
+from exact_core.kernel.perceptron import Perceptron
+from exact_core.kernel.rng import Stream
+from exact_core.metaopt.rows import Rows, Schema
+from exact_core.metaopt.settings import MetaTraining, SettingsError
+
+# The LSTM's state for this many still fits in a checkpoint.
+MAX_PARAMETERS = 700_000
+
+
+class Mover(Protocol):
+    """Any optimizer at work on one model."""
+
+    def step(self, parameters: array[float], gradients: array[float]) -> None: ...
+
+
+def parameter_count(widths: Sequence[int]) -> int:
+    count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
+    if count > MAX_PARAMETERS:
+        raise SettingsError(
+            f"a {'-'.join(map(str, widths))} model has {count:,} parameters; "
+            f"the limit is {MAX_PARAMETERS:,}"
+        )
+    return count
+
+
+@dataclass(frozen=True)
+class Task:
+    """A shape of model and the rows that it trains on."""
+
+    schema: Schema
+    hidden: tuple[int, ...]
+    rows: Rows
+    training: MetaTraining
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return self.schema.widths(self.hidden)
+
+    @property
+    def parameter_count(self) -> int:
+        return parameter_count(self.widths)
+
+
+class Optimizee:
+    """The seed fixes the first parameters and every step's batch.
+
+    `losses` has the loss of each finished step's batch, before that step's update.
+    """
+
+    def __init__(self, task: Task, seed: int) -> None:
+        self.task = task
+        self.parameters = Stream(seed, "optimizee").normals(
+            task.parameter_count, task.training.initial_deviation
+        )
+        self.gradients = array("f", [0]) * task.parameter_count
+        self.losses = array("f")
+        self._seed = seed
+        self._network = Perceptron(
+            task.widths,
+            task.schema.centres,
+            task.schema.factors,
+            rectified=task.training.activation == "relu",
+            batch_size=task.training.batch_size,
+        )
+
+    def measure(self) -> float:
+        """The next step's loss. Its gradient goes to `gradients`."""
+        rows, draws = self.task.rows, Stream(self._seed, "batch", len(self.losses))
+        return self._network.gradient(
+            self.parameters, rows.values, rows.classes, draws, self.gradients
+        )
+
+    def step(self, mover: Mover) -> None:
+        self.losses.append(self.measure())
+        mover.step(self.parameters, self.gradients)
+
+    def train(self, mover: Mover, steps: int) -> None:
+        for _ in range(steps):
+            self.step(mover)
+
+    @property
+    def diverged(self) -> bool:
+        return not (all_finite(self.parameters) and all_finite(self.losses))
+
+    def classify(self, rows: Rows) -> tuple[float, array[int]]:
+        """The mean loss on `rows`, and the class that the model gives each."""
+        return self._network.classify(self.parameters, rows.values, rows.classes)
+
+
+def mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
+def progress_of(losses: Sequence[float]) -> float:
+    """The share of the first loss that is gone in the last fifth of a curve."""
+    late = mean(losses[-max(len(losses) // 5, 1) :])
+    return 1 - late / losses[0] if losses[0] > 0 else 0.0

@@ -1,0 +1,159 @@
+"""One silo's round as a job: meta-train on its rows, then run the frozen optimizer on the probe."""
+
+from __future__ import annotations
+
+from array import array
+
+from msgspec.structs import asdict
+
+from exact_core.errors import DataError, FormatError
+from exact_core.formats.document import digest_of
+from exact_core.formats.pack import data_digest
+from exact_core.formats.preamble import begin_answer, open_answer
+from exact_core.formats.round import (
+    RoundJob,
+    RoundResult,
+    read_round_job,
+    read_round_result,
+    write_round_result,
+)
+from exact_core.formats.round_checkpoint import (
+    restore_learner,
+    restore_model,
+    write_learner,
+    write_model,
+)
+from exact_core.formats.silo import agreement_of, read_silo
+from exact_core.kernel.rng import Stream
+from exact_core.metaopt.learner import Learner, Stage
+from exact_core.metaopt.optimizee import Optimizee, Task
+from exact_core.metaopt.optimizer import Optimizer, Stepper
+from exact_core.metaopt.rows import SiloData
+
+_CHECKPOINT = "round-checkpoint"
+
+
+def silo_seed(seed: int, silo: int, stage: Stage) -> int:
+    return Stream(seed, f"silo {silo}", stage.round).bits()
+
+
+def check_agreement(job: RoundJob, data: SiloData) -> None:
+    found = asdict(agreement_of(data))
+    for part, digest in asdict(job.agreement).items():
+        if found[part] != digest:
+            raise DataError(
+                f"the silo file's {part.replace('_', ' ')} is not the one that this federation "
+                "agreed on; make the file again from the federation's common file"
+            )
+
+
+class _Probe:
+    """All silos of a round draw the same batches, so that their curves can be compared."""
+
+    def __init__(self, job: RoundJob, data: SiloData, optimizer: Optimizer) -> None:
+        task = Task(data.schema, job.hidden, data.probe, job.training)
+        self.model = Optimizee(task, Stream(job.seed, "probe", job.stage.round).bits())
+        self.stepper = Stepper(optimizer, task.parameter_count)
+        self._training = job.training
+
+    @property
+    def done(self) -> bool:
+        return len(self.model.losses) == self._training.horizon or self.model.diverged
+
+    @property
+    def curve(self) -> array[float] | None:
+        return None if self.model.diverged else self.model.losses
+
+    def advance(self) -> None:
+        left = self._training.horizon - len(self.model.losses)
+        self.model.train(self.stepper, min(left, self._training.unroll))
+
+
+class RoundRun:
+    """`data` is the silo's file: the one that the job names or, for a private silo, the site's."""
+
+    def __init__(self, job: bytes, data: bytes) -> None:
+        self._content, self._job = job, read_round_job(job)
+        self._data_digest = data_digest(data)
+        self._data = read_silo(data)
+        check_agreement(self._job, self._data)
+        if self._job.data_digest not in (None, self._data_digest):
+            raise FormatError("the silo file is not the one that the job names")
+        if not self._data.rows:
+            raise DataError("this silo is private: it needs the site's own silo file")
+        task = Task(self._data.schema, self._job.hidden, self._data.rows, self._job.training)
+        seed = silo_seed(self._job.seed, self._job.silo, self._job.stage)
+        self._learner = Learner(self._job.optimizer, [task], seed, self._job.stage)
+        self._probe: _Probe | None = None
+
+    @property
+    def done(self) -> bool:
+        return self._probe is not None and self._probe.done
+
+    @property
+    def progress(self) -> float:
+        if self.done:
+            return 1.0
+        model, training = (self._probe or self._learner).model, self._job.training
+        episodes = self._learner.episode + len(model.losses) / training.horizon
+        return episodes / (training.episodes + 1)
+
+    def advance(self) -> None:
+        (self._probe or self._learner).advance()
+        self._begin_probe_if_due()
+
+    def checkpoint(self) -> bytes:
+        writer = begin_answer(_CHECKPOINT, digest_of(self._content))
+        writer.record("data", self._data_digest)
+        write_learner(writer, self._learner)
+        # NaN cannot be written, so a diverged probe is run again.
+        if self._probe and not self._probe.model.diverged:
+            write_model(writer, self._probe.model, self._probe.stepper)
+        return writer.finish()
+
+    def restore(self, checkpoint: bytes) -> None:
+        reader = open_answer(checkpoint, _CHECKPOINT, digest_of(self._content))
+        if reader.value("data", str) != self._data_digest:
+            raise reader.error("the silo file has changed since the checkpoint")
+        restore_learner(reader, self._learner)
+        self._begin_probe_if_due()
+        if self._probe and reader.next_is("step"):
+            self._probe.stepper = restore_model(reader, self._probe.model, self._learner.optimizer)
+        reader.finish()
+
+    def result(self) -> bytes:
+        if self._probe is None or not self._probe.done:
+            raise RuntimeError("the round is not done")
+        result = RoundResult(
+            optimizer=self._learner.optimizer,
+            curve=self._probe.curve,
+            rows=len(self._data.rows),
+            restarts=self._learner.restarts,
+        )
+        return write_round_result(result, self._content)
+
+    def _begin_probe_if_due(self) -> None:
+        if self._learner.done and self._probe is None:
+            self._probe = _Probe(self._job, self._data, self._learner.optimizer)
+
+
+def run_round(job: bytes, data: bytes) -> bytes:
+    run = RoundRun(job, data)
+    while not run.done:
+        run.advance()
+    return run.result()
+
+
+def verify_round_result(content: bytes, job: bytes, common: bytes) -> RoundResult:
+    """Reads a result, and raises `FormatError` unless its optimizer really gives its curve.
+
+    This needs no private row. It cannot show which rows, if any, the optimizer was trained on.
+    """
+    result, asked, data = read_round_result(content, job), read_round_job(job), read_silo(common)
+    check_agreement(asked, data)
+    probe = _Probe(asked, data, result.optimizer)
+    while not probe.done:
+        probe.advance()
+    if probe.curve != result.curve:
+        raise FormatError("the result's probe curve is not the one that its optimizer gives")
+    return result
