@@ -1,0 +1,1 @@
+"""The EXACT search as pure functions: no storage, no clock (docs/search.md)."""

@@ -1,0 +1,48 @@
+"""The paper's epigenetic weights: what a child's training starts from.
+
+Stored jobs are rebuilt with this function, so its results never change.
+"""
+
+from array import array
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from exact_core.genome.graph import Edge, Genome
+from exact_core.genome.weights import Weights
+
+
+class Donor(NamedTuple):
+    """A parent; one that is not trained yet has empty weights."""
+
+    genome: Genome
+    weights: Weights
+
+
+def inherit(
+    child: Genome, donors: Sequence[Donor], zeroed: Collection[int], *, learned_norms: bool
+) -> Weights:
+    """A part comes from the first donor that has it, so the fitter one goes first.
+
+    What is left out the worker draws anew: new edges, and edges that touch a resized node.
+    """
+    edge_donor = {edge.id: donor for donor in reversed(donors) for edge in donor.genome.edges}
+    node_donor = {node.id: donor for donor in reversed(donors) for node in donor.genome.nodes}
+    weights = Weights()
+    for edge in child.live_edges:
+        donor = edge_donor.get(edge.id)
+        if edge.id in zeroed:
+            weights.filters[edge.id] = array("f", [0]) * child.filter_size(edge)
+        elif donor and edge.id in donor.weights.filters and _same_ends(edge, child, donor.genome):
+            weights.filters[edge.id] = donor.weights.filters[edge.id]
+    for node in child.live_hidden:
+        donor = node_donor.get(node.id)
+        if donor and (norm := donor.weights.norms.get(node.id)):
+            weights.norms[node.id] = norm if learned_norms else norm._replace(scale=1.0, shift=0.0)
+    return weights
+
+
+def _same_ends(edge: Edge, child: Genome, parent: Genome) -> bool:
+    return (
+        child.node[edge.source] == parent.node[edge.source]
+        and child.node[edge.target] == parent.node[edge.target]
+    )

@@ -1,0 +1,1 @@
+"""Mutations. Each changes a draft and returns True, or cannot apply and returns False."""

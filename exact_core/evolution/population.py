@@ -1,0 +1,74 @@
+"""The steady-state population: who gets in, and who has to leave."""
+
+import hashlib
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from exact_core.genome.graph import Genome
+from exact_core.kernel.rng import Stream
+from exact_core.training.recipe import Hyperparameters
+
+UNEVALUATED = math.inf
+
+
+class Member(NamedTuple):
+    """Lower fitness is better, and of equals the older. A placeholder's is `UNEVALUATED`."""
+
+    fitness: float
+    number: int
+    signature: str
+    hyperparameters: Hyperparameters
+
+
+class Admission(NamedTuple):
+    inserted: bool
+    evicted: Member | None = None
+
+
+def signature(genome: Genome) -> str:
+    """Equal for duplicates: the same enabled edges, with the same filter shapes and directions."""
+    node = genome.node
+    edges = [
+        (
+            edge.id,
+            node[edge.source].height - node[edge.target].height,
+            node[edge.source].width - node[edge.target].width,
+        )
+        for edge in genome.edges
+        if edge.enabled
+    ]
+    return hashlib.sha256(msgspec.json.encode(edges)).hexdigest()
+
+
+class Population:
+    def __init__(self, members: Iterable[Member], size: int) -> None:
+        self.members = sorted(members)
+        self.size = size
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.members) >= self.size
+
+    @property
+    def evaluated(self) -> list[Member]:
+        return [member for member in self.members if member.fitness != UNEVALUATED]
+
+    def admission(self, candidate: Member) -> Admission:
+        """A candidate must strictly beat its duplicate or, if there is no room, the worst member.
+
+        Its own placeholder makes way in any case, and does not count as evicted.
+        """
+        others = [member for member in self.members if member.number != candidate.number]
+        rival = next((member for member in others if member.signature == candidate.signature), None)
+        if rival is None and len(others) < self.size:
+            return Admission(True)
+        rival = rival or others[-1]
+        return Admission(True, rival) if candidate.fitness < rival.fitness else Admission(False)
+
+    def draw(self, stream: Stream, tournament: int, *, besides: Member | None = None) -> Member:
+        """The fittest of `tournament` uniform draws."""
+        members = [member for member in self.members if member != besides]
+        return min(stream.choice(members) for _ in range(tournament))

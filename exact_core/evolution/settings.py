@@ -1,0 +1,154 @@
+"""Every setting of a search. The defaults are the paper's.
+
+A stored search that predates a setting gets its default, so a default never changes.
+"""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import asdict, astuple
+
+from exact_core.training.recipe import Fraction, Hyperparameters, Plan
+
+MAX_GENOMES = 1_000_000_000
+
+_Weight = Annotated[float, Meta(ge=0, le=1e6)]
+_Few = Annotated[int, Meta(ge=1, le=100)]
+_Range = tuple[float, float]
+
+
+class _Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class DataSplit(_Section, frozen=True):
+    """Where the images that decide fitness come from; `fraction` applies to `training`."""
+
+    validation: Literal["training", "test-half"] = "test-half"
+    fraction: Annotated[float, Meta(gt=0, lt=1)] = 0.1
+
+
+class PopulationSettings(_Section, frozen=True):
+    """A parent is the fittest of `tournament` uniform draws."""
+
+    size: Annotated[int, Meta(ge=1, le=1000)] = 50
+    tournament: _Few = 1
+
+
+class OperatorWeights(_Section, frozen=True):
+    """Each mutation is drawn with a chance in proportion to its weight."""
+
+    disable_edge: _Weight = 2.5
+    enable_edge: _Weight = 2.5
+    split_edge: _Weight = 3.0
+    add_edge: _Weight = 3.0
+    resize: _Weight = 2.0
+    resize_x: _Weight = 1.0
+    resize_y: _Weight = 1.0
+    add_node: _Weight = 3.0
+    add_feature: _Weight = 0.0
+
+    def __post_init__(self) -> None:
+        if not any(astuple(self)):
+            raise ValueError("some operator needs a weight above 0")
+
+
+class MutationSettings(_Section, frozen=True):
+    count: _Few = 3
+    resize_step: _Few = 2
+    add_node_edges: _Few = 5
+    feature_filter: Annotated[int, Meta(ge=2, le=100)] = 5
+    feature_edges: _Few = 16
+    weights: OperatorWeights = OperatorWeights()
+
+
+class CrossoverSettings(_Section, frozen=True):
+    rate: Fraction = 0.2
+    fitter_parent_rate: Fraction = 1.0
+    other_parent_rate: Fraction = 0.5
+
+
+class InheritanceSettings(_Section, frozen=True):
+    """`norms` passes on batch norm's learned scale and shift, not just its statistics."""
+
+    weights: bool = True
+    norms: bool = False
+
+
+class Ranges(_Section, frozen=True, kw_only=True):
+    """The lowest and highest value of each hyperparameter."""
+
+    momentum: _Range
+    momentum_delta: _Range
+    learning_rate: _Range
+    learning_rate_delta: _Range
+    weight_decay: _Range
+    weight_decay_delta: _Range
+    velocity_reset: tuple[int, int]
+    input_dropout: _Range
+    hidden_dropout: _Range
+    batch_size: tuple[int, int]
+    batch_norm_alpha: _Range
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in asdict(self).items():
+            try:
+                for end in low, high:
+                    msgspec.convert({name: end}, Hyperparameters)
+            except msgspec.ValidationError:
+                raise ValueError(f"{name} cannot be {end}") from None
+            if low > high:
+                raise ValueError(f"{name} must be [lowest, highest]")
+
+
+class SimplexSettings(_Section, frozen=True):
+    """Learning rates are five times the paper's, which belong to a faulty gradient."""
+
+    enabled: bool = True
+    start_after: Annotated[int, Meta(ge=0, le=MAX_GENOMES)] = 500
+    sample: Annotated[int, Meta(ge=2, le=1000)] = 5
+    line_length: Annotated[float, Meta(ge=0, le=100)] = 2.0
+    line_offset: Annotated[float, Meta(ge=-100, le=100)] = 0.5
+    initial: Ranges = Ranges(
+        momentum=(0.4, 0.6),
+        momentum_delta=(0.9, 0.99),
+        learning_rate=(0.005, 0.15),
+        learning_rate_delta=(0.9, 0.99),
+        weight_decay=(0.0001, 0.001),
+        weight_decay_delta=(0.9, 0.99),
+        velocity_reset=(500, 3000),
+        input_dropout=(0.0005, 0.002),
+        hidden_dropout=(0.05, 0.15),
+        batch_size=(25, 150),
+        batch_norm_alpha=(0.001, 0.2),
+    )
+    relaxed: Ranges = Ranges(
+        momentum=(0.0, 0.99),
+        momentum_delta=(0.0, 1.0),
+        learning_rate=(0.00005, 0.5),
+        learning_rate_delta=(1e-8, 1.0),
+        weight_decay=(0.0, 0.1),
+        weight_decay_delta=(1e-8, 1.0),
+        velocity_reset=(0, 60_000),
+        input_dropout=(0.0001, 0.5),
+        hidden_dropout=(0.0, 0.9),
+        batch_size=(25, 300),
+        batch_norm_alpha=(0.0001, 0.5),
+    )
+
+
+class Settings(_Section, frozen=True):
+    """`genomes` is the budget when the user gives none."""
+
+    preset: str = "paper"
+    genomes: Annotated[int, Meta(ge=1, le=MAX_GENOMES)] = 12_500
+    kept_ancestors: Annotated[int, Meta(ge=0, le=10_000)] = 100
+    data: DataSplit = DataSplit()
+    population: PopulationSettings = PopulationSettings()
+    mutation: MutationSettings = MutationSettings()
+    crossover: CrossoverSettings = CrossoverSettings()
+    inheritance: InheritanceSettings = InheritanceSettings()
+    simplex: SimplexSettings = SimplexSettings()
+    hyperparameters: Hyperparameters = Hyperparameters()
+    training: Plan = Plan(epochs=50, keep="best-training")

@@ -1,0 +1,54 @@
+"""Simplex hyperparameter optimisation (section III of the EXACT paper)."""
+
+import math
+from typing import Any
+
+from msgspec.structs import asdict
+
+from exact_core.evolution.population import Member, Population
+from exact_core.evolution.settings import Ranges, Settings, SimplexSettings
+from exact_core.kernel.rng import Stream
+from exact_core.training.recipe import Hyperparameters
+
+_WHOLE_NUMBERS = {"velocity_reset", "batch_size"}
+
+
+def next_hyperparameters(
+    population: Population, reported: int, stream: Stream, settings: Settings
+) -> Hyperparameters:
+    """`reported` counts the results and the placeholders that the population has been given."""
+    simplex = settings.simplex
+    if not simplex.enabled:
+        return settings.hyperparameters
+    if reported < simplex.start_after or len(population.evaluated) < 2:
+        return _uniform(simplex.initial, stream)
+    best, *others = sorted(stream.sample(population.evaluated, simplex.sample))
+    return _along_line(best, others, stream, simplex)
+
+
+def _uniform(ranges: Ranges, stream: Stream) -> Hyperparameters:
+    values = {
+        name: low + stream.uniform() * (high - low + (name in _WHOLE_NUMBERS))
+        for name, (low, high) in asdict(ranges).items()
+    }
+    return _within(ranges, values)
+
+
+def _along_line(
+    best: Member, others: list[Member], stream: Stream, simplex: SimplexSettings
+) -> Hyperparameters:
+    """A random point on the line from the others' mean through the best."""
+    position = stream.uniform() * simplex.line_length - simplex.line_offset
+    values = {}
+    for name, best_value in asdict(best.hyperparameters).items():
+        mean = math.fsum(getattr(other.hyperparameters, name) for other in others) / len(others)
+        values[name] = mean + position * (best_value - mean)
+    return _within(simplex.relaxed, values)
+
+
+def _within(ranges: Ranges, values: dict[str, float]) -> Hyperparameters:
+    clamped: dict[str, Any] = {}
+    for name, (low, high) in asdict(ranges).items():
+        value = min(max(values[name], low), high)
+        clamped[name] = int(value) if name in _WHOLE_NUMBERS else value
+    return Hyperparameters(**clamped)
