@@ -1,0 +1,164 @@
+"""Making jobs. None is stored: the same bytes are rebuilt from a genome's row and its parents."""
+
+import time
+from dataclasses import dataclass, field
+
+import msgspec
+from sqlalchemy import Connection
+
+from daemons.master.claim import current_ledger
+from daemons.master.errors import SearchError
+from daemons.master.ledger import Ledger
+from daemons.master.networks import get_topology, get_weights, put_topology
+from daemons.master.rows import GenomeRow, Origin, get_population, get_row, parents_of, to_json
+from daemons.master.search import Search
+from daemons.store import blobs
+from daemons.store.tables.searches import genomes
+from exact_core.evolution.breeding import Child, breed
+from exact_core.evolution.inheritance import Donor, inherit
+from exact_core.evolution.innovations import first_genome
+from exact_core.evolution.population import UNEVALUATED, Member, Population, signature
+from exact_core.evolution.simplex import next_hyperparameters
+from exact_core.formats.document import digest_of
+from exact_core.formats.job import Job, write_job
+from exact_core.genome.graph import Genome
+from exact_core.genome.weights import Weights
+from exact_core.kernel.rng import Stream
+from exact_core.training.recipe import Hyperparameters, Plan
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A job file and what it holds. Genomes are numbered from 1 within their search."""
+
+    number: int
+    job: bytes = field(repr=False)
+    genome: Genome = field(repr=False)
+    plan: Plan
+    hyperparameters: Hyperparameters
+
+    @property
+    def job_digest(self) -> str:
+        return digest_of(self.job)
+
+
+def hand_out(search: Search) -> Assignment | None:
+    """A new genome's job; None unless the search is running and has budget left for it."""
+    return search.store.write(lambda connection: _hand_out(connection, search))
+
+
+def assignment(search: Search, number: int) -> Assignment:
+    """The job that was handed out for a replayable genome, byte for byte."""
+
+    def rebuild(connection: Connection) -> Assignment:
+        row = get_row(connection, search, number)
+        if not row.replayable:
+            raise SearchError(
+                f"the job of genome {number} is not kept; only jobs in flight, the population's "
+                "and those of the best genome's ancestors are"
+            )
+        rebuilt = _assemble(
+            search,
+            number,
+            get_topology(search.store, row.topology),
+            msgspec.json.decode(row.hyperparameters, type=Hyperparameters),
+            [get_row(connection, search, parent) for parent in parents_of(row)],
+            msgspec.json.decode(row.origin, type=Origin),
+        )
+        if rebuilt.job_digest != row.job_digest:
+            raise SearchError(f"the store is damaged: the job of genome {number} has changed")
+        return rebuilt
+
+    return search.store.read(rebuild)
+
+
+def _hand_out(connection: Connection, search: Search) -> Assignment | None:
+    ledger = current_ledger(connection, search)
+    if not ledger.wants_more:
+        return None
+    number = ledger.issued + 1
+    population = get_population(connection, search)
+    child = _next_child(connection, search, population, ledger)
+    hyperparameters = next_hyperparameters(
+        population,
+        ledger.evaluated + ledger.placeholders,
+        Stream(search.seed, "hyperparameters", number),
+        search.settings,
+    )
+    parents = [get_row(connection, search, parent) for parent in child.parents]
+    origin = _hold_inheritance(connection, search, child, parents)
+    made = _assemble(search, number, child.genome, hyperparameters, parents, origin)
+
+    placeholder = Member(UNEVALUATED, number, signature(child.genome), hyperparameters)
+    has_place = population.admission(placeholder).inserted
+    row = {
+        "search_id": search.id,
+        "number": number,
+        "state": "in-flight",
+        "in_population": has_place,
+        "replayable": True,
+        **dict(zip(("parent", "other_parent"), child.parents, strict=False)),
+        "signature": placeholder.signature,
+        "issued_at": time.time(),
+        "job_digest": made.job_digest,
+        "topology": put_topology(connection, child.genome),
+        "hyperparameters": to_json(hyperparameters),
+        "operators": to_json(child.operators),
+        "cost": to_json(child.genome.cost),
+        "origin": to_json(origin),
+    }
+    connection.execute(genomes.insert(), row)
+    ledger.issued, ledger.next_node = number, child.next_node
+    ledger.placeholders += has_place
+    ledger.save(connection)
+    return made
+
+
+def _next_child(
+    connection: Connection, search: Search, population: Population, ledger: Ledger
+) -> Child:
+    if not population.members:
+        return Child(first_genome(search.data.shape, search.data.classes), ledger.next_node)
+
+    def topology(number: int) -> Genome:
+        return get_topology(search.store, get_row(connection, search, number).topology)
+
+    stream = Stream(search.seed, "breeding", ledger.issued + 1)
+    return breed(population, topology, ledger.next_node, stream, search.settings)
+
+
+def _hold_inheritance(
+    connection: Connection, search: Search, child: Child, parents: list[GenomeRow]
+) -> Origin:
+    inherits = search.settings.inheritance.weights
+    weights = tuple(parent.weights if inherits else None for parent in parents)
+    for digest in filter(None, weights):
+        blobs.hold(connection, digest)
+    # Without a trained parent there is no function to preserve.
+    return Origin(weights, child.zeroed if any(weights) else ())
+
+
+def _assemble(
+    search: Search,
+    number: int,
+    genome: Genome,
+    hyperparameters: Hyperparameters,
+    parents: list[GenomeRow],
+    origin: Origin,
+) -> Assignment:
+    store, settings = search.store, search.settings
+    donors = [
+        Donor(get_topology(store, parent.topology), get_weights(store, held) if held else Weights())
+        for parent, held in zip(parents, origin.weights, strict=True)
+    ]
+    job = Job(
+        data_digest=search.data.digest,
+        seed=Stream(search.seed, "job", number).bits() >> 1,
+        plan=settings.training,
+        hyperparameters=hyperparameters,
+        genome=genome,
+        weights=inherit(
+            genome, donors, set(origin.zeroed), learned_norms=settings.inheritance.norms
+        ),
+    )
+    return Assignment(number, write_job(job), genome, job.plan, hyperparameters)

@@ -1,0 +1,67 @@
+"""Reading and changing the rows of a search's genomes."""
+
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Row, select
+
+from daemons.master.errors import SearchError
+from daemons.master.search import Search
+from daemons.store.tables.searches import genomes
+from exact_core.evolution.population import UNEVALUATED, Member, Population
+from exact_core.training.recipe import Hyperparameters
+from exact_core.training.score import Score
+
+GenomeRow = Row[*tuple[Any, ...]]
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """What a job needs beyond its row: the blob of each parent's weights, if it had any by then."""
+
+    weights: tuple[str | None, ...]
+    zeroed: tuple[int, ...]
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """What a result said, and the search's running time when it came in."""
+
+    seconds: float
+    inserted: bool = False
+    kept_epoch: int | None = None
+    training: Score | None = None
+    validation: Score | None = None
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def parents_of(row: GenomeRow) -> tuple[int, ...]:
+    return tuple(number for number in (row.parent, row.other_parent) if number is not None)
+
+
+def get_row(connection: Connection, search: Search, number: int) -> GenomeRow:
+    query = select(genomes).filter_by(search_id=search.id, number=number)
+    row = connection.execute(query).one_or_none() if 0 < number < 1 << 31 else None
+    if row is None:
+        raise SearchError(f"search {search.name!r} has no genome {number}")
+    return row
+
+
+def update_row(connection: Connection, search: Search, number: int, /, **values: object) -> None:
+    connection.execute(genomes.update().filter_by(search_id=search.id, number=number), values)
+
+
+def member_of(row: GenomeRow) -> Member:
+    return Member(
+        UNEVALUATED if row.fitness is None else row.fitness,
+        row.number,
+        row.signature,
+        msgspec.json.decode(row.hyperparameters, type=Hyperparameters),
+    )
+
+
+def get_population(connection: Connection, search: Search) -> Population:
+    query = select(*genomes.c["fitness", "number", "signature", "hyperparameters"])
+    rows = connection.execute(query.filter_by(search_id=search.id, in_population=True))
+    return Population(map(member_of, rows), search.settings.population.size)

@@ -1,0 +1,76 @@
+"""Small searches, and results for them that need no training."""
+
+import random
+from array import array
+
+from daemons.master.exchange import hand_out, take_in
+from daemons.master.search import create_search
+from exact_core.data.examples import ChannelScale, Examples, Pack
+from exact_core.data.prepared import PreparedData
+from exact_core.data.preprocessing import Preprocessing
+from exact_core.evolution.presets import load_settings, overridden
+from exact_core.formats.job import read_job
+from exact_core.formats.result import Diverged, Trained, write_result
+from exact_core.genome.graph import Shape
+from exact_core.genome.weights import Norm, Weights
+from exact_core.training.score import Score
+
+VALIDATION_IMAGES = 30
+
+
+def stripes(side=8, channels=1):
+    """Noisy images in three classes, each with its own bright row."""
+    noise = random.Random(0)
+
+    def examples(count):
+        labels = array("H", (number % 3 for number in range(count)))
+        pixels = bytes(
+            noise.randrange(160) + 90 * (row == label * side // 3)
+            for label in labels
+            for _ in range(channels)
+            for row in range(side)
+            for _ in range(side)
+        )
+        return Examples(pixels, labels)
+
+    scales = (ChannelScale(0.35, 0.2),) * channels
+    pack = Pack(Shape(channels, side, side), 3, scales, examples(90), examples(VALIDATION_IMAGES))
+    return PreparedData(pack, examples(24), ("top", "middle", "bottom"), Preprocessing())
+
+
+def small_settings(preset="paper", **changes):
+    settings = overridden(
+        load_settings(preset), {"population": {"size": 4}, "training": {"epochs": 2}}
+    )
+    return overridden(settings, changes)
+
+
+def small_search(store, settings=None, **options):
+    return create_search(store, stripes(), settings or small_settings(), **options)
+
+
+def made_up_result(assignment, error, validation_images=VALIDATION_IMAGES):
+    """A well-formed result with weights of its own, which claims this validation error."""
+    genome = assignment.genome
+    drawn = Weights().completed(genome, seed=assignment.number)
+    weights = Weights(drawn.filters, dict.fromkeys(drawn.norms, Norm(1.5, 0.25, 0.5, 2.0)))
+    trained = Trained(1, Score(1.0, 1, 1), Score(float(error), 1, validation_images), weights)
+    return write_result(trained, assignment.job_digest, genome)
+
+
+def diverged_result(assignment):
+    return write_result(Diverged(7), assignment.job_digest, assignment.genome)
+
+
+def play(search, errors):
+    """Hands out a job and takes in a made-up result for each error; returns the assignments."""
+    assignments = []
+    for error in errors:
+        assignments.append(assignment := hand_out(search))
+        result = made_up_result(assignment, error, search.data.validation_images)
+        take_in(search, assignment.number, result)
+    return assignments
+
+
+def inherited_weights(assignment):
+    return read_job(assignment.job).weights
