@@ -17,29 +17,34 @@ if TYPE_CHECKING:
 
 Command = Callable[..., Any]
 
+_NOTES_SHOWN = 20
+
 
 class _Sides(click.ParamType):  # type: ignore[type-arg]
     name = "size"
 
+    def __init__(self, most: int) -> None:
+        self._pattern = re.compile(rf"\d{{1,9}}(?:x\d{{1,9}}){{0,{most - 1}}}")
+
     def convert(
         self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> tuple[int, int]:
-        match = re.fullmatch(r"(\d{1,9})(?:[xX,](\d{1,9}))?", value)
-        if not match:
+    ) -> tuple[int, ...]:
+        text = value.lower().replace(",", "x")
+        if not self._pattern.fullmatch(text):
             self.fail(f"{value!r} is not a size such as 32 or 24x32 (height x width)", param, ctx)
-        sides = int(match[1]), int(match[2] or match[1])
+        sides = tuple(map(int, text.split("x")))
         if not all(1 <= side <= limits.MAX_SIDE for side in sides):
             self.fail(f"sides must be 1 to {limits.MAX_SIDE} pixels", param, ctx)
-        return sides
+        return sides * 2 if len(sides) == 1 else sides
 
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "size": {"type": _Sides(), "metavar": "HxW", "help": "Resize images to this size."},
+    "size": {"type": _Sides(2), "metavar": "HxW", "help": "Resize images to this size."},
     "colour": {"type": click.Choice(["grey", "rgb"]), "help": "Make images grey or RGB."},
     "shape": {
-        "type": _Sides(),
+        "type": _Sides(3),
         "metavar": "HxW",
-        "help": "The size of the image in each row of a table, if it is not square.",
+        "help": "The image in each row of a table, unless a grey square: HxW, HxWxC or CxHxW.",
     },
     "label": {"metavar": "COLUMN", "help": "A table's label column."},
     "ignore": {
@@ -79,6 +84,12 @@ data_options = some_data_options(*_OPTIONS)
 
 
 def show_notes(data: DataSet) -> None:
-    """Tells the user, on standard error, what reading changed or skipped."""
-    for note in data.notes:
+    """Tells the user, on standard error, what reading changed or skipped, and likely trouble."""
+    from exact_core.data.summary import quick_warnings
+
+    for note in data.notes[:_NOTES_SHOWN]:
         click.echo(f"note: {note}", err=True)
+    if (more := len(data.notes) - _NOTES_SHOWN) > 0:
+        click.echo(f"note: `exact data inspect` lists {more:,} more", err=True)
+    for warning in quick_warnings(data):
+        click.echo(f"warning: {warning}", err=True)

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import math
+from abc import ABC, abstractmethod
 from array import array
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,11 @@ from numpy.typing import NDArray
 
 from exact_core.data.examples import ChannelScale, Examples, Pack
 from exact_core.data.labels import Classes
+from exact_core.data.notes import first_few
 from exact_core.data.prepared import PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.data.splits import Parts, Rows, Validation, split
+from exact_core.errors import DataError
 from exact_core.genome.graph import Shape
 
 Pixels = NDArray[np.uint8]
@@ -23,7 +27,7 @@ _VALUES_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class DataSet:
+class DataSet(ABC):
     """Example n has the label `labels[classes[n]]`, and the source puts it in `parts[n]`.
 
     `notes` tell the user what reading changed or skipped.
@@ -38,8 +42,8 @@ class DataSet:
         return len(self.classes)
 
     @property
-    def values(self) -> NDArray[Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def values(self) -> NDArray[Any]: ...
 
     @property
     def digest(self) -> str:
@@ -83,6 +87,37 @@ class ImageSet(DataSet):
     def _examples(self, rows: Rows) -> Examples:
         return Examples(
             self.pixels[rows].reshape(-1).data, array("H", self.classes[rows].tobytes())
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FeatureSet(DataSet):
+    """`features` are [example][feature]; `silo_keys` are a table's silo column, if one is named."""
+
+    features: NDArray[np.float32]
+    feature_names: tuple[str, ...]
+    silo_keys: tuple[str, ...] = ()
+
+    @property
+    def values(self) -> NDArray[np.float32]:
+        return self.features
+
+    def aligned(self, feature_names: Sequence[str], labels: Sequence[str]) -> "FeatureSet":
+        """The same data with the features and classes of an agreed list, in that list's order."""
+        here = {name.casefold(): place for place, name in enumerate(self.feature_names)}
+        agreed = {name.casefold() for name in feature_names}
+        if lacking := [name for name in feature_names if name.casefold() not in here]:
+            raise DataError(f"these features are missing: {first_few(lacking)}")
+        if extra := [name for name in self.feature_names if name.casefold() not in agreed]:
+            raise DataError(f"these features are not among the agreed ones: {first_few(extra)}")
+        if unknown := [label for label in self.labels if label not in labels]:
+            raise DataError(f"these labels are not among the agreed ones: {first_few(unknown)}")
+        return replace(
+            self,
+            features=self.features.take([here[name.casefold()] for name in feature_names], axis=1),
+            feature_names=tuple(feature_names),
+            labels=tuple(labels),
+            classes=np.array(list(map(labels.index, self.labels)), np.uint16)[self.classes],
         )
 
 

@@ -1,11 +1,12 @@
 """The data sets that are known by name."""
 
+import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from exact_core.data.dataset import ImageSet
+from exact_core.data.contents import Contents
 from exact_core.errors import DataError
 
 
@@ -17,13 +18,13 @@ class Known(NamedTuple):
 
 
 KNOWN = {
-    "mnist-sample": Known("e6457221e8b58cfbf62d293f6f4abd320002a45dbf32c90934ca2c91e4be1c63"),
+    "mnist-sample": Known("99cf3304cc6c90f32d9692be9faec2bf24aead50438abda6d00a12d5b08a3ffa"),
     "mnist": Known(
-        "3be757784db7115ecf31da0dd3de15cf5159e78b1720f4fe7599e2e29178302e",
+        "7f28485e6583c22c5ec1e0a32c924245fb60f444d09fddf22f6a63d5fd094568",
         "https://ossci-datasets.s3.amazonaws.com/mnist",
     ),
     "fashion-mnist": Known(
-        "8efbac2d5efc95190cf2796bfbc37042db29a912cd745c2fdcbda4363f9ce332",
+        "15bc3407aff0829e9f958f68a6b893829b173e154da0555894e591a7a7e9cfd4",
         "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion",
     ),
 }
@@ -36,7 +37,7 @@ FILES = (
 SYSTEM_FOLDER = Path("/usr/share/datasets")
 
 
-def load_known(name: str, read: Callable[[Path], ImageSet]) -> ImageSet:
+def read_known(name: str, read: Callable[[Path], Contents]) -> Contents:
     """From the package, $EXACT_DATA, the system's folder or the cache, which a download fills."""
     roots = [Path(__file__).parent, os.environ.get("EXACT_DATA"), SYSTEM_FOLDER]
     for folder in (Path(root, name) for root in roots if root):
@@ -51,11 +52,19 @@ def load_known(name: str, read: Callable[[Path], ImageSet]) -> ImageSet:
         raise DataError(f"{error}; the files are now removed, so try again") from None
 
 
-def _checked(name: str, folder: Path, read: Callable[[Path], ImageSet]) -> ImageSet:
-    images = read(folder)
-    if images.digest != KNOWN[name].digest:
+def _checked(name: str, folder: Path, read: Callable[[Path], Contents]) -> Contents:
+    contents = read(folder)
+    if content_digest(contents) != KNOWN[name].digest:
         raise DataError(f"the files in {folder} are not {name}: their checksum is wrong")
-    return images
+    return contents
+
+
+def content_digest(contents: Contents) -> str:
+    digest = hashlib.sha256()
+    for block in contents.blocks:
+        digest.update(f"{block.values.shape} {' '.join(block.labels or ())}".encode())
+        digest.update(block.values.ravel().data)
+    return digest.hexdigest()
 
 
 def _download(name: str) -> Path:

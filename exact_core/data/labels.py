@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core import limits
+from exact_core.data.bounds import check_classes
 from exact_core.errors import DataError
 
 Classes = NDArray[np.uint16]
@@ -25,11 +25,7 @@ def label_order(label: str) -> tuple[bool, Decimal, str]:
 def number_labels(given: Sequence[str]) -> tuple[tuple[str, ...], Classes]:
     """The distinct labels in order, and each example's class."""
     distinct = set(given)
-    if len(distinct) > limits.MAX_CLASSES:
-        raise DataError(
-            f"there are {len(distinct):,} different labels; "
-            f"the limit is {limits.MAX_CLASSES:,} classes"
-        )
+    check_classes(len(distinct))
     labels = tuple(sorted(distinct, key=label_order))
     number = {label: place for place, label in enumerate(labels)}
     return labels, np.fromiter(map(number.__getitem__, given), np.uint16, len(given))

@@ -13,7 +13,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     sheet: the sheet of a workbook.
     encoding: of a text table.
     decimal: the decimal mark of a text table.
-    shape: (height, width) of the image in each row of a table, or each flat row of an array.
+    shape: the axes of the image in each flat row, such as (24, 32), (32, 32, 3) or (3, 32, 32).
     size: (height, width) to which images are resized.
     colour: whether images become grey or RGB.
     """
@@ -23,7 +23,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     sheet: str | None = None
     encoding: str = "utf-8"
     decimal: Literal[".", ","] | None = None
-    shape: tuple[int, int] | None = None
+    shape: tuple[int, ...] | None = None
     size: tuple[int, int] | None = None
     colour: Literal["grey", "rgb"] | None = None
 

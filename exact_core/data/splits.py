@@ -22,6 +22,13 @@ class Part(IntEnum):
     TEST = 2
 
 
+PART_NAMES = {
+    **dict.fromkeys(["train", "training"], Part.TRAINING),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], Part.VALIDATION),
+    **dict.fromkeys(["test", "testing", "t10k"], Part.TEST),
+}
+
+
 def split(
     labels: Sequence[str],
     classes: Classes,

@@ -11,17 +11,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core import limits
-from exact_core.data.splits import Part
+from exact_core.data.bounds import check_amount
+from exact_core.data.contents import Block, Contents
+from exact_core.data.splits import PART_NAMES, Part
 from exact_core.errors import DataError
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_IMAGES = re.compile(r"(?!\.)(.*)images([-._]idx)\d([-._]\w+(?:\.gz)?)", re.IGNORECASE)
-_PARTS = {"train": Part.TRAINING, "val": Part.VALIDATION, "t10k": Part.TEST, "test": Part.TEST}
+_IMAGES = re.compile(r"(?!\.)(.*)images([-._]idx)\d((?:[-._]\w+)?(?:\.gz)?)", re.IGNORECASE)
 
 
-def holds_idx_images(path: Path) -> bool:
+def is_idx_images(path: Path) -> bool:
     return bool(_IMAGES.fullmatch(path.name)) and path.is_file()
+
+
+def read_idx_files(paths: list[Path]) -> Contents:
+    """Each image file with the label file beside it. Its name says which part it is."""
+    chosen: dict[Part, Path] = {}
+    for path in sorted(paths):
+        words = re.split(r"[-._ ]", path.name.lower())
+        part = next((PART_NAMES[word] for word in words if word in PART_NAMES), Part.TRAINING)
+        other = chosen.setdefault(part if len(paths) > 1 else Part.TRAINING, path)
+        if path.name.removesuffix(".gz") != other.name.removesuffix(".gz"):
+            raise DataError(f"{path.parent} mixes two data sets: {other.name} and {path.name}")
+    return Contents(
+        [
+            Block.of(str(path), read_idx(path), _labels_beside(path), part)
+            for part, path in sorted(chosen.items())
+        ]
+    )
 
 
 def read_idx(path: Path) -> NDArray[Any]:
@@ -30,11 +47,10 @@ def read_idx(path: Path) -> NDArray[Any]:
         with opener(path, "rb") as file:
             zero, code, axes = struct.unpack(">HBB", file.read(4))
             if zero or code not in _TYPES or not 1 <= axes <= 4:
-                raise DataError(f"{path} is not an IDX file")
+                raise DataError(f"{path} is not an IDX file; if it is compressed, name it *.gz")
             shape = struct.unpack(f">{axes}I", file.read(4 * axes))
+            check_amount(shape[0] or 1, math.prod(shape[1:]))
             size = math.prod(shape) * np.dtype(_TYPES[code]).itemsize
-            if shape[0] > limits.MAX_EXAMPLES or size > limits.MAX_PACK_BYTES:
-                raise DataError(f"{path} is too large")
             content = file.read(size)
             if len(content) < size or file.read(1):
                 raise DataError(f"{path}: its size is not what its header declares")
@@ -43,22 +59,7 @@ def read_idx(path: Path) -> NDArray[Any]:
     return np.frombuffer(content, _TYPES[code]).reshape(shape)
 
 
-def idx_files(folder: Path) -> dict[Part, tuple[Path, Path]]:
-    """The image file and the label file of each part."""
-    found: dict[Part, tuple[Path, Path]] = {}
-    for images in sorted(filter(holds_idx_images, folder.iterdir())):
-        named = (part for word, part in _PARTS.items() if word in images.name.lower())
-        part = next(named, Part.TRAINING)
-        if part not in found:
-            found[part] = images, _labels_beside(images)
-        elif images.name != f"{found[part][0].name}.gz":
-            raise DataError(f"{folder} holds both {found[part][0].name} and {images.name}")
-    return found
-
-
-def _labels_beside(images: Path) -> Path:
+def _labels_beside(images: Path) -> NDArray[Any] | None:
     name = _IMAGES.sub(r"\1labels\g<2>1\3", images.name).removesuffix(".gz")
-    for labels in images.with_name(name), images.with_name(f"{name}.gz"):
-        if labels.is_file():
-            return labels
-    raise DataError(f"{images} has no label file {name} beside it")
+    candidates = images.with_name(name), images.with_name(f"{name}.gz")
+    return next((read_idx(path) for path in candidates if path.is_file()), None)

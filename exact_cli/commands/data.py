@@ -1,0 +1,67 @@
+"""exact data"""
+
+import json
+from collections.abc import Callable
+
+import click
+import msgspec
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from exact_cli.data_options import data_options
+from exact_core.data.dataset import DataSet
+from exact_core.data.notes import spell_shape
+from exact_core.data.options import ReadOptions
+from exact_core.data.sources import load_either, load_features, load_images
+from exact_core.data.summary import Summary, summarise
+
+_LOADERS: dict[str | None, Callable[[str, ReadOptions], DataSet]] = {
+    "images": load_images,
+    "features": load_features,
+    None: load_either,
+}
+
+
+@click.group()
+def data() -> None:
+    """Look at a data set before using it."""
+
+
+@data.command()
+@click.argument("source", metavar="DATA")
+@data_options
+@click.option(
+    "--as",
+    "kind",
+    type=click.Choice(["images", "features"]),
+    help="Read DATA as a search does (images) or as a federation does (features).",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def inspect(source: str, read_options: ReadOptions, kind: str | None, as_json: bool) -> None:
+    """Show DATA's classes and shape, what reading changes or skips, and likely trouble."""
+    summary = summarise(_LOADERS[kind](source, read_options))
+    if as_json:
+        click.echo(json.dumps(msgspec.to_builtins(summary), indent=2))
+    else:
+        _show(summary)
+
+
+def _show(summary: Summary) -> None:
+    axes = "channels x height x width" if len(summary.shape) > 1 else "features"
+    click.echo(f"examples  {summary.examples:,}")
+    click.echo(f"shape     {spell_shape(summary.shape)} ({axes})")
+    click.echo(f"digest    {summary.digest}\n")
+    parts = summary.parts if len(summary.parts) > 1 else {}
+    columns = {**parts, "examples": summary.classes}
+    table = Table(box=None, pad_edge=False)
+    table.add_column("class", overflow="fold")
+    for name in columns:
+        table.add_column(name, justify="right")
+    for label in summary.classes:
+        table.add_row(Text(label), *(f"{counts[label]:,}" for counts in columns.values()))
+    Console().print(table)
+    remarks = [f"note: {note}" for note in summary.notes]
+    remarks += [f"warning: {warning}" for warning in summary.warnings]
+    if remarks:
+        click.echo("\n".join(["", *remarks]))

@@ -1,0 +1,42 @@
+"""Refusals of data past the limits, made before memory is spent on it."""
+
+import math
+
+from exact_core import limits
+from exact_core.errors import DataError
+from exact_core.genome.graph import Shape
+
+MAX_FILE_PIXELS = 80_000_000
+
+
+def check_classes(count: int) -> None:
+    if count > limits.MAX_CLASSES:
+        raise DataError(
+            f"there are {count:,} or more different labels; "
+            f"the limit is {limits.MAX_CLASSES:,} classes"
+        )
+
+
+def check_amount(examples: int, values_each: int = 1) -> None:
+    if examples > limits.MAX_EXAMPLES:
+        raise DataError(
+            f"there are {examples:,} or more examples; the limit is {limits.MAX_EXAMPLES:,}"
+        )
+    if examples * values_each > limits.MAX_PACK_BYTES:
+        raise DataError(
+            f"{examples:,} examples of {values_each:,} values each are over the limit of "
+            f"{limits.MAX_PACK_BYTES:,} values; use fewer or smaller ones"
+        )
+
+
+def check_images(examples: int, shape: Shape) -> None:
+    if not all(1 <= side <= limits.MAX_SIDE for side in shape[1:]):
+        raise DataError(
+            f"the images are {shape.height}x{shape.width} pixels, and the limit for a side is "
+            f"{limits.MAX_SIDE}; resize them with --size, such as --size 64"
+        )
+    if shape.channels > limits.MAX_CHANNELS:
+        raise DataError(
+            f"the images have {shape.channels} channels; the limit is {limits.MAX_CHANNELS}"
+        )
+    check_amount(examples, math.prod(shape))

@@ -1,0 +1,1 @@
+"""From files and arrays to 8-bit pixels of one shape."""

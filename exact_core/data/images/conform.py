@@ -1,0 +1,74 @@
+"""The steps that every image takes, in training and in prediction: to bytes, then to shape."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exact_core.data.dataset import Pixels
+from exact_core.data.options import ReadOptions
+from exact_core.errors import DataError
+from exact_core.genome.graph import Shape
+
+# ITU-R BT.601 in 16-bit fixed point, as image libraries have it.
+_LUMA = np.array([19595, 38470, 7471], np.uint32)
+
+
+class Levels(NamedTuple):
+    """The source values that become 0 and 255."""
+
+    black: float
+    white: float
+
+    @classmethod
+    def between(cls, low: float, high: float) -> "Levels":
+        return cls(float(low), float(high if high > low else low + max(1, abs(low))))
+
+    @property
+    def gain(self) -> np.float32:
+        return np.float32(255 / (self.white - self.black))
+
+    def __str__(self) -> str:
+        return f"{self.black:g} to {self.white:g}"
+
+
+BYTES = Levels(0.0, 255.0)
+UNIT = Levels(0.0, 1.0)
+SIXTEEN_BITS = Levels(0.0, 65535.0)
+
+
+def to_bytes(values: NDArray[Any], levels: Levels) -> Pixels:
+    """In single precision and in this order, which an ONNX export repeats."""
+    if values.dtype == np.uint8 and levels == BYTES:
+        return values
+    spread = (values.astype(np.float32) - np.float32(levels.black)) * levels.gain
+    pixels: Pixels = np.rint(spread).clip(0, 255).astype(np.uint8)
+    return pixels
+
+
+def chosen_shape(natural: Shape, options: ReadOptions) -> Shape:
+    channels = {"grey": 1, "rgb": 3, None: natural.channels}[options.colour]
+    return Shape(channels, *(options.size or natural[1:]))
+
+
+def to_shape(pixels: Pixels, shape: Shape) -> Pixels:
+    """`pixels` are [image][channel][row][column]."""
+    channels = pixels.shape[1]
+    if channels != shape.channels and {channels, shape.channels} != {1, 3}:
+        raise DataError(f"images with {channels} channels cannot be given {shape.channels}")
+    if channels > shape.channels:
+        luma = np.einsum("nchw,c->nhw", pixels, _LUMA)
+        pixels = ((luma + (1 << 15)) >> 16).astype(np.uint8)[:, None]
+    if pixels.shape[2:] != shape[1:]:
+        pixels = _resized(pixels, shape.height, shape.width)
+    return pixels.repeat(3, axis=1) if channels < shape.channels else pixels
+
+
+def _resized(pixels: Pixels, height: int, width: int) -> Pixels:
+    from PIL import Image
+
+    resized = np.empty((*pixels.shape[:2], height, width), np.uint8)
+    for plane in np.ndindex(pixels.shape[:2]):
+        image = Image.fromarray(pixels[plane])
+        resized[plane] = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+    return resized

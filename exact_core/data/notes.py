@@ -1,0 +1,16 @@
+"""Wording for messages about data."""
+
+from collections.abc import Iterable, Sequence
+
+
+def first_few(items: Sequence[object], shown: int = 5) -> str:
+    listed = ", ".join(map(str, items[:shown]))
+    return f"{listed} and {len(items) - shown:,} more" if len(items) > shown else listed
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def spell_shape(sides: Iterable[int]) -> str:
+    return "x".join(map(str, sides))

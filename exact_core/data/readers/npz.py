@@ -1,0 +1,86 @@
+"""NumPy's .npz and .npy files. Nothing is unpickled."""
+
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from exact_core.data.bounds import check_amount
+from exact_core.data.contents import Block, Contents
+from exact_core.data.notes import first_few
+from exact_core.data.splits import PART_NAMES, Part
+from exact_core.errors import DataError
+
+_ROLES = {
+    **dict.fromkeys(["x", "images", "image", "imgs", "data", "features", "arr_0"], "values"),
+    **dict.fromkeys(["y", "labels", "label", "target", "targets", "arr_1"], "labels"),
+}
+
+
+def read_npy(path: Path) -> Contents:
+    with _naming_damage(path), path.open("rb") as file:
+        return Contents([Block.of(str(path), _read_array(file, str(path)))])
+
+
+def read_npz(path: Path) -> Contents:
+    with _naming_damage(path), zipfile.ZipFile(path) as archive:
+
+        def read(key: str) -> NDArray[Any]:
+            with archive.open(f"{key}.npy") as file:
+                return _read_array(file, f"{path}:{key}")
+
+        keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        meant = _meanings(path, keys)
+        contents = Contents()
+        for part in Part:
+            if key := meant.pop((part, "values"), None):
+                labels = meant.pop((part, "labels"), None)
+                block = Block.of(f"{path}:{key}", read(key), read(labels) if labels else None, part)
+                contents.blocks.append(block)
+                keys = [other for other in keys if other not in (key, labels)]
+    if not contents.blocks:
+        raise DataError(
+            f"{path} holds the arrays {first_few(keys) or '(none)'}; expected x and y, "
+            "x_train and y_train, or train_images and train_labels"
+        )
+    if keys:
+        contents.notes.append(f"left out these arrays: {first_few(keys)}")
+    return contents
+
+
+def _meanings(path: Path, keys: list[str]) -> dict[tuple[Part, str], str]:
+    """A key is a role, with or without a part before or after it: x, y_test, val_images."""
+    meant: dict[tuple[Part, str], str] = {}
+    for key in keys:
+        words = re.split(r"[-_]", key.lower())
+        part = next((PART_NAMES[word] for word in words if word in PART_NAMES), Part.TRAINING)
+        role = _ROLES.get("_".join(word for word in words if word not in PART_NAMES))
+        if role and (other := meant.setdefault((part, role), key)) != key:
+            raise DataError(f"{path} holds both {other} and {key}; keep one of them")
+    return meant
+
+
+def _read_array(file: IO[bytes], name: str) -> NDArray[Any]:
+    is_first_version = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise DataError(f"{name} holds pickled objects; save it as an array of numbers or strings")
+    check_amount(shape[0] if shape else 1, math.prod(shape[1:]))
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise DataError(f"{path} is damaged, or is not a NumPy file: {error}") from None

@@ -1,0 +1,82 @@
+"""What a data set holds, and what about it may mislead a search."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec import Struct
+
+from exact_core.data.dataset import DataSet, ImageSet
+from exact_core.data.notes import counted, first_few
+from exact_core.data.splits import Part
+
+TINY_CLASS = 10
+LARGE_IMAGE = 128 * 128
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """`shape` is (channels, height, width), or (features,). `parts` are the source's own."""
+
+    examples: int
+    shape: tuple[int, ...]
+    classes: dict[str, int]
+    digest: str
+    parts: dict[str, dict[str, int]]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+
+def summarise(data: DataSet) -> Summary:
+    parts = {part.name.lower(): _counts(data, part) for part in Part if part in data.parts}
+    return Summary(
+        examples=len(data),
+        shape=data.values.shape[1:],
+        classes={label: sum(counts[label] for counts in parts.values()) for label in data.labels},
+        digest=data.digest,
+        parts=parts,
+        notes=data.notes,
+        warnings=(*quick_warnings(data), *_overlap_warnings(data)),
+    )
+
+
+def quick_warnings(data: DataSet) -> Iterator[str]:
+    """The warnings that need no look at the values."""
+    if len(data.labels) < 2:
+        yield "there is only one class; training needs at least 2"
+    training = _counts(data, Part.TRAINING).items()
+    if tiny := [f"{label!r} ({count})" for label, count in training if count < TINY_CLASS]:
+        yield f"tiny classes, with fewer than {TINY_CLASS} training examples: {first_few(tiny, 20)}"
+    spellings = defaultdict(list)
+    for label in data.labels:
+        spellings[label.strip().casefold()].append(repr(label))
+    if alike := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
+        yield f"these are separate classes, though spelled alike: {first_few(alike)}"
+    if isinstance(data, ImageSet) and data.shape.height * data.shape.width > LARGE_IMAGE:
+        yield "a search on images this large is slow; consider a smaller --size, such as 64"
+
+
+def _counts(data: DataSet, part: Part) -> dict[str, int]:
+    counts = np.bincount(data.classes[data.parts == part], minlength=len(data.labels))
+    return dict(zip(data.labels, counts.tolist(), strict=True))
+
+
+def _overlap_warnings(data: DataSet) -> Iterator[str]:
+    noun = "image" if isinstance(data, ImageSet) else "row"
+    hashes = (
+        hashlib.blake2b(example.tobytes(), digest_size=16).digest() for example in data.values
+    )
+    prints = np.fromiter(hashes, "S16", len(data))
+    training = np.unique(prints[data.parts == Part.TRAINING])
+    for part in Part.VALIDATION, Part.TEST:
+        name = part.name.lower()
+        if shared := int(np.isin(prints[data.parts == part], training).sum()):
+            yield (
+                f"duplicates: {counted(shared, noun)} present in both training and {name} data, "
+                f"which flatters the {name} accuracy"
+            )
+    if repeats := int(np.sum(data.parts == Part.TRAINING)) - len(training):
+        yield (
+            f"duplicates: {counted(repeats, noun)} repeated within the training data; "
+            "a split may put copies on both sides"
+        )

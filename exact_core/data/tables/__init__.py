@@ -1,0 +1,1 @@
+"""CSV, TSV and xlsx tables, as people save them."""

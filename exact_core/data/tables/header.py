@@ -1,0 +1,125 @@
+"""Finding the table in a file: its delimiter or sheet, and its header below any titles."""
+
+import itertools
+import math
+import operator
+import statistics
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from exact_core.data.contents import IMAGE_SUFFIXES
+from exact_core.data.notes import first_few
+from exact_core.data.options import ReadOptions
+from exact_core.data.tables.numbers import is_number
+from exact_core.data.tables.rows import Cell, Grid, MalformedTextError, Row, Sheet, candidate_grids
+from exact_core.errors import DataError
+
+USUAL_LABEL_NAMES = ("label", "labels", "class", "target", "category", "y")
+
+_ROWS_SAMPLED = 60
+
+
+def text_of(cell: Cell) -> str:
+    return unicodedata.normalize("NFC", str(cell).strip())
+
+
+def key_of(name: Cell) -> str:
+    """Column names match whatever their letter case and spacing."""
+    return " ".join(text_of(name).replace("_", " ").casefold().split())
+
+
+def names_an_image(cell: Cell) -> bool:
+    return text_of(cell).lower().endswith(IMAGE_SUFFIXES)
+
+
+def filled_width(cells: list[Cell]) -> int:
+    return next((n for n in range(len(cells), 0, -1) if text_of(cells[n - 1])), 0)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Without a header, the columns are named 1, 2, 3 and so on."""
+
+    grid: Grid
+    names: list[str]
+    first_row: int
+    sample: list[Row]
+    has_header: bool
+    has_label: bool
+
+    def __iter__(self) -> Iterator[Row]:
+        """The rows of data: not blank, and no repeat of the header."""
+        for row in self.grid:
+            is_data = row.number >= self.first_row and filled_width(row.cells)
+            if is_data and not self._repeats_header(row):
+                yield row
+
+    def _repeats_header(self, row: Row) -> bool:
+        pairs = itertools.zip_longest(map(text_of, row.cells), self.names, fillvalue="")
+        return self.has_header and all(itertools.starmap(operator.eq, pairs))
+
+    @property
+    def plausibility(self) -> tuple[bool, bool, bool, int]:
+        widths = [len(row.cells) for row in self.sample]
+        regular = 2 * sum(width >= len(self.names) for width in widths) > len(widths)
+        cells = itertools.chain.from_iterable(row.cells[:50] for row in self.sample)
+        understood = sum(is_number(cell) or names_an_image(cell) for cell in cells)
+        return self.has_label, len(self.names) > 1, regular, understood
+
+
+def find_table(path: Path, options: ReadOptions) -> Table:
+    label_keys = {key_of(options.label)} if options.label else set(USUAL_LABEL_NAMES)
+    tables, malformed = [], []
+    for grid in candidate_grids(path, options):
+        filled = (row for row in grid if filled_width(row.cells))
+        try:
+            if rows := list(itertools.islice(filled, _ROWS_SAMPLED)):
+                tables.append(_below_titles(grid, rows, label_keys))
+        except MalformedTextError as error:
+            malformed.append(error)
+    if malformed and all(len(table.names) == 1 for table in tables):
+        raise malformed[0]
+    if not tables:
+        raise DataError(f"{path} is empty")
+    best = max(tables, key=lambda table: table.plausibility)
+    rivals = [table.grid for table in tables if table.plausibility[:2] == best.plausibility[:2]]
+    sheets = [grid.title for grid in rivals if isinstance(grid, Sheet)]
+    if len(sheets) > 1:
+        raise DataError(f"{path} has tables on the sheets {first_few(sheets)}; choose with --sheet")
+    return best
+
+
+def _below_titles(grid: Grid, rows: list[Row], label_keys: set[str]) -> Table:
+    width = statistics.median_high(filled_width(row.cells) for row in rows[len(rows) // 2 :])
+    wide = [row for row in rows if filled_width(row.cells) >= width]
+    data_start = next((row.number for row in wide if _looks_like_data(row)), math.inf)
+    above = [row for row in rows if row.number < data_start and len(_texts(row)) >= min(2, width)]
+    labelled = [row for row in above if label_keys & set(map(key_of, row.cells))]
+    # Columns may have numbers as names, such as wavelengths. But y is a label as often as a name.
+    first_words = {key_of(text) for text in _texts(wide[0]) if not is_number(text)} - {"y"}
+    if wide[0].number == data_start and label_keys & first_words:
+        labelled = [wide[0]]
+    candidates = labelled or [row for row in above if filled_width(row.cells) >= width]
+    if not candidates:
+        names = [str(column + 1) for column in range(filled_width(wide[0].cells))]
+        return Table(grid, names, wide[0].number, wide, has_header=False, has_label=False)
+    header = max(candidates, key=lambda row: len(_texts(row)))
+    names = list(map(text_of, header.cells[: filled_width(header.cells)]))
+    sample = [row for row in rows if row.number > header.number]
+    return Table(grid, names, header.number + 1, sample, has_header=True, has_label=bool(labelled))
+
+
+def _looks_like_data(row: Row) -> bool:
+    """An image's name, or mostly numbers that do not just count the columns."""
+    texts = _texts(row)
+    numbers = list(filter(is_number, texts))
+    counting = [str(n) for n in range(len(numbers) + 1)]
+    if len(numbers) > 3 and numbers in (counting[:-1], counting[1:]):
+        return False
+    return 2 * len(numbers) >= len(texts) or any(map(names_an_image, texts))
+
+
+def _texts(row: Row) -> list[str]:
+    return [text for text in map(text_of, row.cells) if text]

@@ -1,0 +1,54 @@
+"""Numbers as people write them, with a decimal point or a decimal comma."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from exact_core.data.tables.rows import Cell
+
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
+
+_LARGEST_SINGLE = 3.4e38
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}", "-'")
+_SPELLINGS = {
+    mark: re.compile(
+        rf"(?P<sign>[-+]?)(?=[{mark}]?\d)"
+        rf"(?P<whole>\d*|[1-9]\d{{0,2}}(?:[{group}'\s]\d{{3}})+)"
+        rf"(?:[{mark}](?P<fraction>\d*))?(?:e(?P<exponent>[-+]?\d{{1,4}}))?\s?(?P<percent>%?)"
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+def parse_number(cell: Cell, mark: str) -> float | None:
+    """NaN for a missing value, and None for what is not a number in single precision."""
+    if isinstance(cell, float):
+        value = cell
+    elif (text := cell.strip().lower()) in MISSING:
+        return math.nan
+    elif match := _SPELLINGS[mark].fullmatch(text.translate(_PLAIN_SIGNS)):
+        sign, whole, fraction, exponent, percent = match.groups("")
+        digits = whole if whole.isdigit() else "".join(filter(str.isdigit, whole))
+        value = float(f"{sign}{digits}.{fraction}e{int(exponent or 0) - 2 * len(percent)}")
+    else:
+        return _TRUTHS.get(text)
+    return value + 0.0 if abs(value) < _LARGEST_SINGLE else None  # Adding turns -0 into 0.
+
+
+def is_number(cell: Cell) -> bool:
+    values = (parse_number(cell, mark) for mark in _SPELLINGS)
+    return any(value is not None and not math.isnan(value) for value in values)
+
+
+def needs_mark(cell: Cell) -> bool:
+    return isinstance(cell, str) and ("." in cell or "," in cell) and is_number(cell)
+
+
+def evident_mark(cells: Iterable[Cell]) -> str | None:
+    """The mark of the first number that can be read in only one way, unlike 1,234."""
+    for cell in filter(needs_mark, cells):
+        marks = [mark for mark in _SPELLINGS if parse_number(cell, mark) is not None]
+        if len(marks) == 1:
+            return marks[0]
+    return None

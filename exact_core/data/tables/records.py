@@ -1,0 +1,192 @@
+"""A table's examples, read row by row.
+
+The one rule for missing values: a row that lacks its label or any value is left out, and counted.
+"""
+
+import itertools
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exact_core.data.bounds import check_amount, check_classes
+from exact_core.data.contents import Block, Contents, ImageFile
+from exact_core.data.notes import counted, first_few
+from exact_core.data.options import ReadOptions
+from exact_core.data.splits import PART_NAMES, Part
+from exact_core.data.tables.columns import Wanted, assign_columns
+from exact_core.data.tables.header import filled_width, find_table, text_of
+from exact_core.data.tables.numbers import evident_mark, needs_mark, parse_number
+from exact_core.data.tables.rows import Cell, Delimited, Row
+from exact_core.errors import DataError
+
+_VALUES_IN_A_BLOCK = 1 << 20
+_DECIMAL = re.compile(r"(-?\d+)(?:[.,](\d+))?")
+
+
+class _Record(NamedTuple):
+    number: int
+    label: str
+    part: Part
+    silo: str
+    file: str
+    values: NDArray[np.float32]
+
+
+def read_table(path: Path, options: ReadOptions, wanted: Wanted) -> Contents:
+    return _TableReader(path, options, wanted).read()
+
+
+class _TableReader:
+    def __init__(self, path: Path, options: ReadOptions, wanted: Wanted) -> None:
+        self._path = path
+        self._options = options
+        self._table = find_table(path, options)
+        self._columns = assign_columns(self._table, options, wanted)
+        self._label = self._columns.label if wanted.labels else None
+        self._labels: set[str] = set()
+        self._incomplete_rows: list[int] = []
+        self._gaps: Counter[int] = Counter()
+        self._number = lru_cache(1 << 14)(self._parse)
+
+    def read(self) -> Contents:
+        names, columns = self._table.names, self._columns
+        others = [n for n in (columns.label, columns.part, *columns.ignored) if n is not None]
+        contents = Contents(
+            columns=tuple(names[place] for place in columns.values),
+            other_columns=tuple(names[place] for place in others),
+        )
+        records = self._records()
+        block_rows = 1 + _VALUES_IN_A_BLOCK // max(len(columns.values), 256)
+        while chunk := list(itertools.islice(records, block_rows)):
+            if columns.file is None:
+                contents.blocks.append(self._block(chunk))
+            else:
+                contents.files += map(self._image_file, chunk)
+            if columns.silo is not None:
+                contents.silo_keys += [record.silo for record in chunk]
+        _respell_numeric_labels(contents, self._labels)
+        if nameless := [place + 1 for place in columns.nameless]:
+            contents.notes.append(f"left out each column with no name: {first_few(nameless)}")
+        if rows := self._incomplete_rows:
+            gaps = [f"{names[place]!r} ({count:,})" for place, count in self._gaps.most_common()]
+            contents.lost.append(
+                f"{self._path}: left out {counted(len(rows), 'row')} with missing values "
+                f"({first_few(rows)}); the gaps are in {first_few(gaps)}"
+            )
+        return contents
+
+    def _records(self) -> Iterator[_Record]:
+        columns = self._columns
+        text_places = self._label, columns.silo, columns.file
+        for count, row in enumerate(self._table, 1):
+            check_amount(count, len(columns.values))
+            self._pad(row)
+            texts = ["" if n is None else sys.intern(text_of(row.cells[n])) for n in text_places]
+            gaps = [
+                n for n, text in zip(text_places, texts, strict=True) if n is not None and not text
+            ]
+            values = np.empty(0, np.float32) if gaps else self._values(row)
+            gaps += [columns.values[n] for n in np.flatnonzero(np.isnan(values))]
+            if gaps:
+                self._incomplete_rows.append(row.number)
+                self._gaps.update(gaps)
+                continue
+            label, silo, file = texts
+            self._labels.add(label)
+            check_classes(len(self._labels))
+            yield _Record(row.number, label, self._part(row), silo, file, values)
+
+    def _pad(self, row: Row) -> None:
+        width = len(self._table.names)
+        if filled_width(row.cells) > width:
+            raise DataError(
+                f"{self._path}, row {row.number} has {filled_width(row.cells)} cells, but the "
+                f"header names {width} columns; a cell that holds the delimiter needs quotes"
+            )
+        row.cells.extend([""] * (width - len(row.cells)))
+
+    def _values(self, row: Row) -> NDArray[np.float32]:
+        places = self._columns.values
+        numbers = list(map(self._number, map(row.cells.__getitem__, places)))
+        values = np.array(numbers, np.float32)
+        if np.isnan(values).any() and None in numbers:
+            place = places[numbers.index(None)]
+            if sum(bool(text_of(cell)) for cell in row.cells) > 1:  # Else it is a footnote.
+                raise self._error(
+                    row,
+                    place,
+                    "is not a number; mend it, or leave the column out with "
+                    f"--ignore {self._table.names[place]!r}",
+                )
+        return values
+
+    def _parse(self, cell: Cell) -> float | None:
+        if isinstance(cell, str) and ("." in cell or "," in cell):
+            return parse_number(cell, self._decimal_mark)
+        return parse_number(cell, ".")
+
+    @cached_property
+    def _decimal_mark(self) -> str:
+        """One for the whole table. It is looked for only once a cell needs it."""
+        if mark := self._options.decimal or evident_mark(cell for *_, cell in self._value_cells()):
+            return mark
+        grid = self._table.grid
+        points_are_usual = not (isinstance(grid, Delimited) and grid.delimiter == ";")
+        for row, place, cell in self._value_cells():
+            if needs_mark(cell) and ("," in str(cell) or not points_are_usual):
+                raise self._error(
+                    row, place, "may hold thousands or decimals; give --decimal . or --decimal ,"
+                )
+        return "."
+
+    def _value_cells(self) -> Iterator[tuple[Row, int, Cell]]:
+        for row in self._table:
+            self._pad(row)
+            yield from ((row, place, row.cells[place]) for place in self._columns.values)
+
+    def _part(self, row: Row) -> Part:
+        if (place := self._columns.part) is None or self._label is None:
+            return Part.TRAINING
+        if (name := text_of(row.cells[place]).lower()) not in PART_NAMES:
+            raise self._error(row, place, "is not train, val or test; mend it, or use --ignore")
+        return PART_NAMES[name]
+
+    def _block(self, records: list[_Record]) -> Block:
+        values = np.stack([record.values for record in records])
+        as_bytes = values.clip(0, 255).astype(np.uint8)
+        return Block(
+            str(self._path),
+            as_bytes if np.array_equal(as_bytes, values) else values,  # A quarter of the memory.
+            [record.label for record in records],
+            np.array([record.part for record in records], np.uint8),
+            [record.number for record in records],
+        )
+
+    def _image_file(self, record: _Record) -> ImageFile:
+        path = self._path.parent / record.file.replace("\\", "/")
+        return ImageFile(path, record.label, record.part)
+
+    def _error(self, row: Row, place: int, problem: str) -> DataError:
+        where = f"{self._path}, row {row.number}, column {self._table.names[place]!r}"
+        return DataError(f"{where}: {text_of(row.cells[place])[:60]!r} {problem}")
+
+
+def _respell_numeric_labels(contents: Contents, labels: set[str]) -> None:
+    """If all labels are numbers, 1,5 is 1.5 and 2.0 is 2, as they would be in a workbook."""
+    spelling = {}
+    for label in labels:
+        if not (match := _DECIMAL.fullmatch(label)):
+            return
+        whole, fraction = match.groups("")
+        spelling[label] = f"{whole}.{fraction}" if fraction.strip("0") else whole
+    contents.files = [file._replace(label=spelling[file.label]) for file in contents.files]
+    for block in contents.blocks:
+        if block.labels:
+            block.labels[:] = map(spelling.__getitem__, block.labels)

@@ -1,0 +1,55 @@
+import json
+
+import numpy as np
+
+from tests.support.cli import exact, refusal
+from tests.support.datasets import noise, save_image, write_rows
+
+
+def inspect(*arguments):
+    return json.loads(exact("data", "inspect", *arguments, "--json"))
+
+
+def test_the_sample():
+    summary = inspect("mnist-sample")
+    assert (summary["examples"], summary["shape"]) == (12_000, [1, 28, 28])
+    assert summary["classes"] == {str(digit): 1200 for digit in range(10)}
+    assert summary["notes"] == summary["warnings"] == []
+
+
+def test_changes_and_trouble_are_shown(tmp_path):
+    for n in range(10):
+        save_image(tmp_path / "train" / "[red]cat" / f"{n}.png", noise(8, 8, seed=n))
+    save_image(tmp_path / "train" / "dog" / "1.png", noise(9, 12))
+    save_image(tmp_path / "test" / "Dog" / "1.bmp", noise(8, 8, seed=3))
+    (tmp_path / "test" / "Dog" / "2.png").touch()
+    shown = exact("data", "inspect", tmp_path)
+    assert ["[red]cat", "10", "0", "10"] in map(str.split, shown.splitlines())
+    for remark in [
+        "note: 1 image resized to 8x8",
+        "2.png: it is not an image",
+        "fewer than 10 training examples: 'Dog' (0), 'dog' (1)\n",
+        "spelled alike: 'Dog' and 'dog'",
+        "1 image present in both training and test data",
+    ]:
+        assert remark in shown
+    assert inspect(tmp_path, "--size", "4x6", "--colour", "rgb")["shape"] == [3, 4, 6]
+
+
+def test_a_table_is_shown_as_pixels_or_features(tmp_path):
+    pixels = noise(3, 16)
+    rows = [[n, *row] for n, row in enumerate(pixels)]
+    numbered = write_rows(tmp_path / "a.csv", [["digit", *(f"p{n}" for n in range(16))], *rows])
+    named = write_rows(tmp_path / "b.csv", [["digit", *"abcdefghijklmnop"], *rows])
+    np.savez(tmp_path / "c.npz", x=pixels.reshape(3, 4, 4), y=range(3))
+    assert inspect(numbered, "--label", "digit") == inspect(tmp_path / "c.npz")
+    assert inspect(named, "--label", "digit")["shape"] == [16]
+    assert inspect(named, "--label", "digit", "--as", "images")["shape"] == [1, 4, 4]
+
+
+def test_bad_arguments_are_explained(tmp_path):
+    assert "mnist-sample, mnist, fashion-mnist" in refusal("data", "inspect", "minst")
+    assert "not a size" in refusal("data", "inspect", "mnist-sample", "--size", "3x4x5")
+    assert "1 to 1024" in refusal("data", "inspect", "mnist-sample", "--size", "0")
+    table = write_rows(tmp_path / "a.csv", [["x", "label"], [1, 2]])
+    assert "no text encoding" in refusal("data", "inspect", table, "--encoding", "hex")

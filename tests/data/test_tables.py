@@ -1,0 +1,215 @@
+import gzip
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from exact_core.data.options import ReadOptions
+from exact_core.data.sources import load_feature_files, load_features, load_images
+from exact_core.data.tables.numbers import parse_number
+from exact_core.errors import DataError
+from tests.support.datasets import noise, write_rows
+
+CLEAN = "dose,weight,label\n1.5,1200.25,ill\n-2,80,café\n0.125,3,ill\n"
+VALUES = [[1.5, 1200.25], [-2, 80], [0.125, 3]]
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", silo=None, **options):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load_features(path, ReadOptions(**options), silo)
+
+    return read
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_clean_table(read):
+    data = read(CLEAN)
+    assert data.features.dtype == np.float32
+    assert data.features.tolist() == VALUES
+    assert data.feature_names == ("dose", "weight")
+    assert [data.labels[n] for n in data.classes] == ["ill", "café", "ill"]
+    assert data.notes == ()
+
+
+SPELLINGS = {
+    "byte-order mark": "\ufeff" + CLEAN.replace("dose", '"dose"'),
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "semicolons": SEMICOLONS,
+    "separator hint": "sep=;\n" + SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": SEMICOLONS.replace(";", "\t"),
+    "quoted decimal commas": '"' + SEMICOLONS.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "blank rows": "\n" + CLEAN.replace("\n", "\n,,\n\n"),
+    "title": "Trial 7, first visit\n\n" + CLEAN,
+    "padded title": "Trial 7;;\nBy;A. N.;\n;;\n" + SEMICOLONS,
+    "title that names the label": "Label\n" + CLEAN,
+    "letter case": CLEAN.replace("label", " LABEL "),
+    "spaces": CLEAN.replace(",", " , "),
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "thousands": SEMICOLONS.replace("1200", "1.200"),
+    "spaced thousands": SEMICOLONS.replace("1200", "1\N{NARROW NO-BREAK SPACE}200"),
+    "minus sign": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "percent": CLEAN.replace("0.125", "12.5%"),
+    "index column": "".join(f"{n or ''},{row}\n" for n, row in enumerate(CLEAN.splitlines())),
+    "header repeated": CLEAN.replace("-2", "dose,weight,label\n-2"),
+    "footnote": CLEAN + "\nSource: the ward's records\n",
+    "decomposed accent": CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}"),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_other_spellings_give_the_clean_digest(read, spelling):
+    data = read(SPELLINGS[spelling])
+    assert data.digest == read(CLEAN).digest
+    assert data.feature_names == ("dose", "weight")
+
+
+def test_the_digest_covers_values_and_labels(read):
+    tables = CLEAN, CLEAN.replace("0.125", "0.126"), CLEAN.replace("ill", "sick")
+    assert len({read(table).digest for table in tables}) == 3
+
+
+def test_gzip(read):
+    assert read(gzip.compress(CLEAN.encode()), "table.csv.gz").features.tolist() == VALUES
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_has_to_be_named(read, encoding):
+    with pytest.raises(DataError, match="--encoding"):
+        read(CLEAN.encode(encoding))
+    assert read(CLEAN.encode(encoding), encoding=encoding).digest == read(CLEAN).digest
+
+
+def test_a_workbook_gives_the_clean_digest(read, tmp_path):
+    rows = [[None, "Trial 7"], [], [None, "dose", "weight", "Label"]]
+    rows += [[None, 1.5, 1200.25, "ill"], [None, -2.0, "80", "café"], [None, "0,125", 3, "ill"]]
+    path = workbook(tmp_path / "a.xlsx", About=[["Made by", "the ward"]], Data=rows)
+    assert load_features(path).digest == read(CLEAN).digest
+
+
+def test_two_sheets_of_data_need_a_choice(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", A=[["x", "label"], [1, 2]], B=[["x", "label"], [1.234, 4]])
+    with pytest.raises(DataError, match="sheets A, B; choose with --sheet"):
+        load_features(path)
+    assert load_features(path, ReadOptions(sheet="b")).features[0, 0] == np.float32(1.234)
+
+
+def test_an_ambiguous_number_is_not_guessed(read):
+    table = "x;label\n7;a\n1,234;b\n"
+    with pytest.raises(DataError, match=r"row 3, column 'x': '1,234' .* --decimal"):
+        read(table)
+    assert read(table, decimal=".").features[1, 0] == 1234
+    assert read(table, decimal=",").features[1, 0] == np.float32(1.234)
+    assert read(table + "2,5;a\n").features[1, 0] == np.float32(1.234)
+    assert read("x,label\n1.234,a\n").features[0, 0] == np.float32(1.234)
+
+
+@given(st.floats(-1e30, 1e30), st.sampled_from(["", "e", ",", ",.20f"]))
+def test_numbers_read_back_under_either_mark(value, style):
+    text = format(value, style)
+    expected = float(text.replace(",", ""))
+    assert parse_number(text, ".") == expected
+    assert parse_number(text.translate(str.maketrans(".,", ",.")), ",") == expected
+
+
+def test_rows_with_missing_values_are_left_out_and_counted(read):
+    data = read(CLEAN + "1,,ill\n2,NA,ill\n3,4,\n")
+    assert data.features.tolist() == VALUES
+    assert "3 rows with missing values (5, 6, 7); the gaps are in 'weight' (2)" in data.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("given", "labels"),
+    [
+        (["10", "2", "7"], ("2", "7", "10")),
+        (["1,0", "2,5", "1"], ("1", "2.5")),
+        (["007", "NA", "None"], ("007", "NA", "None")),
+    ],
+)
+def test_labels_are_names(read, given, labels):
+    assert read("x;class\n" + "".join(f"0;{label}\n" for label in given)).labels == labels
+
+
+def test_columns_may_have_numbers_as_names(read):
+    assert read("400,410.5,420,label\n1,2,3,a\n").feature_names == ("400", "410.5", "420")
+
+
+def test_a_table_without_a_header(read):
+    table = CLEAN.split("\n", 1)[1]
+    with pytest.raises(DataError, match="--label; the columns are 1, 2, 3"):
+        read(table)
+    assert read(table, label="3").digest == read(CLEAN).digest
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("", "is empty"),
+        ("x,label\n", "holds no examples"),
+        ("x,z,label\n1,,a\n", "the gaps are in 'z'"),
+        ("x,kind\n1,a\n", "--label; the columns are x, kind"),
+        ("x,kind\n1,y\n2,n\n", "--label; the columns are x, kind"),
+        ("x,X,label\n1,2,a\n", "more than one column named x"),
+        ("id,label\np1,a\n", "row 2, column 'id': 'p1' is not a number.*--ignore"),
+        ("x,label\n1e99,a\n", "'1e99' is not a number"),
+        ('x,label\n1.5,a\n"2,5",b\n', "'2,5' is not a number"),
+        ("x,label\n1,a\n2,5,b\n3,c\n", "row 3 has 3 cells"),
+        ("x,label\n1,5,a\n2,5,b\n3,5,c\n", "row 2 has 3 cells"),
+        ('x,label\n1,"a\n2,b\n', "row 2: .*quotation marks"),
+        ("x,split,label\n1,later,a\n", "'later' is not train, val or test"),
+        ("x,label\n" + "".join(f"0,c{n}\n" for n in range(5000)), "limit is 4,096 classes"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_refusals_name_the_cause(read, table, message):
+    with pytest.raises(DataError, match=message):
+        read(table)
+
+
+def test_columns_for_silo_split_and_nothing(read):
+    table = "id,Site,x,split,outcome\np1,A,1,train,y\np2,B,2,Test,n\np3,,3,val,n\n"
+    data = read(table, silo="site", label="OUTCOME", ignore=("id",))
+    assert data.feature_names == ("x",)
+    assert data.silo_keys == ("A", "B")
+    assert data.parts.tolist() == [0, 2]
+
+
+def test_separate_files_are_matched_by_column_name_and_label(tmp_path):
+    first = write_rows(tmp_path / "a.csv", [["u", "v", "label"], [1, 2, "yes"]])
+    second = write_rows(tmp_path / "b.csv", [["label", "V", "U"], ["no", 4, 3]])
+    a, b = load_feature_files([first, second])
+    assert a.labels == b.labels == ("no", "yes")
+    assert (a.classes[0], b.classes[0], b.features.tolist()) == (1, 0, [[3, 4]])
+    third = write_rows(tmp_path / "c.csv", [["u", "w", "label"], [1, 2, "yes"]])
+    with pytest.raises(DataError, match=r"c.csv does not match .*missing: v"):
+        load_feature_files([first, third])
+
+
+def test_rows_of_pixels(tmp_path):
+    pixels = noise(5, 12)
+    rows = [[*range(12), "label"], *([*row, n] for n, row in enumerate(pixels))]
+    path = write_rows(tmp_path / "pixels.csv", rows)
+    with pytest.raises(DataError, match="--shape 2x2x3"):
+        load_images(path)
+    for shape, expected in [
+        ((2, 6), pixels.reshape(5, 1, 2, 6)),
+        ((3, 2, 2), pixels.reshape(5, 3, 2, 2)),
+        ((2, 2, 3), pixels.reshape(5, 2, 2, 3).transpose(0, 3, 1, 2)),
+    ]:
+        assert np.array_equal(load_images(path, ReadOptions(shape=shape)).pixels, expected)
