@@ -45,7 +45,7 @@ def split(
     """
     if not 0 < fraction < 0.5:
         raise DataError(f"the validation fraction must lie between 0 and 0.5, not {fraction}")
-    shuffled = np.asarray(Stream(seed, "split").permutation(len(classes)), np.intp)
+    shuffled = _shuffle(len(classes), Stream(seed, "split"))
     parts = parts.copy()
 
     def move(source: Part, target: Part, quota: Callable[[int], int]) -> None:
@@ -76,11 +76,17 @@ def split(
             "there are too few examples to hold some out for validation and test; "
             "a class needs at least 3"
         )
+    # What the first shuffle leaves for training starts with only a few of the classes.
+    order = _shuffle(len(classes), Stream(seed, "training order"))
     return (
-        shuffled[parts[shuffled] == Part.TRAINING],
+        order[parts[order] == Part.TRAINING],
         np.flatnonzero(parts == Part.VALIDATION),
         np.flatnonzero(parts == Part.TEST),
     )
+
+
+def _shuffle(count: int, stream: Stream) -> Rows:
+    return np.asarray(stream.permutation(count), np.intp)
 
 
 def _check_classes(labels: Sequence[str], training: Classes) -> None:
