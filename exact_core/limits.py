@@ -9,6 +9,8 @@ MAX_PACK_BYTES = 4 << 30
 MAX_NODES = 20_000
 MAX_EDGES = 200_000
 MAX_WEIGHTS = 10_000_000
+# A learned optimizer keeps some 80 floats for each weight, and a checkpoint must hold them.
+MAX_LEARNED_WEIGHTS = 500_000
 
 MAX_BATCH_SIZE = 65_536
 MAX_EPOCHS = 100_000

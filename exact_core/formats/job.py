@@ -3,15 +3,20 @@
 from dataclasses import dataclass, field
 
 from exact_core.formats.network import read_genome, read_weights, write_genome, write_weights
+from exact_core.formats.optimizer import read_optimizer_records, write_optimizer_records
 from exact_core.formats.preamble import begin_job, open_job
 from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
+from exact_core.metaopt.optimizer import Optimizer
 from exact_core.training.recipe import Hyperparameters, Plan, Seed
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """`weights` are inherited ones; the worker draws whatever is missing from the seed."""
+    """`weights` are inherited ones; the worker draws whatever is missing from the seed.
+
+    A learned `optimizer` takes the place of momentum, weight decay and their schedules.
+    """
 
     data_digest: str
     seed: int
@@ -19,6 +24,7 @@ class Job:
     hyperparameters: Hyperparameters
     genome: Genome
     weights: Weights = field(default_factory=Weights)
+    optimizer: Optimizer | None = None
 
 
 def write_job(job: Job) -> bytes:
@@ -29,6 +35,8 @@ def write_job(job: Job) -> bytes:
     writer.fields(job.hyperparameters)
     write_genome(writer, job.genome)
     write_weights(writer, job.genome, job.weights)
+    if job.optimizer:
+        write_optimizer_records(writer, job.optimizer)
     return writer.finish()
 
 
@@ -41,6 +49,7 @@ def read_job(content: bytes) -> Job:
         hyperparameters=reader.fields(Hyperparameters),
         genome=(genome := read_genome(reader)),
         weights=read_weights(reader, genome, partial=True),
+        optimizer=read_optimizer_records(reader) if reader.next_is("optimizer") else None,
     )
     reader.finish()
     return job

@@ -1,7 +1,9 @@
 """What a job takes, known before it runs."""
 
+from exact_core.formats.job import Job
 from exact_core.genome.graph import Genome
 from exact_core.kernel.cnn import GROUP_IMAGES
+from exact_core.metaopt.optimizer import STEP_OPERATIONS
 from exact_core.training.recipe import Plan
 
 # Loading, batch norm and activation wait on memory; these make their time comparable.
@@ -28,6 +30,14 @@ def job_operations(
         "last": validation_images,
     }[plan.keep]
     return float(trained * training_operations(genome) + scored * scoring_operations(genome))
+
+
+def optimizer_operations(job: Job, training_images: int) -> float:
+    """What a learned optimizer adds to `job_operations`."""
+    if job.optimizer is None:
+        return 0.0
+    epoch_steps = -(-job.plan.epoch_images(training_images) // job.hyperparameters.batch_size)
+    return float(job.plan.epochs * epoch_steps * job.genome.cost.weights * STEP_OPERATIONS)
 
 
 def memory_bytes(genome: Genome, batch_size: int) -> int:

@@ -12,6 +12,14 @@ from exact_core.training.cost import memory_bytes
 from exact_core.training.recipe import Hyperparameters
 
 
+def check_memory(genome: Genome, batch_size: int) -> None:
+    if (needed := memory_bytes(genome, batch_size)) > MAX_TRAINING_BYTES:
+        raise GenomeError(
+            f"at batch size {batch_size} this network needs {needed >> 20:,} MiB; "
+            f"the limit is {MAX_TRAINING_BYTES >> 20:,} MiB"
+        )
+
+
 def build_network(
     genome: Genome,
     weights: Weights,
@@ -19,11 +27,7 @@ def build_network(
     scales: tuple[ChannelScale, ...],
     batch_size: int = 1,
 ) -> Network:
-    if (needed := memory_bytes(genome, batch_size)) > MAX_TRAINING_BYTES:
-        raise GenomeError(
-            f"at batch size {batch_size} this network needs {needed >> 20:,} MiB; "
-            f"the limit is {MAX_TRAINING_BYTES >> 20:,} MiB"
-        )
+    check_memory(genome, batch_size)
     dropout = hyperparameters.input_dropout, hyperparameters.hidden_dropout
     network = Network(genome, scales, batch_size, *dropout)
     set_weights(network, genome, weights)

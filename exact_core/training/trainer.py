@@ -8,7 +8,7 @@ from msgspec import Meta
 from msgspec.structs import astuple
 
 from exact_core.data.examples import Examples, Pack
-from exact_core.errors import DataError
+from exact_core.errors import DataError, GenomeError
 from exact_core.formats.job import Job
 from exact_core.formats.network import read_weights, write_weights
 from exact_core.formats.preamble import begin_answer, open_answer
@@ -22,11 +22,12 @@ from exact_core.formats.result import (
 )
 from exact_core.kernel.hexfloat import all_finite
 from exact_core.kernel.rng import Stream
+from exact_core.limits import MAX_LEARNED_WEIGHTS
 from exact_core.training import cost
 from exact_core.training.evaluation import extend_score
 from exact_core.training.network import build_network, get_weights, set_weights
 from exact_core.training.score import Score
-from exact_core.training.updates import Moment, Nesterov, UpdateRule
+from exact_core.training.updates import Learned, Moment, Nesterov, UpdateRule
 
 # Each epoch trains, and is then judged as the plan says. The kept weights are validated last.
 Stage = Literal["train", "judge", "validate", "done"]
@@ -48,7 +49,11 @@ class Trainer:
         self._network = build_network(
             job.genome, weights, job.hyperparameters, pack.scales, self._batch_size
         )
-        self._rule: UpdateRule = Nesterov(self._network, job.hyperparameters, job.plan.epochs)
+        self._rule: UpdateRule = (
+            Learned(self._network, job.optimizer)
+            if job.optimizer
+            else Nesterov(self._network, job.hyperparameters, job.plan.epochs)
+        )
         self._kept: Result | None = None
         self._begin_epoch(1)
 
@@ -57,14 +62,17 @@ class Trainer:
         return self._stage == "done"
 
     @property
+    def images_trained(self) -> int:
+        return (self._epoch - 1) * self._epoch_images + self._trained.examples
+
+    @property
     def progress(self) -> float:
         if self.done:
             return 1.0
         genome, pack = self._job.genome, self._pack
         judged = len(self._judges or ())
-        trained = (self._epoch - 1) * self._epoch_images + self._trained.examples
         scored = (self._epoch - (self._stage != "validate")) * judged + self._scored.examples
-        spent = trained * cost.training_operations(genome)
+        spent = self.images_trained * cost.training_operations(genome)
         spent += scored * cost.scoring_operations(genome)
         sizes = len(pack.training), len(pack.validation)
         return spent / cost.job_operations(genome, self._job.plan, *sizes)
@@ -193,6 +201,8 @@ class Trainer:
 def _check_fit(job: Job, pack: Pack) -> None:
     takes = (*job.genome.input_shape, len(job.genome.outputs))
     has = (*pack.shape, pack.classes)
+    if job.optimizer and job.genome.cost.weights > MAX_LEARNED_WEIGHTS:
+        raise GenomeError(f"a learned optimizer trains at most {MAX_LEARNED_WEIGHTS:,} weights")
     if takes != has:
         describe = "{}x{}x{} images (channels, height, width) in {} classes".format
         raise DataError(f"the network takes {describe(*takes)}, but the data has {describe(*has)}")

@@ -4,7 +4,9 @@ from array import array
 from typing import NamedTuple, Protocol
 
 from exact_core.formats.document import Reader, Writer
+from exact_core.formats.optimizer import read_stepper, write_stepper
 from exact_core.kernel.cnn import Network
+from exact_core.metaopt.optimizer import Optimizer, Stepper
 from exact_core.training.recipe import Hyperparameters
 
 _HIGHEST_MOMENTUM = 0.99
@@ -74,3 +76,21 @@ class Nesterov:
 
     def read_state(self, reader: Reader) -> None:
         self._velocities = reader.floats("velocities", len(self._velocities))
+
+
+class Learned:
+    def __init__(self, network: Network, optimizer: Optimizer) -> None:
+        self._network, self._optimizer = network, optimizer
+        self.restart()
+
+    def step(self, moment: Moment) -> None:
+        self._stepper.step(self._network.parameters, self._network.gradients)
+
+    def restart(self) -> None:
+        self._stepper = Stepper(self._optimizer, len(self._network.parameters))
+
+    def write_state(self, writer: Writer) -> None:
+        write_stepper(writer, self._stepper)
+
+    def read_state(self, reader: Reader) -> None:
+        self._stepper = read_stepper(reader, self._optimizer, len(self._network.parameters))
