@@ -1,0 +1,81 @@
+"""Options and argument types that several commands share."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from exact_core.errors import ExactError, FormatError
+from exact_core.limits import MAX_DOCUMENT_BYTES
+
+_Parsed = TypeVar("_Parsed")
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class _Minutes(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        minutes = super().convert(value, param, ctx)
+        if math.isnan(minutes):
+            self.fail(f"{value} is not a number", param, ctx)
+        return minutes
+
+
+def _in_existing_folder(ctx: click.Context, param: click.Parameter, path: Path) -> Path:
+    """Better known before the work than after it."""
+    if not path.parent.is_dir():
+        raise click.BadParameter(f"the folder {path.parent} does not exist")
+    return path
+
+
+db_option = click.option(
+    "--db",
+    metavar="URL",
+    help="The store: a file, or a mysql:// URL.  [default: $EXACT_DB, or exact.db]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+output_option = click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_in_existing_folder,
+    help="The file to write.",
+)
+seed_option = click.option(
+    "--seed", type=click.IntRange(0, (1 << 63) - 1), default=0, help="Decides every random draw."
+)
+minutes_option = click.option(
+    "--minutes",
+    type=_Minutes(0, 1e9, min_open=True),
+    metavar="M",
+    help="Stop after this much running time in all.",
+)
+genomes_option = click.option(
+    "--genomes",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    help="Stop after this many genomes in all.",
+)
+workers_option = click.option(
+    "--workers",
+    type=click.IntRange(1, 4096),
+    metavar="W",
+    help="Worker processes.  [default: one for each core]",
+)
+mpi_option = click.option("--mpi", is_flag=True, help="Use the ranks of mpiexec as workers.")
+optimizer_option = click.option(
+    "--optimizer", type=EXISTING_FILE, help="Train with this learned optimizer."
+)
+
+
+def read_file(path: Path, parse: Callable[[bytes], _Parsed]) -> _Parsed:
+    """Errors name the file."""
+    if path.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise FormatError(f"{path} is over the limit of {MAX_DOCUMENT_BYTES:,} bytes")
+    try:
+        return parse(path.read_bytes())
+    except ExactError as error:
+        raise FormatError(f"{path}: {error}") from None
