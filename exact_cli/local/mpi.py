@@ -1,0 +1,85 @@
+"""MPI ranks as workers. Rank 0 runs the search, and only it needs the data and the store."""
+
+import sys
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+
+from exact_cli.local.workers import JobError, Workers
+from exact_core import jobs
+from exact_core.errors import ExactError
+
+try:
+    from mpi4py import MPI
+    from mpi4py.futures import MPICommExecutor
+    from mpi4py.util import pkl5
+except (ImportError, RuntimeError) as error:
+    raise ExactError(
+        f"--mpi needs mpi4py and an MPI library (pip install mpi4py; apt-get install openmpi-bin): "
+        f"{str(error).splitlines()[0]}"
+    ) from error
+
+# pkl5 lifts MPI's limit of 2 GiB on one message.
+_WORLD = pkl5.Intracomm(MPI.COMM_WORLD)
+_STOP = 1
+
+_data = b""
+
+
+def _run(job: bytes) -> bytes:
+    try:
+        run = jobs.start(job, _data)
+        while not run.done:
+            if _WORLD.Iprobe(source=0, tag=_STOP):
+                raise JobError("the workers were stopped")
+            run.advance()
+        return run.result()
+    except (ExactError, MemoryError) as error:
+        raise JobError(str(error) or "the worker ran out of memory") from None
+
+
+def _serve() -> None:
+    global _data
+    if _data := _WORLD.bcast(None):
+        with MPICommExecutor():
+            pass
+    _WORLD.recv(source=0, tag=_STOP)
+
+
+class _Ranks:
+    """The first job's data is broadcast once, and serves every later job."""
+
+    def __init__(self, cleanup: ExitStack) -> None:
+        self.count: int = _WORLD.size - 1
+        self._cleanup = cleanup
+        self._executor: MPICommExecutor | None = None
+
+    def submit(self, job: bytes, data: bytes) -> Future[bytes]:
+        if self._executor is None:
+            _WORLD.bcast(data)
+            self._executor = self._cleanup.enter_context(MPICommExecutor())
+        assert self._executor is not None
+        future: Future[bytes] = self._executor.submit(_run, job)
+        return future
+
+    def stop(self) -> None:
+        if self._executor is None:
+            _WORLD.bcast(b"")
+        for rank in range(1, _WORLD.size):
+            _WORLD.send(None, dest=rank, tag=_STOP)
+
+
+@contextmanager
+def mpi_workers() -> Iterator[Workers]:
+    """On every rank but 0, this works until rank 0 leaves the block, and then exits."""
+    if _WORLD.size < 2:
+        raise ExactError("--mpi needs two or more ranks: mpiexec -n RANKS exact ... --mpi")
+    if _WORLD.rank:
+        _serve()
+        sys.exit(0)
+    with ExitStack() as cleanup:
+        ranks = _Ranks(cleanup)
+        try:
+            yield ranks
+        finally:
+            ranks.stop()
