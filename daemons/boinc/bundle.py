@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from daemons.boinc.project import ProjectError
+from exact_core.formats.preamble import ARITHMETIC_VERSION
 
 MANIFEST = "bundle.json"
 
@@ -17,6 +18,7 @@ class Bundle(msgspec.Struct, frozen=True, kw_only=True):
     """The file names hold a hash of the content, as BOINC never lets a name change its meaning."""
 
     format: Literal[1] = 1
+    arithmetic: int
     platform: _Name
     plan_class: _Name
     glibc: tuple[int, int]
@@ -40,6 +42,8 @@ def read_bundle(folder: Path) -> Bundle:
         raise ProjectError(f"{folder} holds no app bundle; `make app` builds one") from None
     except msgspec.DecodeError as error:
         raise ProjectError(f"{folder / MANIFEST} is damaged: {error}") from None
+    if bundle.arithmetic != ARITHMETIC_VERSION:
+        raise ProjectError(f"the app in {folder} is another release's; build it again: `make app`")
     for name in bundle.files:
         if content_tag((folder / name).read_bytes()) not in name:
             raise ProjectError(f"{folder / name} has changed since it was built; copy it again")

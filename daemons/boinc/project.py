@@ -1,6 +1,7 @@
 """A BOINC project folder. It imports little, because the validator's hooks start once a call."""
 
 import hashlib
+import os
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
@@ -68,7 +69,10 @@ class Project:
         user = quote(self.setting("db_user", ""), safe="")
         password = quote(self.setting("db_passwd", ""), safe="")
         host = self.setting("db_host", "") or "localhost"
-        return f"mysql+mysqldb://{user}:{password}@{host}/{database}"
+        # BOINC's programs obey this variable too. The driver would read it only once a process.
+        socket = os.environ.get("MYSQL_UNIX_PORT")
+        query = f"?unix_socket={quote(socket)}" if socket else ""
+        return f"mysql+mysqldb://{user}:{password}@{host}/{database}{query}"
 
 
 def read_xml(path: Path) -> etree._Element:

@@ -22,4 +22,6 @@ class SigningKey:
     def sign(self, content):
         digest = hashlib.md5(content).hexdigest().encode()
         padded = int.from_bytes(b"\x00\x01" + (b"\x00" + digest).rjust(126, b"\xff"))
-        return _hex_block(pow(padded, self._numbers.d, self._numbers.public_numbers.n).to_bytes(128))
+        return _hex_block(
+            pow(padded, self._numbers.d, self._numbers.public_numbers.n).to_bytes(128)
+        )

@@ -1,0 +1,38 @@
+"""A task's two newest checkpoints, kept in its slot."""
+
+import sys
+from pathlib import Path
+
+from exact_core import jobs
+from exact_core.errors import FormatError
+from exact_core.files import write_atomically
+
+
+class Checkpoints:
+    def __init__(self, slot: Path) -> None:
+        self._slot = slot
+        self._newest = slot / "checkpoint"
+        self._previous = slot / "checkpoint.previous"
+
+    def resume(self, job: bytes, data: bytes) -> jobs.Run:
+        """From the newest checkpoint that is whole and belongs to this job, or from the start."""
+        for unfinished in self._slot.glob(".*.partial"):
+            unfinished.unlink()
+        for path in self._newest, self._previous:
+            if not path.exists():
+                continue
+            try:
+                run = jobs.start(job, data, path.read_bytes())
+            except FormatError:
+                print(f"Passing over {path.name}: it is damaged or another job's.", file=sys.stderr)
+                path.unlink()  # Or the next save would keep it in place of the good one.
+            else:
+                print(f"Resuming from {path.name} at {run.progress:.1%}.", file=sys.stderr)
+                return run
+        return jobs.start(job, data)
+
+    def save(self, run: jobs.Run) -> None:
+        content = run.checkpoint()
+        if self._newest.exists():
+            self._newest.replace(self._previous)
+        write_atomically(self._newest, content)

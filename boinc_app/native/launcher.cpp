@@ -1,0 +1,53 @@
+// The task's main program. It unpacks the frozen Python app into the slot, once, and becomes it.
+//
+// So nothing is written outside the slot, and there is no second process that a kill could orphan.
+
+#include <cstdio>
+#include <cstdlib>
+#include <fcntl.h>
+#include <filesystem>
+#include <string>
+#include <unistd.h>
+
+#include "app_ipc.h"
+#include "boinc_zip.h"
+
+namespace fs = std::filesystem;
+
+static void flush_to_disk(const fs::path& path) {
+    const int file = open(path.c_str(), O_RDONLY);
+    fsync(file);
+    close(file);
+}
+
+// The folder gets its name only when it is whole, so a power cut cannot leave half a runtime.
+static void unpack(const fs::path& archive, const fs::path& folder) {
+    const fs::path partial = "unpacking";
+    fs::remove_all(partial);
+    fs::create_directory(partial);
+    if (boinc_zip(UNZIP_IT, archive.c_str(), partial.c_str()) != 0) {
+        throw std::runtime_error("cannot unpack " + archive.string() + "; is the disk full?");
+    }
+    fs::permissions(partial / "exact_app", fs::perms::owner_exec, fs::perm_options::add);
+    for (const auto& entry : fs::recursive_directory_iterator(partial)) flush_to_disk(entry);
+    fs::rename(partial, folder);
+}
+
+int main(int, char** arguments) try {
+    std::string archive;
+    boinc_resolve_filename_s("runtime.zip", archive);
+    // The archive is named by its content, so another version's leftovers are never taken for it.
+    const fs::path folder = fs::absolute(fs::path(archive).stem());
+    if (!fs::exists(folder)) unpack(archive, folder);
+
+    // The bundled libraries come first, even for the program that loads Python.
+    setenv("LD_LIBRARY_PATH", (folder.filename() / "_internal").c_str(), 1);
+    std::string program = folder / "exact_app";
+    arguments[0] = program.data();
+    execv(program.c_str(), arguments);
+    std::perror("cannot start the app");
+    return EXIT_FAILURE;
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,55 @@
+"""A change to a project, described before it is made."""
+
+import itertools
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Change(NamedTuple):
+    """`steps` are short imperative sentences for the operator."""
+
+    steps: list[str]
+    apply: Callable[[], None]
+
+
+def file_change(
+    path: Path, content: bytes, steps: list[str], *, mode: int = 0o644, like: Path | None = None
+) -> Iterator[Change]:
+    """Nothing if the file is as wanted. Otherwise a file that is there already is backed up.
+
+    A new file gets `mode`, or the owner and mode of `like`. A replaced one keeps its own.
+    """
+    if not path.exists():
+        yield Change(steps, lambda: _write(path, content, mode, like))
+    elif path.read_bytes() != content:
+        backups = (path.with_name(f"{path.name}.backup-{n}") for n in itertools.count(1))
+        backup = next(name for name in backups if not name.exists())
+
+        def replace() -> None:
+            _write(backup, path.read_bytes(), mode, path)
+            _write(path.resolve(), content, mode, path)
+
+        yield Change([f"back up {path.name} as {backup.name}", *steps], replace)
+
+
+def _write(path: Path, content: bytes, mode: int, like: Path | None) -> None:
+    """At one stroke, as the project may be running, and with no moment of looser permissions."""
+    path.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".exact-", dir=path.parent) as private:
+        partial = Path(private, path.name)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if like:
+            # The web server reads config.xml through its group.
+            owner = like.stat().st_uid if os.geteuid() == 0 else -1
+            os.chown(partial, owner, like.stat().st_gid)
+            shutil.copymode(like, partial)
+        else:
+            partial.chmod(mode)
+        partial.replace(path)

@@ -1,0 +1,207 @@
+"""Finding whatever would stop work from flowing through a project. It changes nothing."""
+
+import os
+import pwd
+import shutil
+import socket
+import stat
+import urllib.request
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+from lxml import etree
+from sqlalchemy import Connection, Row, select
+
+from daemons.boinc import suite, tables
+from daemons.boinc.config import config_changes, program_of
+from daemons.boinc.install import connect, file_changes, store_changes
+from daemons.boinc.project import Project
+from daemons.boinc.signatures import is_signed
+from daemons.boinc.versions import PLAN_CLASS_FILE, app_file_path, live_versions
+from daemons.boinc.xml_file import Element, XmlFile, text_of
+from daemons.store.engines import locate
+from exact_core.errors import ExactError
+
+STOCK_DAEMONS = ("feeder", "transitioner", "file_deleter")
+STOCK_PROGRAMS = (*STOCK_DAEMONS, "create_work", "cancel_jobs", "script_validator")
+STOP_FILES = {
+    "stop_daemons": ("the daemons are stopped", "run bin/start"),
+    "stop_sched": ("the scheduler is stopped", "run bin/start"),
+    "stop_upload": ("uploads are stopped", "remove stop_upload"),
+}
+LEAST_FREE_BYTES = 1 << 30
+INSTALL = "run `exact project install`"
+
+
+class Finding(NamedTuple):
+    """One that does not block is a warning: work can flow, or will once volunteers come."""
+
+    problem: str
+    fix: str
+    blocks: bool = True
+
+
+def diagnose(project: Project) -> Iterator[Finding]:
+    """A check that cannot run is itself a finding, and the others go on."""
+    checks: list[tuple[Callable[[Project], Iterator[Finding]], str]] = [
+        (_installation, "make the project's files readable to this user"),
+        (_store, "start MySQL, or correct the store's URL with `exact project install --db`"),
+        (_programs, "make bin/ readable to this user"),
+        (_folders, "correct config.xml, or create the folder"),
+        (_daemons, "run this as the project's user"),
+        (_database, "start MySQL, or correct the <db_...> and <key_dir> settings in config.xml"),
+    ]
+    for check, fix in checks:
+        try:
+            yield from check(project)
+        except (ExactError, OSError) as error:
+            yield Finding(str(error), fix)
+
+
+def _installation(project: Project) -> Iterator[Finding]:
+    for change in *file_changes(project), *config_changes(project):
+        for step in change.steps:
+            if not step.startswith("back up"):
+                yield Finding(f"still to do: {step}", INSTALL)
+
+
+def _store(project: Project) -> Iterator[Finding]:
+    for change in store_changes(project):
+        yield Finding(f"still to do: {change.steps[-1]}", INSTALL)
+
+
+def _programs(project: Project) -> Iterator[Finding]:
+    for name in STOCK_PROGRAMS:
+        if not (project.bin / name).exists():
+            yield Finding(f"bin/{name} is missing", "copy it from your build of BOINC's server")
+    for path in *map(project.bin.joinpath, STOCK_PROGRAMS), *sorted(project.bin.glob("exact_*")):
+        if path.exists() and not path.suffix and not os.access(path, os.X_OK):
+            yield Finding(f"bin/{path.name} is not executable", f"run chmod +x bin/{path.name}")
+
+
+def _folders(project: Project) -> Iterator[Finding]:
+    download, upload = (
+        project.root / project.setting(f"{way}_dir") for way in ("download", "upload")
+    )
+    for folder in download, upload:
+        if (free := shutil.disk_usage(folder).free) < LEAST_FREE_BYTES:
+            yield Finding(f"{folder} has only {free // 10**6} MB free", "free some disk space")
+    if not os.access(download, os.W_OK):
+        yield Finding(f"this user cannot stage files in {download}", "run as the project's user")
+    web_user = project.setting("httpd_user", "apache")
+    try:
+        account = pwd.getpwnam(web_user)
+    except KeyError:
+        fix = "set <httpd_user> in config.xml to the web server's user"
+        yield Finding(f"there is no user {web_user}, so old files are never deleted", fix, False)
+        return
+    if not _may_write(account, upload):
+        fix = f"add {web_user} to the folder's group, and run chmod g+ws on it"
+        yield Finding(f"the web server's user {web_user} cannot write to {upload}", fix)
+
+
+def _may_write(account: pwd.struct_passwd, folder: Path) -> bool:
+    status = folder.stat()
+    if status.st_uid == account.pw_uid:
+        return bool(status.st_mode & stat.S_IWUSR)
+    in_group = status.st_gid in os.getgrouplist(account.pw_name, account.pw_gid)
+    return bool(status.st_mode & (stat.S_IWGRP if in_group else stat.S_IWOTH))
+
+
+def _daemons(project: Project) -> Iterator[Finding]:
+    for name, (problem, fix) in STOP_FILES.items():
+        if (project.root / name).exists():
+            yield Finding(f"{problem}: {name} exists", fix)
+
+    entries = project.config.findall("daemons/daemon")
+    for program in STOCK_DAEMONS:
+        found = [entry for entry in entries if program_of(entry) == program]
+        if not found:
+            fix = f"add <daemon><cmd>{program} -d 3</cmd></daemon> under <daemons>"
+            yield Finding(f"config.xml starts no {program}", fix)
+        for entry in list(filter(_is_enabled, found)) or found[:1]:
+            yield from _daemon(project, program, entry)
+    for daemon in suite.DAEMONS:
+        for entry in entries:
+            if text_of(entry, "pid_file") == f"{daemon.name}.pid":
+                yield from _daemon(project, daemon.name, entry)
+
+
+def _is_enabled(entry: Element) -> bool:
+    return text_of(entry, "disabled") in ("", "0")
+
+
+def _daemon(project: Project, name: str, entry: Element) -> Iterator[Finding]:
+    this_host = socket.gethostname().partition(".")[0]
+    host = text_of(entry, "host") or project.setting("host")
+    if not _is_enabled(entry):
+        yield Finding(f"{name} is disabled", "remove <disabled> from its entry in config.xml")
+    elif host != this_host:
+        fix = f"check it there, or set <host> in config.xml to {this_host}"
+        yield Finding(f"bin/start runs {name} on {host}, not on this machine", fix, False)
+    elif not project.stop_file.exists():
+        pid_file = project.root / f"pid_{host}" / (text_of(entry, "pid_file") or f"{name}.pid")
+        pid = pid_file.read_text().strip() if pid_file.exists() else ""
+        if not (pid.isdigit() and _is_running(int(pid))):
+            log = f"log_{host}/{text_of(entry, 'output') or f'{name}.log'}"
+            yield Finding(f"{name} is not running", f"run bin/start; if it stops, read {log}")
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _database(project: Project) -> Iterator[Finding]:
+    with connect(locate(project.database_url)) as connection:
+        live = live_versions(connection)
+        for app in suite.APPS:
+            row = connection.execute(select(tables.app).filter_by(name=app.name)).first()
+            for flag in "deprecated", "beta":
+                if row and getattr(row, flag):
+                    fix = "clear that on the project's ops page, under Manage applications"
+                    yield Finding(f"the app {app.name} is marked {flag}", fix, flag != "beta")
+            versions = [version for version in live if version.app == app.name]
+            if not versions:
+                yield Finding(f"the app {app.name} has no version to send", INSTALL)
+            for version in versions:
+                yield from _version(project, version)
+        yield from _volunteers(connection)
+
+
+def _version(project: Project, version: Row[Any]) -> Iterator[Finding]:
+    classes = XmlFile(project.root / PLAN_CLASS_FILE, "plan_classes").root.iter("plan_class")
+    if version.plan_class not in [text_of(entry, "name") for entry in classes]:
+        yield Finding(f"{PLAN_CLASS_FILE} has no class {version.plan_class!r}", INSTALL)
+    for file in etree.fromstring(b"<files>%s</files>" % version.xml_doc).iter("file_info"):
+        path = app_file_path(project, text_of(file, "name"))
+        if not path.exists():
+            yield Finding(f"the app file {path} is missing", INSTALL)
+        elif not is_signed(project, path.read_bytes(), text_of(file, "file_signature")):
+            yield Finding(f"the app file {path} does not match its signature", INSTALL)
+        elif failure := _download_failure(url := text_of(file, "url")):
+            fix = "start the web server, or correct <download_url> and install again"
+            yield Finding(f"cannot download {url}: {failure}", fix)
+
+
+def _download_failure(url: str) -> str | None:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        direct.open(urllib.request.Request(url, method="HEAD"), timeout=10).close()
+    except (OSError, ValueError) as error:
+        return str(getattr(error, "reason", error))
+    return None
+
+
+def _volunteers(connection: Connection) -> Iterator[Finding]:
+    accounts = len(connection.execute(select(tables.host.c.userid).distinct().limit(3)).all())
+    if accounts < 3:
+        problem = (
+            f"{accounts} of the 3 accounts needed have attached a computer:"
+            " a result takes two to agree, and a third if they do not"
+        )
+        yield Finding(problem, "attach computers from more accounts", False)

@@ -1,0 +1,111 @@
+"""Adding the suite to a BOINC project, or upgrading it there.
+
+Every change is worked out before the first is made, so a refusal leaves the project as it was.
+Each is safe to repeat, so an interrupted install is finished by running it again.
+"""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, inspect
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.schema import CreateSchema
+
+from daemons.boinc import suite
+from daemons.boinc.bundle import read_bundle
+from daemons.boinc.changes import Change, file_change
+from daemons.boinc.config import config_changes
+from daemons.boinc.hooks import hook_scripts
+from daemons.boinc.project import Project, ProjectError
+from daemons.boinc.versions import version_changes
+from daemons.store import upgrade
+from daemons.store.database import Store
+from daemons.store.engines import engine_for, locate
+
+
+@contextmanager
+def planned_install(
+    project: Project, bundle_folder: Path, store_url: str | None = None
+) -> Iterator[list[Change]]:
+    """The changes, in the order to apply them. config.xml, which starts the daemons, comes last."""
+    bundle = read_bundle(bundle_folder)
+    with connect(locate(project.database_url)) as connection:
+        yield [
+            *store_changes(project, store_url),
+            *file_changes(project),
+            *version_changes(project, connection, bundle_folder, bundle),
+            *config_changes(project),
+        ]
+
+
+@contextmanager
+def connect(url: URL) -> Iterator[Connection]:
+    engine = engine_for(url)
+    try:
+        with engine.connect() as connection:
+            yield connection
+    except DBAPIError as error:
+        cause = error.orig.args[-1] if error.orig else error
+        raise ProjectError(f"database {url.set(query={})}: {cause}") from error
+    finally:
+        engine.dispose()
+
+
+def file_changes(project: Project) -> Iterator[Change]:
+    shipped = files("daemons.boinc") / "templates"
+    for app in suite.APPS:
+        for name in f"{app.name}_in", f"{app.name}_out":
+            content = (shipped / name).read_bytes()
+            yield from file_change(project.templates / name, content, [f"write templates/{name}"])
+
+    scripts = {program.name: _script(project, program) for program in suite.PROGRAMS}
+    for name, script in (scripts | hook_scripts(sys.executable)).items():
+        steps = [f"write bin/{name}"]
+        yield from file_change(project.bin / name, script.encode(), steps, mode=0o755)
+
+
+def _script(project: Project, program: suite.Program) -> str:
+    command = [sys.executable, "-m", program.module, "--project", str(project.root)]
+    return f'#!/bin/sh\nexec {shlex.join([*command, *program.arguments])} "$@"\n'
+
+
+def store_changes(project: Project, store_url: str | None = None) -> Iterator[Change]:
+    """`store_url` is remembered, so later installs need not repeat it."""
+    url = locate(store_url or project.store_url)
+    if url.get_backend_name() != "mysql":
+        raise ProjectError("a project's store must be like mysql://user:password@host/database")
+    name = str(url.database)
+    server = url._replace(database=None)
+    with connect(server) as connection:
+        exists = name in inspect(connection).get_schema_names()
+    version = None
+    if exists:
+        with connect(url) as connection:
+            version, _ = upgrade.describe(connection)
+    else:
+        yield Change([f"create the database {name}"], lambda: _create_database(server, name))
+
+    if version and version > upgrade.latest_version():
+        raise ProjectError(f"the store {name} was written by a later release; upgrade exact-boinc")
+    if version != upgrade.latest_version():
+        step = f"{'upgrade' if version else 'create'} the store's tables in {name}"
+        yield Change([step], lambda: Store.open(url.render_as_string(False), create=True).close())
+    if store_url:
+        steps = [f"record the store's URL in {project.store_file.name}"]
+        content = f"{store_url}\n".encode()
+        yield from file_change(project.store_file, content, steps, like=project.config_file)
+
+
+def _create_database(server: URL, name: str) -> None:
+    try:
+        with connect(server) as connection:
+            connection.execute(CreateSchema(name))
+    except ProjectError as error:
+        raise ProjectError(
+            f"{error}. As MySQL's administrator, run: CREATE DATABASE `{name}`; GRANT ALL ON"
+            f" `{name}`.* TO `{server.username}`@`localhost`; or name another store with --db"
+        ) from error

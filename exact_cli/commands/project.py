@@ -1,0 +1,60 @@
+"""`exact project`: add the suite to an existing BOINC project, and diagnose it."""
+
+from pathlib import Path
+
+import click
+
+from daemons.boinc.check import diagnose
+from daemons.boinc.install import planned_install
+from daemons.boinc.project import Project
+
+_project_folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+
+
+@click.group()
+def project() -> None:
+    """Install the suite in a BOINC project, or check it."""
+
+
+@project.command()
+@_project_folder
+@click.option(
+    "--app",
+    "bundle",
+    metavar="FOLDER",
+    type=click.Path(path_type=Path),
+    default="dist/app",
+    show_default=True,
+    help="The volunteers' app, as `make app` built it, with any signatures made offline.",
+)
+@click.option(
+    "--db",
+    metavar="URL",
+    help="A MySQL store of your choice; it is remembered. By default, a database beside BOINC's.",
+)
+@click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
+def install(folder: Path, bundle: Path, db: str | None, dry_run: bool) -> None:
+    """Add the suite to the BOINC project in DIR, or upgrade it there."""
+    with planned_install(Project(folder), bundle, db) as changes:
+        for change in changes:
+            if not dry_run:
+                change.apply()
+            click.echo("\n".join(change.steps))
+    if not changes:
+        click.echo("The project is up to date.", err=True)
+    elif dry_run:
+        click.echo("Nothing was changed: this was a dry run.", err=True)
+    else:
+        click.echo(f"Installed. In {folder}, run bin/stop, then bin/start.", err=True)
+
+
+@project.command()
+@_project_folder
+def check(folder: Path) -> None:
+    """Name whatever would stop work from flowing in DIR, each with its fix."""
+    findings = dict.fromkeys(diagnose(Project(folder)))
+    for problem, fix, blocks in findings:
+        click.echo(f"{'Problem' if blocks else 'Warning'}: {problem}\n    Fix: {fix}")
+    if any(finding.blocks for finding in findings):
+        raise SystemExit(1)
+    click.echo("Nothing stops work from flowing.")

@@ -1,0 +1,83 @@
+"""Debian's BOINC client runs the installed app, on loopback against a stand-in for the server."""
+
+import gzip
+import hashlib
+import time
+
+import pytest
+
+from daemons.boinc.resources import job_resources
+from exact_core.formats.job import read_job
+from exact_core.formats.pack import read_pack
+from exact_core.jobs import run_job
+from tests.support.boinc_client import Client, wait_until
+from tests.support.boinc_project import make_project, signed_copy
+from tests.support.cli import exact
+from tests.support.stand_in import StandIn
+
+pytestmark = pytest.mark.boinc_client
+
+
+@pytest.fixture
+def server(tmp_path, mariadb, monkeypatch, app_bundle):
+    with StandIn(tmp_path / "project") as server:
+        make_project(server.root, mariadb, monkeypatch, server.url)
+        exact("project", "install", server.root, "--app", signed_copy(app_bundle, tmp_path / "app"))
+        yield server
+
+
+def send(server, client, name, task):
+    pack = read_pack(task.data)
+    resources = job_resources(
+        read_job(task.job),
+        training_images=len(pack.training),
+        validation_images=len(pack.validation),
+        pack_bytes=len(task.data),
+    )
+    server.add_task(name, [task.job, gzip.compress(task.data, mtime=0)], resources)
+    client.update()
+
+
+def fraction_done(client, name):
+    return float(client.tasks().get(name, {}).get("fraction done", 0))
+
+
+def is_idle(process):
+    before = sum(process.cpu_times()[:2])
+    time.sleep(0.5)
+    return sum(process.cpu_times()[:2]) - before < 0.03 and process.status() == "sleeping"
+
+
+def test_a_task_survives_a_suspension_and_a_kill_and_uploads_the_local_bytes(
+    server, task_of, tmp_path
+):
+    task = task_of(7)
+    with Client(tmp_path / "client", server.url, "key") as client:
+        send(server, client, "first", task)
+        checkpoint = client.folder / "slots" / "0" / "checkpoint"
+        wait_until(lambda: checkpoint.exists() and fraction_done(client, "first"), "a checkpoint")
+
+        (app,) = client.processes()
+        client.control("first", "suspend")
+        wait_until(lambda: is_idle(app), "the task to pause")
+        client.control("first", "resume")
+        wait_until(lambda: not is_idle(app), "the task to go on")
+
+        client.kill()
+        assert not server.uploads
+        client.start()
+        wait_until(lambda: "first" in server.reports, "the report")
+        assert "<exit_status>0</exit_status>" in server.reports["first"]
+        assert "Resuming from checkpoint" in server.reports["first"]
+        assert server.uploads == {"first": run_job(*task)}
+
+        # The next task finds the data file and the app on the host, and its owner aborts it.
+        wait_until(lambda: not client.tasks(), "the client to forget the task")
+        send(server, client, "second", task_of(600))
+        wait_until(checkpoint.exists, "the second task to run")
+        client.control("second", "abort")
+        wait_until(lambda: not client.processes(), "the task to end")
+
+    data_name = hashlib.md5(gzip.compress(task.data, mtime=0)).hexdigest()
+    assert server.downloads.count(data_name) == 1
+    assert len(server.downloads) == 5  # The launcher, the runtime, the data and two jobs.

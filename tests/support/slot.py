@@ -1,0 +1,95 @@
+"""A BOINC slot with the frozen app in it, driven through the client's shared memory.
+
+The real client passes orders on once a second and hides exit codes; this lets a test see both.
+"""
+
+import gzip
+import mmap
+import os
+import re
+
+import psutil
+
+from daemons.boinc.bundle import read_bundle
+
+_CHANNEL_BYTES = 1024
+_ORDERS, _STATUS = 0, 5 * _CHANNEL_BYTES
+
+
+class Slot:
+    def __init__(self, root, bundle_folder, job, data, *, checkpoint_seconds=3600, client_pid=None):
+        """With `data` None, the workunit comes without a data file."""
+        self.folder, self.project = root / "slots" / "0", root / "projects" / "project"
+        self.folder.mkdir(parents=True)
+        self.project.mkdir(parents=True)
+        self.process = None
+
+        bundle = read_bundle(bundle_folder)
+        files = {name: (bundle_folder / name).read_bytes() for name in bundle.files} | {"job": job}
+        links = {"runtime.zip": bundle.runtime, "job": "job", "result": "result"}
+        if data is not None:
+            files["data"], links["data"] = gzip.compress(data, 1), "data"
+        for name, content in files.items():
+            (self.project / name).write_bytes(content)
+        for open_name, name in links.items():
+            link = f"<soft_link>../../projects/project/{name}</soft_link>\n"
+            (self.folder / open_name).write_text(link)
+        (self.project / bundle.launcher).chmod(0o755)
+        self.launcher = f"../../projects/project/{bundle.launcher}"
+
+        (self.folder / "init_data.xml").write_text(
+            "<app_init_data>\n<shm_key>-1</shm_key>\n<authenticator>account-key</authenticator>\n"
+            f"<client_pid>{client_pid or os.getpid()}</client_pid>\n"
+            f"<checkpoint_period>{checkpoint_seconds}</checkpoint_period>\n</app_init_data>\n"
+        )
+        with (self.folder / "boinc_mmap_file").open("w+b") as file:
+            file.truncate(8 * _CHANNEL_BYTES)
+            self._memory = mmap.mmap(file.fileno(), 0)
+
+    def start(self, *arguments, environment=None, **options):
+        self._memory[:] = bytes(len(self._memory))
+        self.process = psutil.Popen(
+            [self.launcher, *map(str, arguments)], cwd=self.folder, env=environment or {}, **options
+        )
+
+    def run(self, *arguments, **options):
+        """The exit status."""
+        self.start(*arguments, **options)
+        return self.process.wait(120)
+
+    def kill(self):
+        if self.process and self.process.poll() is None:
+            self.process.kill()
+            self.process.wait()
+
+    def order(self, word):
+        message = f"<{word}/>\0".encode()
+        self._memory[_ORDERS + 1 : _ORDERS + 1 + len(message)] = message
+        self._memory[_ORDERS] = 1
+
+    def order_taken(self):
+        return not self._memory[_ORDERS]
+
+    def progress(self):
+        """What the app reported since the last call, if anything."""
+        if not self._memory[_STATUS]:
+            return None
+        message = self._memory[_STATUS + 1 : _STATUS + _CHANNEL_BYTES].partition(b"\0")[0]
+        self._memory[_STATUS] = 0
+        fraction = re.search(rb"<fraction_done>(.*?)<", message)
+        return fraction and float(fraction[1])
+
+    def cpu_seconds(self):
+        return sum(self.process.cpu_times()[:2])
+
+    @property
+    def stderr(self):
+        return (self.folder / "stderr.txt").read_text()
+
+    @property
+    def result(self):
+        return (self.project / "result").read_bytes()
+
+    @property
+    def finished(self):
+        return (self.folder / "boinc_finish_called").exists()
