@@ -160,5 +160,6 @@ def _assemble(
         weights=inherit(
             genome, donors, set(origin.zeroed), learned_norms=settings.inheritance.norms
         ),
+        optimizer=search.optimizer,
     )
     return Assignment(number, write_job(job), genome, job.plan, hyperparameters)

@@ -2,10 +2,12 @@
 
 import time
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import Connection, select
 
 from daemons.master.datasets import StoredData, get_test_images, put_data
@@ -20,7 +22,10 @@ from exact_core.errors import GenomeError
 from exact_core.evolution.breeding import check_trainable
 from exact_core.evolution.innovations import first_genome
 from exact_core.evolution.settings import Settings
+from exact_core.formats.optimizer import read_optimizer, write_optimizer
 from exact_core.formats.pack import read_pack
+from exact_core.limits import MAX_LEARNED_WEIGHTS
+from exact_core.metaopt.optimizer import Optimizer
 
 Engine = Literal["local", "boinc"]
 
@@ -40,6 +45,14 @@ class Search:
     source: str
     settings: Settings = field(repr=False)
     data: StoredData = field(repr=False)
+    optimizer_digest: str | None = field(repr=False)
+
+    @cached_property
+    def optimizer(self) -> Optimizer | None:
+        """The learned optimizer that trains every genome, in place of Nesterov momentum."""
+        if (digest := self.optimizer_digest) is None:
+            return None
+        return read_optimizer(self.store.read(lambda connection: blobs.get(connection, digest)))
 
     def pack(self) -> bytes:
         """The data file of this search's jobs."""
@@ -63,17 +76,18 @@ def create_search(
     seed: int = 0,
     budget: Budget = Budget(),  # noqa: B008
     engine: Engine = "local",
+    optimizer: Optimizer | None = None,
 ) -> Search:
     """`source` is what the user called the data; a search without a name is named after it."""
     if not 0 <= seed <= MAX_SEED:
         raise SearchError(f"the seed must be 0 to {MAX_SEED}, not {seed}")
+    if optimizer:
+        settings = replace(settings, max_weights=min(settings.max_weights, MAX_LEARNED_WEIGHTS))
     first = first_genome(data.pack.shape, data.pack.classes)
     try:
         check_trainable(first, settings)
     except GenomeError as error:
-        raise SearchError(
-            f"the images are too large for even the minimal genome: {error}"
-        ) from None
+        raise SearchError(f"even the minimal genome is too large: {error}") from None
     if budget == Budget():
         budget = Budget(genomes=settings.genomes)
     source = source.encode(errors="replace").decode()
@@ -91,6 +105,7 @@ def create_search(
             "source": source,
             "settings": msgspec.json.encode(settings).decode(),
             "data": msgspec.json.encode(put_data(connection, data)).decode(),
+            "optimizer_digest": optimizer and blobs.put(connection, write_optimizer(optimizer)),
         }
         connection.execute(searches.insert(), values)
         [search] = _select(store, connection, name=values["name"])

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from exact_core import limits
 from exact_core.errors import GenomeError
 from exact_core.evolution.crossover import crossover
 from exact_core.evolution.draft import Draft
@@ -12,7 +11,7 @@ from exact_core.evolution.population import Population
 from exact_core.evolution.settings import Settings
 from exact_core.genome.graph import Genome
 from exact_core.kernel.rng import Stream
-from exact_core.training.cost import memory_bytes
+from exact_core.training.network import check_memory
 
 _ATTEMPTS = 50
 
@@ -50,15 +49,16 @@ def breed(
 def check_trainable(genome: Genome, settings: Settings) -> None:
     """Raises `GenomeError` unless a worker would accept it at any batch size of the search."""
     genome.check()
+    if genome.cost.weights > settings.max_weights:
+        raise GenomeError(
+            f"the network has {genome.cost.weights:,} weights; "
+            f"the limit is {settings.max_weights:,}"
+        )
     simplex = settings.simplex
     batch_size = settings.hyperparameters.batch_size
     if simplex.enabled:
         batch_size = max(*simplex.initial.batch_size, *simplex.relaxed.batch_size)
-    if (needed := memory_bytes(genome, batch_size)) > limits.MAX_TRAINING_BYTES:
-        raise GenomeError(
-            f"batches of {batch_size:,} need {needed:,} bytes of memory; "
-            f"the limit is {limits.MAX_TRAINING_BYTES:,}"
-        )
+    check_memory(genome, batch_size)
 
 
 def _attempt(

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, astuple
 
+from exact_core.limits import MAX_WEIGHTS
 from exact_core.training.recipe import Fraction, Hyperparameters, Plan
 
 MAX_GENOMES = 1_000_000_000
@@ -143,6 +144,7 @@ class Settings(_Section, frozen=True):
 
     preset: str = "paper"
     genomes: Annotated[int, Meta(ge=1, le=MAX_GENOMES)] = 12_500
+    max_weights: Annotated[int, Meta(ge=1, le=MAX_WEIGHTS)] = MAX_WEIGHTS
     kept_ancestors: Annotated[int, Meta(ge=0, le=10_000)] = 100
     data: DataSplit = DataSplit()
     population: PopulationSettings = PopulationSettings()

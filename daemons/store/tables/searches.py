@@ -15,6 +15,7 @@ searches = table(
     Column("source", LongText, nullable=False),
     Column("settings", LongText, nullable=False),
     Column("data", LongText, nullable=False),
+    Column("optimizer_digest", Digest),
 )
 
 # The row behind `daemons.master.ledger.Ledger`.

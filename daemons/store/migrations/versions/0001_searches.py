@@ -41,6 +41,7 @@ def upgrade() -> None:
         Column("source", LongText, nullable=False),
         Column("settings", LongText, nullable=False),
         Column("data", LongText, nullable=False),
+        Column("optimizer_digest", Digest),
     )
     create_table(
         "ledgers",
