@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from exact_core.data.options import ReadOptions
 from exact_core.data.sources import load_feature_files, load_features, load_images
 from exact_core.data.tables.numbers import parse_number
+from exact_core.data.tables.stream import stream_columns
 from exact_core.errors import DataError
 from tests.support.datasets import noise, write_rows
 
@@ -213,3 +214,12 @@ def test_rows_of_pixels(tmp_path):
         ((2, 2, 3), pixels.reshape(5, 2, 2, 3).transpose(0, 3, 1, 2)),
     ]:
         assert np.array_equal(load_images(path, ReadOptions(shape=shape)).pixels, expected)
+
+
+@pytest.mark.parametrize("spelling", ["byte-order mark", "padded title", "letter case"])
+def test_columns_can_be_streamed_as_text(tmp_path, spelling):
+    (tmp_path / "a.csv").write_text(SPELLINGS[spelling])
+    rows = [cells for _, cells in stream_columns(tmp_path / "a.csv", ["label", "Weight"])]
+    assert rows[1:] == [["café", "80"], ["ill", "3"]]
+    with pytest.raises(DataError, match="no column 'height'"):
+        next(stream_columns(tmp_path / "a.csv", ["label", "height"]))

@@ -42,14 +42,7 @@ def assign_columns(table: Table, options: ReadOptions, wanted: Wanted) -> Column
     if repeated := [key for key, count in counts.items() if count > 1]:
         raise DataError(f"{table.grid.path} has more than one column named {first_few(repeated)}")
 
-    def place_of(name: str) -> int:
-        if key_of(name) not in keys:
-            raise DataError(
-                f"{table.grid.path} has no column {name!r}; "
-                f"its columns are {first_few(table.names, 12)}"
-            )
-        return keys.index(key_of(name))
-
+    place_of = table.place_of
     ignored = list(map(place_of, options.ignore))
     ignored += [place_of(name) for name in wanted.unless_absent if key_of(name) in keys]
     silo = place_of(wanted.silo_column) if wanted.silo_column else None

@@ -35,7 +35,10 @@ def names_an_image(cell: Cell) -> bool:
 
 
 def filled_width(cells: list[Cell]) -> int:
-    return next((n for n in range(len(cells), 0, -1) if text_of(cells[n - 1])), 0)
+    width = len(cells)
+    while width and not str(cells[width - 1]).strip():
+        width -= 1
+    return width
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,28 @@ class Table:
     has_label: bool
 
     def __iter__(self) -> Iterator[Row]:
-        """The rows of data: not blank, and no repeat of the header."""
+        """The rows of data, with a cell for every column: not blank, and no repeated header."""
+        width = len(self.names)
         for row in self.grid:
-            is_data = row.number >= self.first_row and filled_width(row.cells)
-            if is_data and not self._repeats_header(row):
-                yield row
+            filled = filled_width(row.cells)
+            if row.number < self.first_row or not filled or self._repeats_header(row):
+                continue
+            if filled > width:
+                raise DataError(
+                    f"{self.grid.path}, row {row.number} has {filled} cells, but the header "
+                    f"names {width} columns; a cell that holds the delimiter needs quotes"
+                )
+            row.cells.extend([""] * (width - len(row.cells)))
+            yield row
+
+    def place_of(self, name: str) -> int:
+        keys = list(map(key_of, self.names))
+        if key_of(name) not in keys:
+            raise DataError(
+                f"{self.grid.path} has no column {name!r}; "
+                f"its columns are {first_few(self.names, 12)}"
+            )
+        return keys.index(key_of(name))
 
     def _repeats_header(self, row: Row) -> bool:
         pairs = itertools.zip_longest(map(text_of, row.cells), self.names, fillvalue="")

@@ -21,7 +21,7 @@ from exact_core.data.notes import counted, first_few
 from exact_core.data.options import ReadOptions
 from exact_core.data.splits import PART_NAMES, Part
 from exact_core.data.tables.columns import Wanted, assign_columns
-from exact_core.data.tables.header import filled_width, find_table, text_of
+from exact_core.data.tables.header import find_table, text_of
 from exact_core.data.tables.numbers import evident_mark, needs_mark, parse_number
 from exact_core.data.tables.rows import Cell, Delimited, Row
 from exact_core.errors import DataError
@@ -87,7 +87,6 @@ class _TableReader:
         text_places = self._label, columns.silo, columns.file
         for count, row in enumerate(self._table, 1):
             check_amount(count, len(columns.values))
-            self._pad(row)
             texts = ["" if n is None else sys.intern(text_of(row.cells[n])) for n in text_places]
             gaps = [
                 n for n, text in zip(text_places, texts, strict=True) if n is not None and not text
@@ -102,15 +101,6 @@ class _TableReader:
             self._labels.add(label)
             check_classes(len(self._labels))
             yield _Record(row.number, label, self._part(row), silo, file, values)
-
-    def _pad(self, row: Row) -> None:
-        width = len(self._table.names)
-        if filled_width(row.cells) > width:
-            raise DataError(
-                f"{self._path}, row {row.number} has {filled_width(row.cells)} cells, but the "
-                f"header names {width} columns; a cell that holds the delimiter needs quotes"
-            )
-        row.cells.extend([""] * (width - len(row.cells)))
 
     def _values(self, row: Row) -> NDArray[np.float32]:
         places = self._columns.values
@@ -148,7 +138,6 @@ class _TableReader:
 
     def _value_cells(self) -> Iterator[tuple[Row, int, Cell]]:
         for row in self._table:
-            self._pad(row)
             yield from ((row, place, row.cells[place]) for place in self._columns.values)
 
     def _part(self, row: Row) -> Part:
