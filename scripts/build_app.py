@@ -27,7 +27,7 @@ LARGEST_DOWNLOAD = 30_000_000
 # Optional imports of msgspec and the standard library, which the app never reaches.
 LEFT_OUT = [
     *("_bz2", "_ctypes", "_lzma", "_socket", "_ssl", "pyexpat", "readline"),
-    *("attr", "attrs", "numpy", "setuptools", "tomli", "tomli_w", "yaml"),
+    *("attr", "attrs", "numpy", "setuptools", "tomli_w", "yaml"),
 ]
 
 
