@@ -35,6 +35,12 @@ db_option = click.option(
     metavar="URL",
     help="The store: a file, or a mysql:// URL.  [default: $EXACT_DB, or exact.db]",
 )
+config_option = click.option(
+    "--config", type=EXISTING_FILE, metavar="TOML", help="Read settings from this file."
+)
+name_option = click.option(
+    "--name", metavar="N", help="What to call it in the store.  [default: the data's name]"
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 output_option = click.option(
     "-o",

@@ -5,9 +5,11 @@ from typing import Protocol
 
 from exact_core.data.examples import Pack
 from exact_core.errors import DataError
-from exact_core.formats.document import digest_of
+from exact_core.formats.document import digest_of, kind_of
 from exact_core.formats.job import read_job
 from exact_core.formats.pack import data_digest, read_pack
+from exact_core.formats.round import ROUND_JOB
+from exact_core.metaopt.round import RoundRun
 from exact_core.training.trainer import Trainer
 
 
@@ -30,7 +32,7 @@ class Run(Protocol):
 
 def start(job: bytes, data: bytes, checkpoint: bytes | None = None) -> Run:
     """Raises `FormatError` for a damaged job, and for a damaged or another job's checkpoint."""
-    run = _start_training(job, data)
+    run: Run = RoundRun(job, data) if kind_of(job) == ROUND_JOB else _start_training(job, data)
     if checkpoint is not None:
         run.restore(checkpoint)
     return run

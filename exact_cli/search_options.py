@@ -1,0 +1,101 @@
+"""The options that describe a new search, whether it runs here or on BOINC."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from daemons.master.control import Budget
+from daemons.master.search import Engine, Search, create_search
+from daemons.store.database import Store
+from exact_cli import options
+from exact_cli.data_options import Command, data_options, show_notes
+from exact_core.data.options import ReadOptions
+from exact_core.data.prepared import PreparedData
+from exact_core.data.sources import load_images
+from exact_core.evolution.presets import DEFAULT_PRESET, PRESETS, load_settings
+from exact_core.evolution.settings import Settings
+from exact_core.formats.optimizer import read_optimizer
+from exact_core.metaopt.optimizer import Optimizer
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchRequest:
+    source: str
+    read_options: ReadOptions
+    settings: Settings
+    name: str | None
+    budget: Budget
+    seed: int
+    optimizer: Optimizer | None
+    db: str | None
+
+    def prepare(self) -> PreparedData:
+        images = load_images(self.source, self.read_options)
+        show_notes(images)
+        split = self.settings.data
+        return images.prepare(split.validation, split.fraction)
+
+    def create(self, store: Store, data: PreparedData, engine: Engine) -> Search:
+        return create_search(
+            store,
+            data,
+            self.settings,
+            name=self.name,
+            source=self.source,
+            seed=self.seed,
+            budget=self.budget,
+            engine=engine,
+            optimizer=self.optimizer,
+        )
+
+
+def search_options(command: Command) -> Command:
+    """Gives a command DATA and these options, gathered in its argument `request`."""
+
+    @click.argument("source", metavar="DATA")
+    @options.name_option
+    @click.option(
+        "--preset",
+        type=click.Choice(list(PRESETS)),
+        default=DEFAULT_PRESET,
+        show_default=True,
+        help="The settings that --config starts from.",
+    )
+    @options.config_option
+    @options.minutes_option
+    @options.genomes_option
+    @options.seed_option
+    @options.optimizer_option
+    @options.db_option
+    @data_options
+    @functools.wraps(command)
+    def gather(
+        *,
+        source: str,
+        name: str | None,
+        preset: str,
+        config: Path | None,
+        minutes: float | None,
+        genomes: int | None,
+        seed: int,
+        optimizer: Path | None,
+        db: str | None,
+        read_options: ReadOptions,
+        **others: Any,
+    ) -> Any:
+        request = SearchRequest(
+            source=source,
+            read_options=read_options,
+            settings=load_settings(preset, config),
+            name=name,
+            budget=Budget(genomes, minutes),
+            seed=seed,
+            optimizer=options.read_file(optimizer, read_optimizer) if optimizer else None,
+            db=db,
+        )
+        return command(request=request, **others)
+
+    return gather
