@@ -1,9 +1,27 @@
-"""What a failed task writes to stderr, which the client sends to the project's server."""
+"""How a task fails: its exit status, and its stderr, which the client sends to the server."""
 
 import errno
 import traceback
+from enum import IntEnum
 
 from exact_core.errors import ExactError
+
+
+class Status(IntEnum):
+    """native/watchdog.h ends a stalled task with 3."""
+
+    FAILED = 1
+    NO_PRIVATE_FILE = 4
+    NOT_A_SILO_FILE = 5
+    NOT_AS_AGREED = 6
+
+
+class TaskError(ExactError):
+    """Its message holds nothing private."""
+
+    def __init__(self, status: Status, message: str) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 def passing_shortage(error: Exception) -> str | None:
@@ -17,13 +35,10 @@ def passing_shortage(error: Exception) -> str | None:
 
 def describe(error: Exception, *, private: bool) -> str:
     """A message may quote data or a path, so a private task gives only the kind and the place."""
-    if private:
-        cause = f" ({errno.errorcode.get(error.errno or 0)})" if isinstance(error, OSError) else ""
-        frames = traceback.extract_tb(error.__traceback__)
-        places = "".join(f"\n  in {frame.name}, line {frame.lineno}" for frame in frames)
-        return (
-            f"{type(error).__name__}{cause}; details are withheld, as the data is private{places}"
-        )
-    if isinstance(error, ExactError):
+    if isinstance(error, TaskError if private else ExactError):
         return f"Error: {error}"
-    return "".join(traceback.format_exception(error))
+    if not private:
+        return "".join(traceback.format_exception(error))
+    frames = traceback.extract_tb(error.__traceback__)
+    places = "".join(f"\n  in {frame.name}, line {frame.lineno}" for frame in frames)
+    return f"{type(error).__name__}; details are withheld, as the data is private{places}"

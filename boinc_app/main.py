@@ -8,9 +8,10 @@ import sys
 from io import BytesIO
 from pathlib import Path
 
-from boinc_app import api, failures
+from boinc_app import api
 from boinc_app.checkpoints import Checkpoints
-from exact_core.errors import ExactError
+from boinc_app.failures import Status, TaskError, describe, passing_shortage
+from boinc_app.private_data import read_private_silo
 from exact_core.kernel.cpu import active_path
 
 POSTPONE_SECONDS = 600
@@ -19,20 +20,27 @@ POSTPONE_SECONDS = 600
 def main() -> None:
     options = _parse_arguments()
     api.connect(options.stall_seconds)
+    private = not os.path.lexists("data")
     try:
-        _compute(options.private_data)
+        print(f"Computing with {active_path()}.", file=sys.stderr)
+        job = api.resolve("job").read_bytes()
+        _compute(job, read_private_silo(job, options.private_data) if private else _read_data())
     except Exception as error:
-        if shortage := failures.passing_shortage(error):
+        if shortage := passing_shortage(error):
             api.postpone(POSTPONE_SECONDS, shortage)
-        print(failures.describe(error, private=bool(options.private_data)), file=sys.stderr)
-        api.finish(1)
+        print(describe(error, private=private), file=sys.stderr)
+        api.finish(error.status if isinstance(error, TaskError) else Status.FAILED)
     api.finish(0)
 
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--private-data", type=Path, help="the data file for workunits that come without one"
+        "--private-data",
+        type=Path,
+        action="append",
+        default=[],
+        help="a silo file for workunits that come without data; one for each federation",
     )
     parser.add_argument(
         "--stall-seconds",
@@ -43,10 +51,9 @@ def _parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _compute(private_data: Path | None) -> None:
-    print(f"Computing with {active_path()}.", file=sys.stderr)
+def _compute(job: bytes, data: bytes) -> None:
     checkpoints = Checkpoints(Path.cwd())
-    run = checkpoints.resume(api.resolve("job").read_bytes(), _read_data(private_data))
+    run = checkpoints.resume(job, data)
     while not run.done:
         api.report_progress(run.progress)
         if api.accept_quit():
@@ -57,16 +64,11 @@ def _compute(private_data: Path | None) -> None:
     _write_result(run.result())
 
 
-def _read_data(private_data: Path | None) -> bytes:
-    downloaded = api.resolve("data")
-    if downloaded.exists():
-        # Unlike `gzip.decompress`, this never holds the data twice.
-        with gzip.open(downloaded) as compressed, BytesIO() as data:
-            shutil.copyfileobj(compressed, data)
-            return data.getvalue()
-    if private_data is None:
-        raise ExactError("the task has no data file, and app_config.xml gives no --private-data")
-    return private_data.read_bytes()
+def _read_data() -> bytes:
+    # Unlike `gzip.decompress`, this never holds the data twice.
+    with gzip.open(api.resolve("data")) as compressed, BytesIO() as data:
+        shutil.copyfileobj(compressed, data)
+        return data.getvalue()
 
 
 def _write_result(result: bytes) -> None:

@@ -15,6 +15,7 @@ import zipfile
 from pathlib import Path
 
 from daemons.boinc.bundle import Bundle, content_tag, write_bundle
+from daemons.boinc.suite import plan_class
 from exact_core.formats.preamble import ARITHMETIC_VERSION
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -109,7 +110,7 @@ def build(output: Path, work: Path) -> None:
     bundle = Bundle(
         arithmetic=ARITHMETIC_VERSION,
         platform=PLATFORMS[platform.machine()],
-        plan_class=f"exact_linux_{platform.machine()}",
+        plan_class=plan_class(platform.machine()),
         glibc=glibc_floor(frozen),
         api_version=api_version(),
         launcher=f"exact_launcher_{content_tag(launcher)}",

@@ -56,21 +56,19 @@ def connect(url: URL) -> Iterator[Connection]:
 
 
 def file_changes(project: Project) -> Iterator[Change]:
-    shipped = files("daemons.boinc") / "templates"
-    for app in suite.APPS:
-        for name in f"{app.name}_in", f"{app.name}_out":
-            content = (shipped / name).read_bytes()
-            yield from file_change(project.templates / name, content, [f"write templates/{name}"])
+    for template in sorted((files("daemons.boinc") / "templates").iterdir(), key=str):
+        steps = [f"write templates/{template.name}"]
+        yield from file_change(project.templates / template.name, template.read_bytes(), steps)
 
-    scripts = {program.name: _script(project, program) for program in suite.PROGRAMS}
+    scripts = {name: _script(project, module) for name, module in suite.PROGRAMS.items()}
     for name, script in (scripts | hook_scripts(sys.executable)).items():
         steps = [f"write bin/{name}"]
         yield from file_change(project.bin / name, script.encode(), steps, mode=0o755)
 
 
-def _script(project: Project, program: suite.Program) -> str:
-    command = [sys.executable, "-m", program.module, "--project", str(project.root)]
-    return f'#!/bin/sh\nexec {shlex.join([*command, *program.arguments])} "$@"\n'
+def _script(project: Project, module: str) -> str:
+    command = [sys.executable, "-m", module, "--project", str(project.root)]
+    return f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'
 
 
 def store_changes(project: Project, store_url: str | None = None) -> Iterator[Change]:

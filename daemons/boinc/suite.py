@@ -12,14 +12,6 @@ class App(NamedTuple):
     title: str
 
 
-class Program(NamedTuple):
-    """`bin/NAME` runs `python -m MODULE --project DIR ARGUMENTS`, then its own arguments."""
-
-    name: str
-    module: str
-    arguments: tuple[str, ...] = ()
-
-
 class Daemon(NamedTuple):
     """An entry of config.xml. Its log and its pid file are called `name`."""
 
@@ -31,20 +23,32 @@ class Daemon(NamedTuple):
 QUORUM = 2
 
 CNN_APP = App("exact_cnn", "Evolving convolutional networks")
+ROUND_APP = App("exact_round", "Federated training of an optimizer")
+APPS = (CNN_APP, ROUND_APP)
 
-APPS = (CNN_APP,)
+# A private silo's workunit has no data file. Its host's app_config.xml names one with the flag.
+PRIVATE_ROUND_TEMPLATE = "exact_round_private_in"
+PRIVATE_DATA_FLAG = "--private-data"
 
-PROGRAMS = (
-    Program("exact_work_generator", "daemons.work_generator"),
-    Program("exact_assimilator", "daemons.assimilator"),
-)
+# `bin/NAME` runs `python -m MODULE --project DIR`, with its own arguments after that.
+PROGRAMS = {
+    "exact_work_generator": "daemons.work_generator",
+    "exact_assimilator": "daemons.assimilator",
+    "exact_meta_learner": "daemons.meta_learner",
+}
 
-DAEMONS = (
-    Daemon("exact_work_generator", "exact_work_generator -d 3"),
-    Daemon("exact_assimilator", "exact_assimilator -d 3"),
-    Daemon(
-        "exact_cnn_validator",
-        f"script_validator -d 3 --app {CNN_APP.name} --credit_from_wu"
+
+def _validator(app: App) -> Daemon:
+    return Daemon(
+        f"{app.name}_validator",
+        f"script_validator -d 2 --app {app.name} --credit_from_wu"
         f" --init_script {INIT_HOOK} --compare_script {COMPARE_HOOK}",
-    ),
-)
+    )
+
+
+DAEMONS = (*(Daemon(name, f"{name} -d 2") for name in PROGRAMS), *map(_validator, APPS))
+
+
+def plan_class(machine: str) -> str:
+    """For a processor family as `uname -m` names it."""
+    return f"exact_linux_{machine}"

@@ -74,7 +74,7 @@ def test_install_sets_up_everything(project, bundle):
 def test_the_installed_programs_start(project, bundle):
     install(project, bundle)
     for program in suite.PROGRAMS:
-        command = [project.bin / program.name, "--one_pass"]
+        command = [project.bin / program, "--one_pass"]
         subprocess.run(command, cwd=project.root / "upload", check=True)
 
 
@@ -128,7 +128,7 @@ def test_a_second_platform_stands_beside_the_first(project, bundle, tmp_path):
 
 def test_the_operators_tuning_survives_but_a_broken_command_is_mended(project, bundle):
     install(project, bundle)
-    edit(project, "exact_work_generator -d 3", "exact_work_generator -d 1 --cushion 900")
+    edit(project, "exact_work_generator -d 2", "exact_work_generator -d 1 --cushion 900")
     edit(project, "<next_rpc_delay>600", "<next_rpc_delay>30")
     edit(project, " --credit_from_wu", "")
     install(project, bundle)
