@@ -2,24 +2,15 @@
 
 import errno
 import traceback
-from enum import IntEnum
 
 from exact_core.errors import ExactError
-
-
-class Status(IntEnum):
-    """native/watchdog.h ends a stalled task with 3."""
-
-    FAILED = 1
-    NO_PRIVATE_FILE = 4
-    NOT_A_SILO_FILE = 5
-    NOT_AS_AGREED = 6
+from exact_core.exit_status import ExitStatus
 
 
 class TaskError(ExactError):
     """Its message holds nothing private."""
 
-    def __init__(self, status: Status, message: str) -> None:
+    def __init__(self, status: ExitStatus, message: str) -> None:
         super().__init__(message)
         self.status = status
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from boinc_app import api
 from boinc_app.checkpoints import Checkpoints
-from boinc_app.failures import Status, TaskError, describe, passing_shortage
+from boinc_app.failures import TaskError, describe, passing_shortage
 from boinc_app.private_data import read_private_silo
+from exact_core.exit_status import ExitStatus
 from exact_core.kernel.cpu import active_path
 
 POSTPONE_SECONDS = 600
@@ -29,7 +30,7 @@ def main() -> None:
         if shortage := passing_shortage(error):
             api.postpone(POSTPONE_SECONDS, shortage)
         print(describe(error, private=private), file=sys.stderr)
-        api.finish(error.status if isinstance(error, TaskError) else Status.FAILED)
+        api.finish(error.status if isinstance(error, TaskError) else ExitStatus.FAILED)
     api.finish(0)
 
 

@@ -6,8 +6,9 @@ file's content or its path.
 
 from pathlib import Path
 
-from boinc_app.failures import Status, TaskError
+from boinc_app.failures import TaskError
 from exact_core.errors import DataError, FormatError
+from exact_core.exit_status import ExitStatus
 from exact_core.formats.round import RoundJob, read_round_job
 from exact_core.formats.silo import read_silo
 from exact_core.metaopt.round import check_agreement
@@ -16,7 +17,7 @@ from exact_core.metaopt.round import check_agreement
 def read_private_silo(job: bytes, files: list[Path]) -> bytes:
     """The first file that agrees with the job, as a host may serve several federations."""
     asked = read_round_job(job)
-    status, reasons = Status.NO_PRIVATE_FILE, []
+    status, reasons = ExitStatus.NO_PRIVATE_FILE, []
     for number, file in enumerate(files, 1):
         try:
             return _read_agreed(asked, file)
@@ -34,11 +35,13 @@ def _read_agreed(job: RoundJob, file: Path) -> bytes:
         check_agreement(job, silo)
     except OSError as error:
         reason = f"the BOINC client's user cannot read it: {error.strerror}"
-        raise TaskError(Status.NO_PRIVATE_FILE, reason) from None
+        raise TaskError(ExitStatus.NO_PRIVATE_FILE, reason) from None
     except FormatError:
-        raise TaskError(Status.NOT_A_SILO_FILE, "it is not a whole silo file") from None
+        raise TaskError(ExitStatus.NOT_A_SILO_FILE, "it is not a whole silo file") from None
     except DataError as mismatch:  # This names the part that differs, and nothing in it.
-        raise TaskError(Status.NOT_AS_AGREED, str(mismatch)) from None
+        raise TaskError(ExitStatus.NOT_AS_AGREED, str(mismatch)) from None
     if not silo.rows:
-        raise TaskError(Status.NOT_A_SILO_FILE, "it is the common file, without the site's rows")
+        raise TaskError(
+            ExitStatus.NOT_A_SILO_FILE, "it is the common file, without the site's rows"
+        )
     return content

@@ -15,7 +15,7 @@
 namespace watchdog {
 
 constexpr int TICKS_PER_SECOND = 10;
-constexpr int EXIT_STALLED = 3;
+constexpr int EXIT_STALLED = 3;  // As in exact_core/exit_status.py.
 
 inline volatile sig_atomic_t quit_is_in_hand = 0;
 inline volatile sig_atomic_t ticks_since_progress = 0;

@@ -1,0 +1,11 @@
+"""Why the volunteers' app failed, as the server reads it in a task's exit status."""
+
+from enum import IntEnum
+
+
+class ExitStatus(IntEnum):
+    FAILED = 1
+    STALLED = 3
+    NO_PRIVATE_FILE = 4
+    NOT_A_SILO_FILE = 5
+    NOT_AS_AGREED = 6
