@@ -154,7 +154,7 @@ def _assemble(
     job = Job(
         data_digest=search.data.digest,
         seed=Stream(search.seed, "job", number).bits() >> 1,
-        plan=settings.training,
+        plan=search.plan,
         hyperparameters=hyperparameters,
         genome=genome,
         weights=inherit(

@@ -1,45 +1,24 @@
 """One local runner at a time for each search."""
 
-import os
-import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-import msgspec
-import psutil
 from sqlalchemy import Connection
 
 from daemons.master.errors import SearchError
-from daemons.master.ledger import SILENCE_SECONDS, Ledger
+from daemons.master.ledger import Ledger
+from daemons.master.runners import Runner
 from daemons.master.search import Search
 from daemons.store.errors import StoreError
 
 _TICK_SECONDS = 2.0
 
 
-class _Runner(msgspec.Struct, frozen=True):
-    host: str
-    pid: int
-    claimed_at: float
-
-    def is_alive(self, heard_at: float | None) -> bool:
-        if self.host != socket.gethostname():
-            return heard_at is not None and time.time() - heard_at < SILENCE_SECONDS
-        try:
-            process = psutil.Process(self.pid)
-            # A process that started after the claim has only inherited the number. Start times
-            # are coarse, hence the slack.
-            started_before = process.create_time() < self.claimed_at + 2
-            return started_before and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.Error:
-            return False
-
-
 def current_ledger(connection: Connection, search: Search) -> Ledger:
     """The ledger as of now; the clock of a runner that died stands at its last sign of life."""
     ledger = Ledger.stored(connection, search.id)
-    if ledger.runner is not None and not _decode(ledger.runner).is_alive(ledger.clock_at):
+    if ledger.runner is not None and not Runner.decode(ledger.runner).is_alive(ledger.clock_at):
         ledger.runner = ledger.clock_at = None
     ledger.settle()
     return ledger
@@ -54,16 +33,14 @@ def claim(search: Search) -> Iterator[Callable[[], None]]:
     """
     if search.engine != "local":
         raise SearchError(f"search {search.name!r} runs on BOINC, not on this machine")
-    me = msgspec.json.encode(_Runner(socket.gethostname(), os.getpid(), time.time())).decode()
+    me = Runner.this_process().encode()
     ticked_at = time.monotonic()
 
     def hold(connection: Connection) -> None:
         ledger = current_ledger(connection, search)
-        if ledger.runner not in (None, me):
-            other = _decode(ledger.runner)
-            raise SearchError(
-                f"search {search.name!r} is being run by process {other.pid} on {other.host}"
-            )
+        if ledger.runner is not None and ledger.runner != me:
+            other = Runner.decode(ledger.runner)
+            raise SearchError(f"search {search.name!r} is being run by {other}")
         ledger.runner, ledger.clock_at = me, time.time()
         ledger.save(connection)
 
@@ -86,7 +63,3 @@ def claim(search: Search) -> Iterator[Callable[[], None]]:
         # If the store has failed, the claim ends with this process.
         with suppress(StoreError):
             search.store.write(let_go)
-
-
-def _decode(runner: str) -> _Runner:
-    return msgspec.json.decode(runner, type=_Runner)

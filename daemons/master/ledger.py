@@ -8,11 +8,9 @@ from typing import Literal, Self
 from sqlalchemy import Connection, select
 
 from daemons.master.errors import SearchError
+from daemons.master.runners import SILENCE_SECONDS
 from daemons.store.tables.searches import ledgers
 from exact_core.evolution.settings import MAX_GENOMES
-
-# A local runner that has not touched the clock for this long is asleep or gone.
-SILENCE_SECONDS = 60.0
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ class GenomeRecord(msgspec.Struct, frozen=True, kw_only=True):
     left_at: the arrival that pushed it out of the population.
     in_population: true of a placeholder too, which is still in flight.
     replayable: its job can be rebuilt, and once it is trained its model can be exported.
+    test: known only if it was asked for, as `exact status` does for the best genome.
     seconds: the search's running time at its arrival. The other times are Unix times.
     """
 
@@ -48,6 +49,7 @@ class GenomeRecord(msgspec.Struct, frozen=True, kw_only=True):
     kept_epoch: int | None = None
     training: Score | None = None
     validation: Score | None = None
+    test: Score | None = None
 
 
 class InsertRate(NamedTuple):
@@ -161,5 +163,6 @@ def _record(row: GenomeRow) -> GenomeRecord:
         issued_at=row.issued_at,
         finished_at=row.finished_at,
         reason=row.reason,
+        test=row.test_score and decode(row.test_score, type=Score),
         **outcome,
     )

@@ -94,7 +94,7 @@ def _read(search: Search, row: GenomeRow, content: bytes) -> Result:
     except FormatError as error:
         raise ResultError(f"genome {row.number}: {error}") from None
     if isinstance(result, Trained) and not (
-        result.epoch <= search.settings.training.epochs
+        result.epoch <= search.plan.epochs
         and result.training.correct <= result.training.examples <= search.data.training_images
         and result.validation.correct <= result.validation.examples == search.data.validation_images
     ):

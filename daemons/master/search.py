@@ -26,10 +26,12 @@ from exact_core.formats.optimizer import read_optimizer, write_optimizer
 from exact_core.formats.pack import read_pack
 from exact_core.limits import MAX_LEARNED_WEIGHTS
 from exact_core.metaopt.optimizer import Optimizer
+from exact_core.training.recipe import Plan
 
 Engine = Literal["local", "boinc"]
 
 MAX_SEED = (1 << 63) - 1
+_USUAL_WORKERS = {"local": 1, "boinc": 100}
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Search:
     created_at: float
     source: str
     settings: Settings = field(repr=False)
+    plan: Plan = field(repr=False)
     data: StoredData = field(repr=False)
     optimizer_digest: str | None = field(repr=False)
 
@@ -77,8 +80,12 @@ def create_search(
     budget: Budget = Budget(),  # noqa: B008
     engine: Engine = "local",
     optimizer: Optimizer | None = None,
+    workers: int | None = None,
 ) -> Search:
-    """`source` is what the user called the data; a search without a name is named after it."""
+    """`source` is what the user called the data; a search without a name is named after it.
+
+    `workers` is how many jobs are expected to run at once, which the default budget allows for.
+    """
     if not 0 <= seed <= MAX_SEED:
         raise SearchError(f"the seed must be 0 to {MAX_SEED}, not {seed}")
     if optimizer:
@@ -89,7 +96,9 @@ def create_search(
     except GenomeError as error:
         raise SearchError(f"even the minimal genome is too large: {error}") from None
     if budget == Budget():
-        budget = Budget(genomes=settings.genomes)
+        workers = workers or _USUAL_WORKERS[engine]
+        budget = Budget(genomes=max(settings.genomes, settings.genomes_per_worker * workers))
+    plan = settings.training.plan(data.pack.shape, len(data.pack.training))
     source = source.encode(errors="replace").decode()
     created_at = time.time()
 
@@ -104,6 +113,7 @@ def create_search(
             "created_at": created_at,
             "source": source,
             "settings": msgspec.json.encode(settings).decode(),
+            "plan": msgspec.json.encode(plan).decode(),
             "data": msgspec.json.encode(put_data(connection, data)).decode(),
             "optimizer_digest": optimizer and blobs.put(connection, write_optimizer(optimizer)),
         }
@@ -141,6 +151,7 @@ def _select(store: Store, connection: Connection, /, **conditions: Any) -> list[
     for row in connection.execute(select(searches).filter_by(**conditions).order_by(searches.c.id)):
         values = row._asdict()
         values["settings"] = msgspec.json.decode(row.settings, type=Settings)
+        values["plan"] = msgspec.json.decode(row.plan, type=Plan)
         values["data"] = msgspec.json.decode(row.data, type=StoredData)
         found.append(Search(store, **values))
     return found

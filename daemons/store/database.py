@@ -55,7 +55,10 @@ class Store:
         create: bool = False,
         read_only: bool = False,
     ) -> Self:
-        """Opens a path or URL (by default $EXACT_DB or exact.db), and upgrades an older schema."""
+        """Opens a path or URL (by default $EXACT_DB or exact.db), and upgrades an older schema.
+
+        With `read_only` nothing is created or upgraded.
+        """
         store = cls(locate(location), read_only)
         try:
             store._prepare(create)
@@ -100,9 +103,15 @@ class Store:
             return
         if version is None and self._is_sqlite and (tables or not create):
             raise not_a_store(self.name)
+        if version is None and self.read_only:
+            raise StoreError(f"database {self.name} holds no exact-boinc store yet")
         if version is not None and version > upgrade.latest_version():
             raise StoreError(
                 f"store {self.name} was written by a later release; upgrade exact-boinc"
+            )
+        if self.read_only:
+            raise StoreError(
+                f"store {self.name} is from an earlier release; `exact status` upgrades it"
             )
         self._retried(upgrade.to_latest)
 

@@ -9,10 +9,14 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, astuple
 
-from exact_core.limits import MAX_WEIGHTS
+from exact_core.genome.graph import Shape
+from exact_core.limits import MAX_EPOCHS, MAX_EXAMPLES, MAX_SIDE, MAX_WEIGHTS
 from exact_core.training.recipe import Fraction, Hyperparameters, Plan
 
 MAX_GENOMES = 1_000_000_000
+
+_MOST_AUTO_EPOCHS = 30
+_SIDE_PER_AUTO_SHIFT = 12
 
 _Weight = Annotated[float, Meta(ge=0, le=1e6)]
 _Few = Annotated[int, Meta(ge=1, le=100)]
@@ -27,7 +31,7 @@ class DataSplit(_Section, frozen=True):
     """Where the images that decide fitness come from; `fraction` applies to `training`."""
 
     validation: Literal["training", "test-half"] = "test-half"
-    fraction: Annotated[float, Meta(gt=0, lt=1)] = 0.1
+    fraction: Annotated[float, Meta(gt=0, lt=0.5)] = 0.1
 
 
 class PopulationSettings(_Section, frozen=True):
@@ -139,11 +143,29 @@ class SimplexSettings(_Section, frozen=True):
     )
 
 
+class TrainingSettings(_Section, frozen=True):
+    """A `Plan`, of which two values can be left to suit the data."""
+
+    epochs: Annotated[int, Meta(ge=1, le=MAX_EPOCHS)] | Literal["auto"] = 50
+    images_per_epoch: Annotated[int, Meta(ge=0, le=MAX_EXAMPLES)] = 0
+    keep: Literal["best-training", "best-validation", "last"] = "best-training"
+    anneal: bool = False
+    shift: Annotated[int, Meta(ge=0, le=MAX_SIDE)] | Literal["auto"] = 0
+
+    def plan(self, shape: Shape, training_images: int) -> Plan:
+        """With `auto` epochs, a set smaller than `images_per_epoch` is repeated to make that up."""
+        repeats = min(max(round(self.images_per_epoch / training_images), 1), _MOST_AUTO_EPOCHS)
+        auto = {"epochs": repeats, "shift": min(shape.height, shape.width) // _SIDE_PER_AUTO_SHIFT}
+        values = asdict(self)
+        return Plan(**values | {key: auto[key] for key in auto if values[key] == "auto"})
+
+
 class Settings(_Section, frozen=True):
-    """`genomes` is the budget when the user gives none."""
+    """Without a budget, a search gets `genomes`, or `genomes_per_worker` each if that is more."""
 
     preset: str = "paper"
     genomes: Annotated[int, Meta(ge=1, le=MAX_GENOMES)] = 12_500
+    genomes_per_worker: Annotated[int, Meta(ge=0, le=10_000)] = 0
     max_weights: Annotated[int, Meta(ge=1, le=MAX_WEIGHTS)] = MAX_WEIGHTS
     kept_ancestors: Annotated[int, Meta(ge=0, le=10_000)] = 100
     data: DataSplit = DataSplit()
@@ -153,4 +175,4 @@ class Settings(_Section, frozen=True):
     inheritance: InheritanceSettings = InheritanceSettings()
     simplex: SimplexSettings = SimplexSettings()
     hyperparameters: Hyperparameters = Hyperparameters()
-    training: Plan = Plan(epochs=50, keep="best-training")
+    training: TrainingSettings = TrainingSettings()

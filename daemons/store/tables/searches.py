@@ -14,6 +14,7 @@ searches = table(
     Column("created_at", Double, nullable=False),
     Column("source", LongText, nullable=False),
     Column("settings", LongText, nullable=False),
+    Column("plan", Text, nullable=False),
     Column("data", LongText, nullable=False),
     Column("optimizer_digest", Digest),
 )
