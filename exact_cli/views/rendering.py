@@ -1,0 +1,71 @@
+"""The templates, and the ways in which they spell numbers and users' text."""
+
+import re
+from datetime import UTC, datetime
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+# XML cannot hold most control characters, and the bidirectional ones reorder the text around them.
+_UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+
+_TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
+
+
+def render(template: str, **values: object) -> str:
+    return _environment.get_template(template).render(values)
+
+
+def compact(value: float, digits: int = 3) -> str:
+    """1234567 is 1.23M, and 0.000012 is 1.2e-5."""
+    rounded = float(f"{value:.{digits}g}")
+    for suffix, size in ("G", 1e9), ("M", 1e6), ("k", 1e3):
+        if size <= rounded < 1000 * size:
+            return f"{rounded / size:g}{suffix}"
+    return f"{rounded:g}".replace("e-0", "e-").replace("e+", "e")
+
+
+def time_unit(seconds: float) -> tuple[str, int]:
+    """The largest unit that fits twice, and its length in seconds."""
+    fitting = (unit for unit in _TIME_UNITS.items() if seconds >= 2 * unit[1])
+    return next(fitting, ("seconds", 1))
+
+
+def _duration(seconds: float) -> str:
+    unit, length = time_unit(seconds)
+    return f"{seconds / length:,.1f} {unit}"
+
+
+def _decimal(value: float, places: int = 4) -> str:
+    """A network on the verge of diverging has losses with dozens of digits."""
+    return f"{value:,.{places}f}" if value < 1e9 else compact(value)
+
+
+def _counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def _visible(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _UNFIT.sub("\N{REPLACEMENT CHARACTER}", value)
+    return value
+
+
+_environment = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_visible,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_environment.filters.update(
+    compact=compact,
+    counted=_counted,
+    decimal=_decimal,
+    duration=_duration,
+    percent="{:.2%}".format,
+    whole="{:,.0f}".format,
+    spaced=lambda name: name.replace("_", " "),
+    utc=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC",
+)
