@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import sys
 from array import array
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -21,6 +22,7 @@ from exact_core.metaopt.settings import MAX_WIDTH
 
 _Size = tuple[Annotated[int, Meta(ge=0, le=limits.MAX_EXAMPLES)], Literal["B", "f"], str]
 _LONGEST_HEADER = 64 << 20
+_OPENING = b"exact silo "
 
 
 class Agreement(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
@@ -37,6 +39,13 @@ def agreement_of(data: SiloData) -> Agreement:
     _write_labels(labels, data.schema)
     parts = features.finish(), labels.finish(), _raw(data.probe)
     return Agreement(*(hashlib.sha256(part).hexdigest() for part in parts))
+
+
+def is_silo_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_OPENING)) == _OPENING
 
 
 def write_silo(data: SiloData) -> bytes:

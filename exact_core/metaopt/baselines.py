@@ -68,6 +68,15 @@ BASELINES = {
     "sgd": Baseline(SGD, 0.001),
 }
 
-# Tuning tries the coarse rates, then the neighbours of the best one.
-COARSE_RATES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
-FINE_FACTORS = (0.5, 0.7, 1.4, 2.0)
+_COARSE_RATES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+_FINE_FACTORS = (0.5, 0.7, 1.4, 2.0)
+TUNING_TRIES = len(_COARSE_RATES) + len(_FINE_FACTORS)
+
+
+def best_rate(loss_at: Callable[[float], float]) -> float:
+    """Tries a coarse grid, then the neighbours of its best rate."""
+    losses = {rate: loss_at(rate) for rate in _COARSE_RATES}
+    coarse = min(losses, key=losses.__getitem__)
+    neighbours = (round(coarse * factor, 9) for factor in _FINE_FACTORS)
+    losses |= {rate: loss_at(rate) for rate in neighbours}
+    return min(losses, key=losses.__getitem__)

@@ -23,7 +23,7 @@ from exact_core.formats.round_checkpoint import (
     write_learner,
     write_model,
 )
-from exact_core.formats.silo import agreement_of, read_silo
+from exact_core.formats.silo import Agreement, agreement_of, read_silo
 from exact_core.kernel.rng import Stream
 from exact_core.metaopt.learner import Learner, Stage
 from exact_core.metaopt.optimizee import Optimizee, Task
@@ -37,9 +37,9 @@ def silo_seed(seed: int, silo: int, stage: Stage) -> int:
     return Stream(seed, f"silo {silo}", stage.round).bits()
 
 
-def check_agreement(job: RoundJob, data: SiloData) -> None:
+def check_agreement(agreement: Agreement, data: SiloData) -> None:
     found = asdict(agreement_of(data))
-    for part, digest in asdict(job.agreement).items():
+    for part, digest in asdict(agreement).items():
         if found[part] != digest:
             raise DataError(
                 f"the silo file's {part.replace('_', ' ')} is not the one that this federation "
@@ -76,7 +76,7 @@ class RoundRun:
         self._content, self._job = job, read_round_job(job)
         self._data_digest = data_digest(data)
         self._data = read_silo(data)
-        check_agreement(self._job, self._data)
+        check_agreement(self._job.agreement, self._data)
         if self._job.data_digest not in (None, self._data_digest):
             raise FormatError("the silo file is not the one that the job names")
         if not self._data.rows:
@@ -150,7 +150,7 @@ def verify_round_result(content: bytes, job: bytes, common: bytes) -> RoundResul
     This needs no private row. It cannot show which rows, if any, the optimizer was trained on.
     """
     result, asked, data = read_round_result(content, job), read_round_job(job), read_silo(common)
-    check_agreement(asked, data)
+    check_agreement(asked.agreement, data)
     probe = _Probe(asked, data, result.optimizer)
     while not probe.done:
         probe.advance()

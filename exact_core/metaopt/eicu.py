@@ -1,0 +1,137 @@
+"""eICU's `patient` and `medication` tables, as drug indicators and discharge status."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from exact_core.data.bounds import check_amount
+from exact_core.data.dataset import FeatureSet
+from exact_core.data.notes import counted
+from exact_core.data.options import ReadOptions
+from exact_core.data.tables.header import filled_width, find_table, key_of, text_of
+from exact_core.data.tables.numbers import MISSING
+from exact_core.data.tables.rows import TABLE_SUFFIXES
+from exact_core.errors import DataError
+
+LABELS = ("Alive", "Expired")
+
+_STAY = "patientunitstayid"
+_CLASSES = {label.lower(): place for place, label in enumerate(LABELS)}
+
+
+@dataclass(frozen=True)
+class Stays:
+    """Stay n is at `hospitals[n]`. `orders` lists each drug's stays, perhaps more than once."""
+
+    hospitals: list[str]
+    classes: list[int]
+    orders: dict[str, "array[int]"]
+    notes: tuple[str, ...]
+
+    def commonest_drugs(self, count: int) -> list[str]:
+        ranked = sorted(self.orders, key=lambda drug: (-len(set(self.orders[drug])), drug))
+        return ranked[:count]
+
+    def indicators(self, drugs: Sequence[str]) -> FeatureSet:
+        check_amount(len(self.classes), len(drugs))
+        features = np.zeros((len(self.classes), len(drugs)), np.float32)
+        for column, drug in enumerate(drugs):
+            features[self.orders.get(drug, []), column] = 1
+        others = counted(len(self.orders.keys() - set(drugs)), "drug name")
+        return FeatureSet(
+            features=features,
+            feature_names=tuple(drugs),
+            silo_keys=tuple(self.hospitals),
+            labels=LABELS,
+            classes=np.array(self.classes, np.uint16),
+            parts=np.zeros(len(self.classes), np.uint8),
+            notes=(*self.notes, f"the features are {len(drugs):,} drugs, which leave out {others}"),
+        )
+
+
+def is_eicu(source: str | Path) -> bool:
+    folder = Path(source)
+    return folder.is_dir() and bool(_tables(folder, "patient") or _tables(folder, "medication"))
+
+
+def read_eicu(folder: Path, options: ReadOptions) -> Stays:
+    """Both tables are read a row at a time; only a number is kept of each order."""
+    patients, medication = _only_table(folder, "patient"), _only_table(folder, "medication")
+    stays, unusable = _read_patients(patients, options)
+    places = {stay: place for place, stay in enumerate(stays)}
+    orders: defaultdict[str, array[int]] = defaultdict(lambda: array("I"))
+    nameless = strays = 0
+    for _, stay, name in _columns(medication, options, "drugname"):
+        if not (drug := _drug(name)):
+            nameless += 1
+        elif (place := places.get(stay)) is None:
+            strays += 1
+        elif not orders[drug] or orders[drug][-1] != place:
+            orders[drug].append(place)
+    if not orders:
+        raise DataError(f"{medication} names no drug for any stay in {patients}")
+    hospitals, classes = zip(*stays.values(), strict=True)
+    note = (
+        f"read {counted(len(stays), 'stay')}; left out {counted(unusable, 'stay')} with no "
+        f"hospital or status, {counted(nameless, 'order')} with no drug name and "
+        f"{counted(strays, 'order')} of other stays"
+    )
+    return Stays(list(hospitals), list(classes), dict(orders), (note,))
+
+
+def _read_patients(path: Path, options: ReadOptions) -> tuple[dict[str, tuple[str, int]], int]:
+    """Each usable stay's hospital and class, in order of the stays' ids; and how many are not."""
+    stays: dict[str, tuple[str, int]] = {}
+    unusable = 0
+    for row, stay, hospital, status in _columns(path, options, "hospitalid", "unitdischargestatus"):
+        if MISSING & {stay.lower(), hospital.lower(), status.lower()}:
+            unusable += 1
+            continue
+        if status.lower() not in _CLASSES:
+            raise DataError(f"{path}, row {row}: unitdischargestatus is not Alive or Expired")
+        facts = hospital, _CLASSES[status.lower()]
+        if stays.setdefault(stay, facts) != facts:
+            raise DataError(f"{path}, row {row} repeats a stay with another hospital or status")
+        check_amount(len(stays))
+    return dict(sorted(stays.items())), unusable
+
+
+def _columns(path: Path, options: ReadOptions, *names: str) -> Iterator[tuple[str, ...]]:
+    """Each row's number, its stay, and the named cells."""
+    table = find_table(path, replace(options, label=_STAY))
+    keys = list(map(key_of, table.names))
+    if lacking := [name for name in (_STAY, *names) if name not in keys]:
+        raise DataError(f"{path} is not eICU's table: it has no column {', '.join(lacking)}")
+    places = [keys.index(name) for name in (_STAY, *names)]
+    for number, cells in table:
+        if len(cells) > len(keys) and filled_width(cells) > len(keys):
+            raise DataError(f"{path}, row {number} has more cells than the header has names")
+        yield str(number), *(text_of(cells[n]) if n < len(cells) else "" for n in places)
+
+
+@lru_cache(1 << 14)
+def _drug(name: str) -> str:
+    """Hospitals differ in letter case and spacing."""
+    return "" if name.lower() in MISSING else " ".join(name.upper().split())
+
+
+def _tables(folder: Path, table: str) -> list[Path]:
+    names = {table + suffix for suffix in TABLE_SUFFIXES}
+    return sorted(path for path in folder.iterdir() if path.name.lower() in names)
+
+
+def _only_table(folder: Path, table: str) -> Path:
+    match _tables(folder, table):
+        case [path]:
+            return path
+        case []:
+            raise DataError(f"{folder} looks like eICU, but has no {table}.csv or {table}.csv.gz")
+        case paths:
+            names = " and ".join(path.name for path in paths)
+            raise DataError(f"{folder} has both {names}; keep one")
