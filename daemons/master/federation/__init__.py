@@ -1,0 +1,1 @@
+"""Federations over the store, alike for local runs and BOINC (docs/federation.md)."""
