@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from sqlalchemy import Connection, select
 
+from daemons.master.runners import Runner
 from daemons.store.tables.federations import federation_ledgers
 
 
@@ -44,3 +45,8 @@ class Ledger:
     @property
     def open_round(self) -> int | None:
         return None if self.has_ended else self.rounds_done + 1
+
+    @property
+    def live_runner(self) -> Runner | None:
+        runner = Runner.decode(self.runner) if self.runner else None
+        return runner if runner and runner.is_alive(self.heard_at) else None

@@ -90,11 +90,10 @@ def close_round(connection: Connection, federation: Federation) -> None:
     mixed = aggregate(federation.settings.aggregate, results, federation.settings.silos)
     for turn, silo in zip(closing, list_silos(federation), strict=True):
         outcome = to_json(_outcome(turn, results.get(turn.silo), mixed))
-        update_turn(connection, federation, turn, outcome=outcome, result=None, workunit=None)
-        if turn.result:
-            blobs.release(connection, turn.result)
+        update_turn(connection, federation, turn, outcome=outcome)
         optimizer = _exchange(connection, silo.optimizer, mixed.optimizers[silo.number])
         update_silo(connection, federation, silo.number, optimizer=optimizer)
+    discard_results(connection, federation)
 
     ledger = Ledger.stored(connection, federation.id)
     ledger.optimizer = _exchange(connection, ledger.optimizer, mixed.overall)
@@ -107,6 +106,14 @@ def close_round(connection: Connection, federation: Federation) -> None:
     else:
         open_round(connection, federation, ledger)
     ledger.save(connection)
+
+
+def discard_results(connection: Connection, federation: Federation) -> None:
+    """A silo's own weights say the most about its data, so they are not kept past their round."""
+    for turn in open_turns(federation):
+        update_turn(connection, federation, turn, result=None, workunit=None)
+        if turn.result:
+            blobs.release(connection, turn.result)
 
 
 def _read(federation: Federation, turn: Turn, content: bytes) -> RoundResult:
