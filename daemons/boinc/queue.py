@@ -51,6 +51,8 @@ def in_shard(modulus: int, remainder: int) -> Condition:
     return workunit.c.id % modulus == remainder
 
 
+OPEN = (workunit.c.assimilate_state == AssimilateState.NEW) & (workunit.c.error_mask == 0)
+NOTHING_SENT = ~_has_task(result.c.server_state > ServerState.UNSENT)
 NOTHING_RETURNED = ~_has_task(result.c.outcome == Outcome.SUCCESS)
 
 
@@ -84,7 +86,7 @@ class AppQueue:
             result.c.appid == self._app_id, result.c.server_state == ServerState.UNSENT
         )
         to_come = sa.select(sa.func.coalesce(sa.func.sum(workunit.c.target_nresults), 0)).where(
-            self._is_open, workunit.c.transitioner_flags == 0, ~_has_task()
+            self._is_ours, OPEN, workunit.c.transitioner_flags == 0, ~_has_task()
         )
         # One statement sees one moment, so a workunit cannot slip between the two counts.
         return int(self._rows(sa.select(made.scalar_subquery() + to_come.scalar_subquery()))[0][0])
@@ -142,7 +144,7 @@ class AppQueue:
 
     def cancel(self, *conditions: Condition) -> list[str]:
         """Cancels open workunits. Hosts abort their tasks, and the assimilator gets a failure."""
-        ids = self.ids(self._is_open, *conditions)
+        ids = self.ids(OPEN, *conditions)
         cancelled = workunit.c.error_mask.bitwise_or(ErrorMask.CANCELLED.value)
         self._update(ids.values(), error_mask=cancelled, transition_time=_NOW)
         # The transitioner would do this too, but the scheduler may get there first.
@@ -157,9 +159,7 @@ class AppQueue:
     def hold(self, which: Condition) -> None:
         """Keeps the scheduler from sending workunits of which no task has gone out yet."""
         waiting = result.c.server_state == ServerState.UNSENT
-        ids = self._with_task(
-            waiting, which, ~_has_task(result.c.server_state > ServerState.UNSENT)
-        )
+        ids = self._with_task(waiting, which, NOTHING_SENT)
         self._move_tasks(ids, waiting, server_state=ServerState.INACTIVE)
 
     def release(self, which: Condition) -> None:
@@ -175,11 +175,6 @@ class AppQueue:
     @property
     def _is_ours(self) -> Condition:
         return workunit.c.appid == self._app_id
-
-    @property
-    def _is_open(self) -> Condition:
-        undecided = workunit.c.assimilate_state == AssimilateState.NEW
-        return self._is_ours & undecided & (workunit.c.error_mask == 0)
 
     def _with_task(self, task_condition: Condition, *conditions: Condition) -> set[int]:
         query = (

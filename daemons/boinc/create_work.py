@@ -1,0 +1,91 @@
+"""Making workunits with the project's own `bin/create_work`."""
+
+import subprocess
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from daemons.boinc.project import Project, ProjectError
+from daemons.boinc.resources import Resources
+from daemons.boinc.suite import QUORUM
+
+# BOINC's unit: a day at 10^9 operations a second earns 200.
+_CREDIT_PER_OPERATION = 200 / 86_400e9
+_SHORTEST_DEADLINE = 2 * 86_400
+# What a slow host that computes part of the time gets through in a second.
+_SLOW_HOST_OPERATIONS = 5e8
+_LONGEST_DEADLINE = 60 * 86_400
+_TIMEOUT_SECONDS = 300
+
+# BOINC's defaults are all 1, which allows no retry.
+_REPLICATED = {
+    "min_quorum": QUORUM,
+    "target_nresults": QUORUM,
+    "max_error_results": 4,
+    "max_success_results": 6,
+    "max_total_results": 12,
+}
+# A host never gets the same workunit twice, so only a new workunit can be its second try.
+_TARGETED = dict.fromkeys(_REPLICATED, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    """A workunit to make. `inputs` are staged files, in the order of the app's template.
+
+    With a `host` it goes to that host alone. `deadline` is in seconds from when a task is sent,
+    and by default suits the job's size.
+    """
+
+    name: str
+    inputs: tuple[str, ...]
+    resources: Resources
+    host: int | None = None
+    deadline: int | None = None
+
+
+def credit_for(operations: float) -> float:
+    """To two digits, so that jobs of about one size can share a call of create_work."""
+    return float(f"{operations * _CREDIT_PER_OPERATION:.2g}")
+
+
+def create_work(project: Project, app_name: str, orders: Iterable[Order]) -> None:
+    """Ask `AppQueue.ids` afterwards: a failure may come half way, and some exit with status 0.
+
+    One name that BOINC already has fails its whole call.
+    """
+    calls = defaultdict(list)
+    for order in orders:
+        calls[credit_for(order.resources.fpops_est), order.host, order.deadline].append(order)
+    for alike in calls.values():
+        options = {"appname": app_name, **_shared_options(alike)}
+        arguments = [word for name, value in options.items() for word in (f"--{name}", str(value))]
+        lines = "".join(f"--wu_name {order.name} {' '.join(order.inputs)}\n" for order in alike)
+        _run(project, [*arguments, "--stdin"], lines)
+
+
+def _shared_options(alike: list[Order]) -> dict[str, float]:
+    """Credit and bounds cannot be set line by line, so the call gets the largest bounds."""
+    first = alike[0]
+    largest = Resources(*map(max, zip(*(order.resources for order in alike), strict=True)))
+    slow_seconds = round(largest.fpops_est / _SLOW_HOST_OPERATIONS)
+    return {
+        "credit": credit_for(first.resources.fpops_est),
+        "delay_bound": first.deadline or min(_SHORTEST_DEADLINE + slow_seconds, _LONGEST_DEADLINE),
+        **{f"rsc_{name}": value for name, value in largest._asdict().items()},
+        **({**_TARGETED, "target_host": first.host} if first.host else _REPLICATED),
+    }
+
+
+def _run(project: Project, arguments: list[str], lines: str) -> None:
+    finished = subprocess.run(
+        [project.bin / "create_work", *arguments],
+        cwd=project.root,
+        input=lines,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=_TIMEOUT_SECONDS,
+    )
+    if finished.returncode:
+        raise ProjectError(f"create_work failed: {finished.stderr.strip()[-1000:]}")
