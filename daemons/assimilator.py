@@ -11,7 +11,7 @@ import click
 from sqlalchemy import Connection
 
 from daemons.boinc import files
-from daemons.boinc.loop import SERVER_FAULTS, Every, Loop, daemon_command, log_fault
+from daemons.boinc.loop import SERVER_FAULTS, Every, Loop, carrying_on, daemon_command, log_fault
 from daemons.boinc.project import ProjectError
 from daemons.boinc.queue import AppQueue, in_shard
 from daemons.boinc.set_aside import set_aside
@@ -62,14 +62,12 @@ class Assimilator:
 
     def _try(self, workunit: Workunit) -> bool:
         label = f"[WU#{workunit.id} {workunit.name}]"
-        try:
+        with carrying_on(f"{label} Left for the next pass"):
             outcome = self._assimilate(workunit)
-        except (OSError, MemoryError) as error:
-            log_fault(f"{label} Left for the next pass", error)
-            return False
-        self._queue.mark_assimilated(workunit.id)
-        log.info("%s %s", label, outcome)
-        return True
+            self._queue.mark_assimilated(workunit.id)
+            log.info("%s %s", label, outcome)
+            return True
+        return False
 
     def _assimilate(self, workunit: Workunit) -> str:
         store = self._loop.store
@@ -145,9 +143,10 @@ class Assimilator:
             if (current := _task_records(workunit)) != recorded.get(dispatch.id, set()):
                 changed[dispatch.id] = current
             if workunit.is_settled:
-                workunit.remove_uploads(self._project)
-                files.unstage(self._project, workunit.name)
-                settled.append(dispatch.id)
+                with carrying_on(f"[WU#{workunit.id} {workunit.name}] Its files stay for now"):
+                    workunit.remove_uploads(self._project)
+                    files.unstage(self._project, workunit.name)
+                    settled.append(dispatch.id)
         for dispatch in unseen.values():
             files.unstage(self._project, dispatch.name)
 
@@ -163,7 +162,12 @@ class Assimilator:
 
 
 def _task_records(workunit: Workunit) -> set[TaskRecord]:
-    return {TaskRecord(t.id, t.hostid, t.state, t.granted_credit) for t in workunit.tasks}
+    records = set()
+    for task in workunit.tasks:
+        # Its upload never came, and no verdict will.
+        state = "failed" if workunit.is_settled and task.state == "pending" else task.state
+        records.add(TaskRecord(task.id, task.hostid, state, task.granted_credit))
+    return records
 
 
 @daemon_command
@@ -178,7 +182,7 @@ def _task_records(workunit: Workunit) -> set[TaskRecord]:
 @click.option(
     "--sweep_interval",
     type=click.FloatRange(min=0),
-    default=30.0,
+    default=10.0,
     show_default=True,
     help="Seconds between sweeps, which retry deferred results and refresh `exact status`.",
 )

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 
 from daemons.boinc import files
 from daemons.boinc.create_work import Order, create_work
-from daemons.boinc.loop import SERVER_FAULTS, Loop, daemon_command, log_fault
+from daemons.boinc.loop import Loop, carrying_on, daemon_command
 from daemons.boinc.project import ProjectError
 from daemons.boinc.queue import (
     NOTHING_RETURNED,
@@ -29,7 +29,7 @@ from daemons.boinc.suite import CNN_APP, QUORUM
 from daemons.master import dispatches
 from daemons.master.control import progress
 from daemons.master.dispatches import Dispatch
-from daemons.master.exchange import Assignment, assignment, hand_out
+from daemons.master.exchange import Assignment, SearchError, assignment, hand_out
 from daemons.master.search import Search, list_searches
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,8 @@ class WorkGenerator:
             unsent = self._queue.unsent()
             log.debug("%d tasks are unsent, of a cushion of %d", unsent, self._cushion)
             wanted = min((self._cushion - unsent) // QUORUM, _WORKUNITS_PER_PASS)
-            running = [search for search, state in states.items() if state == "running"]
+            stuck = {each.search_id for each in self._loop.store.read(dispatches.unconfirmed)}
+            running = [s for s, state in states.items() if state == "running" and s.id not in stuck]
             orders = self._hand_out(running, wanted)
             self._create(orders)
             return len(orders) == _WORKUNITS_PER_PASS
@@ -77,15 +78,13 @@ class WorkGenerator:
             if states[search] in _ENDED:
                 self._abandon(search, dispatch, dispatches.CANCELLED)
                 continue
-            try:
-                orders.append(
-                    self._stage(search, dispatch.name, assignment(search, dispatch.number))
-                )
-            except SERVER_FAULTS:
-                raise
-            except Exception as error:
-                log_fault(f"[{dispatch.name}] Set aside", error)
-                self._abandon(search, dispatch, f"its job could not be made again: {error}")
+            with carrying_on(f"[{dispatch.name}] Left for the next pass"):
+                try:
+                    job = assignment(search, dispatch.number)
+                except SearchError as error:
+                    self._abandon(search, dispatch, f"its job could not be made again: {error}")
+                else:
+                    orders.append(self._stage(search, dispatch.name, job))
         return orders
 
     def _abandon(self, search: Search, dispatch: Dispatch, reason: str) -> None:
@@ -117,16 +116,11 @@ class WorkGenerator:
             if not (with_room := [search for search in room if room[search] > 0]):
                 break
             search = store.read(partial(_next_in_line, searches=with_room))
-            try:
-                recorded = store.write(partial(_record_job, search=search))
-            except SERVER_FAULTS:
-                raise
-            except Exception as error:
-                log_fault(f"Search {search.name} gives no job", error)
-                recorded = None
-            if recorded:
-                orders.append(self._stage(search, *recorded))
-            room[search] = room[search] - 1 if recorded else 0
+            left = room.pop(search)
+            with carrying_on(f"Search {search.name} gives no job"):
+                if recorded := store.write(partial(_record_job, search=search)):
+                    orders.append(self._stage(search, *recorded))
+                    room[search] = left - 1
         return orders
 
     def _room(self, search: Search) -> int:

@@ -11,6 +11,7 @@ from daemons.boinc.suite import QUORUM
 
 # BOINC's unit: a day at 10^9 operations a second earns 200.
 _CREDIT_PER_OPERATION = 200 / 86_400e9
+_LEAST_CREDIT = 0.01
 _SHORTEST_DEADLINE = 2 * 86_400
 # What a slow host that computes part of the time gets through in a second.
 _SLOW_HOST_OPERATIONS = 5e8
@@ -34,7 +35,7 @@ class Order:
     """A workunit to make. `inputs` are staged files, in the order of the app's template.
 
     With a `host` it goes to that host alone. `deadline` is in seconds from when a task is sent,
-    and by default suits the job's size.
+    and by default suits the job's size. `template` replaces the app's own input template.
     """
 
     name: str
@@ -42,11 +43,12 @@ class Order:
     resources: Resources
     host: int | None = None
     deadline: int | None = None
+    template: str | None = None
 
 
 def credit_for(operations: float) -> float:
     """To two digits, so that jobs of about one size can share a call of create_work."""
-    return float(f"{operations * _CREDIT_PER_OPERATION:.2g}")
+    return max(float(f"{operations * _CREDIT_PER_OPERATION:.2g}"), _LEAST_CREDIT)
 
 
 def create_work(project: Project, app_name: str, orders: Iterable[Order]) -> None:
@@ -56,7 +58,8 @@ def create_work(project: Project, app_name: str, orders: Iterable[Order]) -> Non
     """
     calls = defaultdict(list)
     for order in orders:
-        calls[credit_for(order.resources.fpops_est), order.host, order.deadline].append(order)
+        credit = credit_for(order.resources.fpops_est)
+        calls[credit, order.host, order.deadline, order.template].append(order)
     for alike in calls.values():
         options = {"appname": app_name, **_shared_options(alike)}
         arguments = [word for name, value in options.items() for word in (f"--{name}", str(value))]
@@ -64,7 +67,7 @@ def create_work(project: Project, app_name: str, orders: Iterable[Order]) -> Non
         _run(project, [*arguments, "--stdin"], lines)
 
 
-def _shared_options(alike: list[Order]) -> dict[str, float]:
+def _shared_options(alike: list[Order]) -> dict[str, object]:
     """Credit and bounds cannot be set line by line, so the call gets the largest bounds."""
     first = alike[0]
     largest = Resources(*map(max, zip(*(order.resources for order in alike), strict=True)))
@@ -74,6 +77,7 @@ def _shared_options(alike: list[Order]) -> dict[str, float]:
         "delay_bound": first.deadline or min(_SHORTEST_DEADLINE + slow_seconds, _LONGEST_DEADLINE),
         **{f"rsc_{name}": value for name, value in largest._asdict().items()},
         **({**_TARGETED, "target_host": first.host} if first.host else _REPLICATED),
+        **({"wu_template": f"templates/{first.template}"} if first.template else {}),
     }
 
 

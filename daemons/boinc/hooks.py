@@ -15,6 +15,7 @@ REJECTED = 65
 
 _SCRIPT = """\
 #!/bin/sh
+trap 'exit 3' HUP INT TERM
 {command}
 case $? in
     0) exit 0 ;;

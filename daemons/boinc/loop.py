@@ -4,17 +4,18 @@ import logging
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import click
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, OperationalError
 
 from daemons.boinc.project import Project
 from daemons.store.database import Store
-from daemons.store.errors import StoreError
+from daemons.store.errors import StoreError, StoreUnavailable
 from exact_core.errors import ExactError
 
 log = logging.getLogger(__name__)
@@ -95,6 +96,17 @@ def log_fault(context: str, error: Exception) -> None:
     expected = isinstance(error, ExactError | OSError | DBAPIError)
     cause = error.orig if isinstance(error, DBAPIError) else error
     log.error("%s: %s", context, cause, exc_info=None if expected else error)
+
+
+@contextmanager
+def carrying_on(context: str) -> Iterator[None]:
+    """Logs the failure of one item, so that the others get their turn. An outage ends the pass."""
+    try:
+        yield
+    except (StoreUnavailable, OperationalError):
+        raise
+    except Exception as error:
+        log_fault(context, error)
 
 
 def daemon_command(main: Callable[..., None]) -> click.Command:

@@ -139,7 +139,11 @@ class AppQueue:
             ),
         )
         owed = [each for each in self.workunits(candidates.values()) if each.deferred(self.project)]
-        self._update([each.id for each in owed], need_validate=1)
+        ids = [each.id for each in owed]
+        # Beside a canonical result, the validator passes over those marked as unchecked.
+        unchecked = result.c.validate_state == ValidateState.UNCHECKED
+        self._move_tasks(ids, unchecked, validate_state=ValidateState.INCONCLUSIVE)
+        self._update(ids, need_validate=1)
         return [each.name for each in owed]
 
     def cancel(self, *conditions: Condition) -> list[str]:

@@ -76,6 +76,7 @@ result = Table(
     Column("hostid", Integer),
     Column("server_state", Integer),
     Column("outcome", Integer),
+    Column("exit_status", Integer),
     Column("validate_state", Integer),
     Column("received_time", Integer),
     Column("granted_credit", Double),

@@ -16,6 +16,7 @@ TaskState = Literal["unsent", "in_progress", "pending", "valid", "invalid", "fai
 # How long a result waits for the server to recover before its workunit is given up.
 PATIENCE_SECONDS = 14 * 86_400
 
+_ABORTED_BY_PROJECT = 202
 _OUTPUT_NAME = re.compile(rb"<file_name>([\w.-]+)</file_name>")
 _OUT_OF_REPLICAS = ErrorMask.TOO_MANY_DISAGREEING_RESULTS | ErrorMask.TOO_MANY_RESULTS
 _STATE_OF_SUCCESS: dict[int, TaskState] = {
@@ -37,6 +38,7 @@ class Task(NamedTuple):
     hostid: int
     server_state: int
     outcome: int
+    exit_status: int
     validate_state: int
     received_time: int
     granted_credit: float
@@ -48,6 +50,8 @@ class Task(NamedTuple):
             return "in_progress" if self.server_state == ServerState.IN_PROGRESS else "unsent"
         if self.outcome == Outcome.SUCCESS:
             return _STATE_OF_SUCCESS.get(self.validate_state, "unneeded")
+        if self.exit_status == _ABORTED_BY_PROJECT:
+            return "unneeded"
         return _STATE_OF_OUTCOME.get(self.outcome, "failed")
 
     @property

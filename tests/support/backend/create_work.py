@@ -36,6 +36,7 @@ def parse_options():
     parser.add_argument("--stdin", action="store_true", required=True)
     parser.add_argument("--credit", type=float, default=0)
     parser.add_argument("--target_host", type=int)
+    parser.add_argument("--wu_template")
     for name, default in DEFAULTS.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
     return parser.parse_args()
@@ -55,6 +56,7 @@ def main():
         sys.exit("create_work: injected fault")
     if not Path(f"templates/{options.appname}_out").exists():
         return
+    template = ElementTree.parse(options.wu_template or f"templates/{options.appname}_in")
     config = {each.tag: each.text for each in ElementTree.parse("config.xml").find("config")}
     database = MySQLdb.connect(host=config["db_host"], database=config["db_name"])
     cursor = database.cursor()
@@ -69,6 +71,7 @@ def main():
     }
     for flag, name, *inputs in lines:
         assert flag == "--wu_name"
+        assert len(inputs) == len(template.findall("file_info")), "wrong number of input files"
         row = {**shared, "name": name, "xml_doc": "".join(describe(config, n) for n in inputs)}
         columns = ", ".join(f"{column} = %({column})s" for column in row)
         cursor.execute(f"insert into workunit set {columns}", row)

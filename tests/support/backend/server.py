@@ -73,6 +73,17 @@ class StandIn(Tables):
         of_it = f"workunitid = {workunit.id}" if workunit else "true"
         return self.tasks(f"server_state = 2 and {of_it}")
 
+    def fetch_targeted(self, host):
+        """A host asks for work, and gets a task of each open workunit that is aimed at it."""
+        aimed = self.workunits(
+            f"id in (select workunitid from assignment where target_id = {host})"
+            " and id not in (select workunitid from result) and not error_mask"
+        )
+        for workunit in aimed:
+            self.add_task(workunit, f"{workunit.name}_123_456_0")
+            self.send(self.tasks_of(workunit)[0], host)
+        return [self.tasks_of(workunit)[0] for workunit in aimed]
+
     def compute(self, workunit, *uploads):
         """Hosts 1, 2, ... upload these, by default two honest answers; the back end follows."""
         for upload in uploads or [self.answer(workunit)] * 2:

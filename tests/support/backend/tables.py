@@ -41,6 +41,9 @@ class Tables:
     def output(self, task):
         return self.project.upload_path(_file_names(task.xml_doc_in)[0])
 
+    def send(self, task, host):
+        self.update("result", task.id, server_state=4, hostid=host)
+
     def report(self, task, host, content):
         """What the upload handler and the scheduler do for a finished task."""
         output = self.output(task)
@@ -48,7 +51,8 @@ class Tables:
         output.write_bytes(content)
         self._end(task, host, outcome=1)
 
-    def report_error(self, task, host):
+    def report_error(self, task, host, exit_status=1):
+        self.update("result", task.id, exit_status=exit_status)
         self._end(task, host, outcome=3)
 
     def _end(self, task, host, outcome):
