@@ -31,6 +31,7 @@ from daemons.master.control import progress
 from daemons.master.dispatches import Dispatch
 from daemons.master.exchange import Assignment, SearchError, assignment, hand_out
 from daemons.master.search import Search, list_searches
+from exact_core.formats.job import Job
 
 log = logging.getLogger(__name__)
 
@@ -174,7 +175,15 @@ def _record_job(connection: Connection, search: Search) -> tuple[str, Assignment
     return name, job
 
 
-def _resources(search: Search, job: Assignment) -> Resources:
+def _resources(search: Search, made: Assignment) -> Resources:
+    job = Job(
+        data_digest=search.data.digest,
+        seed=0,
+        plan=made.plan,
+        hyperparameters=made.hyperparameters,
+        genome=made.genome,
+        optimizer=search.optimizer,
+    )
     return job_resources(
         job,
         training_images=search.data.training_images,

@@ -48,7 +48,7 @@ class Order:
 
 def credit_for(operations: float) -> float:
     """To two digits, so that jobs of about one size can share a call of create_work."""
-    return max(float(f"{operations * _CREDIT_PER_OPERATION:.2g}"), _LEAST_CREDIT)
+    return float(f"{operations * _CREDIT_PER_OPERATION:.2g}")
 
 
 def create_work(project: Project, app_name: str, orders: Iterable[Order]) -> None:
@@ -73,7 +73,7 @@ def _shared_options(alike: list[Order]) -> dict[str, object]:
     largest = Resources(*map(max, zip(*(order.resources for order in alike), strict=True)))
     slow_seconds = round(largest.fpops_est / _SLOW_HOST_OPERATIONS)
     return {
-        "credit": credit_for(first.resources.fpops_est),
+        "credit": max(credit_for(first.resources.fpops_est), _LEAST_CREDIT),
         "delay_bound": first.deadline or min(_SHORTEST_DEADLINE + slow_seconds, _LONGEST_DEADLINE),
         **{f"rsc_{name}": value for name, value in largest._asdict().items()},
         **({**_TARGETED, "target_host": first.host} if first.host else _REPLICATED),

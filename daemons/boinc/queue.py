@@ -124,6 +124,11 @@ class AppQueue:
             if all(task.validate_state == ValidateState.NEW for task in deferred):
                 yield found
 
+    def stderr_of(self, task_id: int) -> bytes:
+        """What the task printed: a volunteer's text, and so not to be trusted."""
+        rows = self._rows(sa.select(result.c.stderr_out).where(result.c.id == task_id))
+        return b"".join(row.stderr_out or b"" for row in rows)
+
     def mark_assimilated(self, workunit_id: int) -> None:
         self._update([workunit_id], assimilate_state=AssimilateState.DONE, transition_time=_NOW)
 

@@ -14,6 +14,7 @@ app = Table(
     Column("name", String(191)),
     Column("user_friendly_name", String(254)),
     Column("deprecated", Integer, server_default="0"),
+    Column("weight", Double, server_default="1"),
     Column("beta", Integer, server_default="0"),
     Column("fraction_done_exact", Integer, server_default="0"),
 )
@@ -81,6 +82,7 @@ result = Table(
     Column("received_time", Integer),
     Column("granted_credit", Double),
     Column("xml_doc_in", LargeBinary),
+    Column("stderr_out", LargeBinary),
 )
 
 

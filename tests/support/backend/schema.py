@@ -35,6 +35,7 @@ TABLES = {
         workunitid int not null,
         name varchar(191) not null unique,
         xml_doc_in blob,
+        stderr_out blob,
         server_state int not null default 2,
         outcome int not null default 0,
         exit_status int not null default 0,

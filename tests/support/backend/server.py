@@ -64,10 +64,10 @@ class StandIn(Tables):
         """The names of all files in the download and upload folders."""
         return sorted(path.name for path in self.project.root.glob("*load/*/*"))
 
-    def answer(self, workunit):
+    def answer(self, workunit, private_data=None):
         """What an honest volunteer would upload."""
-        job, data = (path.read_bytes() for path in self.inputs(workunit))
-        return _run_job(job, gzip.decompress(data))
+        job, *data = (path.read_bytes() for path in self.inputs(workunit))
+        return _run_job(job, private_data or gzip.decompress(*data))
 
     def unsent(self, workunit=None):
         of_it = f"workunitid = {workunit.id}" if workunit else "true"

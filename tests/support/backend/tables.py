@@ -51,8 +51,8 @@ class Tables:
         output.write_bytes(content)
         self._end(task, host, outcome=1)
 
-    def report_error(self, task, host, exit_status=1):
-        self.update("result", task.id, exit_status=exit_status)
+    def report_error(self, task, host, exit_status=1, stderr=b""):
+        self.update("result", task.id, exit_status=exit_status, stderr_out=stderr)
         self._end(task, host, outcome=3)
 
     def _end(self, task, host, outcome):
