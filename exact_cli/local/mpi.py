@@ -26,9 +26,9 @@ _STOP = 1
 _data = b""
 
 
-def _run(job: bytes) -> bytes:
+def _run(job: bytes, own_data: bytes | None) -> bytes:
     try:
-        run = jobs.start(job, _data)
+        run = jobs.start(job, own_data or _data)
         while not run.done:
             if _WORLD.Iprobe(source=0, tag=_STOP):
                 raise JobError("the workers were stopped")
@@ -47,19 +47,22 @@ def _serve() -> None:
 
 
 class _Ranks:
-    """The first job's data is broadcast once, and serves every later job."""
+    """The first job's data is broadcast once; only a job on other data brings its own."""
 
     def __init__(self, cleanup: ExitStack) -> None:
         self.count: int = _WORLD.size - 1
         self._cleanup = cleanup
         self._executor: MPICommExecutor | None = None
+        self._shared = b""
 
     def submit(self, job: bytes, data: bytes) -> Future[bytes]:
         if self._executor is None:
+            self._shared = data
             _WORLD.bcast(data)
             self._executor = self._cleanup.enter_context(MPICommExecutor())
         assert self._executor is not None
-        future: Future[bytes] = self._executor.submit(_run, job)
+        own_data = None if data == self._shared else data
+        future: Future[bytes] = self._executor.submit(_run, job, own_data)
         return future
 
     def stop(self) -> None:

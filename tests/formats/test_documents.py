@@ -1,0 +1,153 @@
+"""Job, checkpoint, result, model and pack files."""
+
+import hashlib
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from exact_core import jobs
+from exact_core.data.preprocessing import Preprocessing
+from exact_core.errors import FormatError
+from exact_core.formats.document import digest_of
+from exact_core.formats.job import read_job, write_job
+from exact_core.formats.model import Model, read_model, write_model
+from exact_core.formats.pack import read_pack, write_pack
+from exact_core.formats.result import read_result, write_result
+from exact_core.training.recipe import Hyperparameters
+from tests.support.networks import (
+    CLASSES,
+    SHAPE,
+    genome_of,
+    job_for,
+    learnable_pack,
+    random_weights,
+)
+
+PACK = learnable_pack(training=20, validation=5)
+DATA = write_pack(PACK)
+GENOME = genome_of(SHAPE, CLASSES, [(3, 3)])
+JOB = write_job(job_for(PACK, GENOME, weights=random_weights(GENOME, 1), batch_size=8))
+MODEL = Model(
+    genome=GENOME,
+    labels=("plain", 'two "quoted"\nlines', "größer 100%"),
+    preprocessing=Preprocessing(),
+    scales=PACK.scales,
+    hyperparameters=Hyperparameters(),
+    weights=random_weights(GENOME, 2),
+)
+
+
+def checkpoint_after_one_batch():
+    run = jobs.start(JOB, DATA)
+    run.advance()
+    return run.checkpoint()
+
+
+# Each kind's sample, and a function that reads it and writes it again.
+FILES = {
+    "job": (JOB, lambda content: write_job(read_job(content))),
+    "checkpoint": (
+        checkpoint_after_one_batch(),
+        lambda content: jobs.start(JOB, DATA, content).checkpoint(),
+    ),
+    "result": (
+        jobs.run_job(JOB, DATA),
+        lambda content: write_result(
+            read_result(content, digest_of(JOB), GENOME), digest_of(JOB), GENOME
+        ),
+    ),
+    "model": (write_model(MODEL), lambda content: write_model(read_model(content))),
+}
+each_kind = pytest.mark.parametrize("kind", FILES)
+
+
+def sealed(body):
+    return body + f"sha256 {hashlib.sha256(body).hexdigest()}\n".encode()
+
+
+def edited(content, old, new):
+    """With a checksum to match, as someone who knows the format would forge it."""
+    body = content[: content.rindex(b"sha256 ")]
+    assert old in body
+    return sealed(body.replace(old, new, 1))
+
+
+@each_kind
+def test_a_file_is_sealed_ascii_and_is_written_back_unchanged(kind):
+    content, rewrite = FILES[kind]
+    assert content.startswith(f"exact {kind} 1\n".encode())
+    assert re.fullmatch(rb"[ -~\n]+", content)
+    assert content == sealed(content[: content.rindex(b"sha256 ")])
+    assert rewrite(content) == content
+
+
+def test_a_model_keeps_its_labels_and_weights():
+    assert read_model(write_model(MODEL)) == MODEL
+
+
+def test_a_whole_number_and_its_float_are_the_same_setting():
+    assert write_job(job_for(PACK, weight_decay=0)) == write_job(job_for(PACK, weight_decay=0.0))
+
+
+@each_kind
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: content[: len(content) // 2], "cut short"),
+        (lambda content: content + b"\n", "checksum"),
+        (lambda content: content.replace(b"p-", b"p+", 1), "checksum"),
+        (lambda content: content.replace(b"\n", b"\r\n"), "CRLF"),
+        (lambda content: b"", "not an exact-boinc file"),
+        (lambda content: edited(content, b" 1\n", b" 2\n"), "format version 2; upgrade"),
+        (lambda content: sealed(content), "goes on after its end"),
+        (lambda content: sealed(b"exact other 1\n"), "but this is a other file"),
+    ],
+)
+def test_damage_is_named(kind, damage, message):
+    content, rewrite = FILES[kind]
+    with pytest.raises(FormatError, match=message):
+        rewrite(damage(content))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b"arithmetic 1", b"arithmetic 2", "arithmetic version 2"),
+        (b"epochs 1", b"epochs 99999999999", "<= 100000"),
+        (b"seed 1", b"seed 01", "malformed"),
+        (b" 7 9\n", b" 70000 90000\n", "differ in size"),
+        (b" 3 3\n", b" 70000 90000\n", "sides must be 1 to 1024"),
+        (b" 3 3\n", b" 1000 1000\n", "too short for"),
+    ],
+)
+def test_declared_sizes_are_checked_before_anything_is_allocated(old, new, message):
+    with pytest.raises(FormatError, match=message):
+        read_job(edited(JOB, old, new))
+
+
+@each_kind
+@settings(max_examples=150)
+@given(choices=st.data())
+def test_a_forged_file_is_read_or_refused_and_never_crashes_a_reader(kind, choices):
+    content, rewrite = FILES[kind]
+    lines = [line.split(b" ") for line in content.splitlines()[:-1]]
+    line = choices.draw(st.sampled_from(lines[1:]))
+    forgeries = [b"", b"-1", b"0", b"9" * 30, b"true", b"none", b'"x"', b'"%ff"', b"0x1p+999"]
+    line[choices.draw(st.integers(0, min(len(line) - 1, 5)))] = choices.draw(
+        st.sampled_from(forgeries) | st.binary(max_size=8)
+    )
+    with suppress(FormatError):
+        accepted = rewrite(sealed(b"".join(b" ".join(line) + b"\n" for line in lines)))
+        assert rewrite(accepted) == accepted
+
+
+def test_a_pack_is_read_back_and_its_size_and_labels_are_checked():
+    assert write_pack(read_pack(DATA)) == DATA
+    with pytest.raises(FormatError, match="not what its header declares"):
+        read_pack(DATA[:-1])
+    with pytest.raises(FormatError, match="not one of its classes"):
+        read_pack(write_pack(replace(PACK, classes=2)))

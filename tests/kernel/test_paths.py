@@ -1,0 +1,72 @@
+"""The choice of a code path, and the corners where paths could part."""
+
+from array import array
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from exact_core import jobs
+from exact_core.errors import ExactError
+from exact_core.genome.graph import Genome, Shape
+from exact_core.genome.weights import Weights
+from exact_core.kernel.cpu import active_path, usable_paths
+from exact_core.training.network import build_network
+from exact_core.training.recipe import Hyperparameters
+from tests.support.networks import job_files, learnable_pack, random_genome
+
+
+def test_the_usable_paths_are_those_that_the_system_reports():
+    report = Path("/proc/cpuinfo")
+    if not report.exists():
+        pytest.skip("needs Linux")
+    needs = {"avx512": {"avx512f"}, "avx2": {"avx2", "fma"}, "neon": {"asimd"}, "scalar": set()}
+    words = set(report.read_text().split())
+    assert usable_paths() == tuple(path for path, flags in needs.items() if flags <= words)
+    assert active_path() == usable_paths()[0]
+
+
+def test_a_path_that_the_machine_cannot_run_is_refused(monkeypatch):
+    monkeypatch.setenv("EXACT_SIMD", "altivec")
+    with pytest.raises(ExactError, match=r"can run only .*scalar"):
+        active_path()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graphs_give_the_same_bytes_on_every_path(seed, monkeypatch):
+    genome = random_genome(seed, longest_side=21)
+    pack = learnable_pack(genome.input_shape, len(genome.outputs), training=40, validation=5)
+    files = job_files(pack, genome, batch_size=[15, 16, 17, 33][seed % 4], hidden_dropout=0.1)
+    results = set()
+    for path in usable_paths():
+        monkeypatch.setenv("EXACT_SIMD", path)
+        results.add(jobs.run_job(*files))
+    [result] = results
+    assert b"kept_epoch" in result
+
+
+def nearest_float(exact):
+    guess = np.float32(float(exact))
+    neighbours = [np.nextafter(guess, np.float32(side)) for side in ("-inf", "inf")]
+    return min([guess, *neighbours], key=lambda x: abs(Fraction(float(x)) - exact))
+
+
+def test_a_multiply_add_is_rounded_once(code_path):
+    """Weight decay is w - decay * w, fused. These pairs lie just beside a tie of two floats."""
+    network = build_network(
+        genome := Genome.minimal(Shape(1, 1, 1), 2),
+        Weights().completed(genome, 0),
+        Hyperparameters(),
+        ((0.5, 0.5),),
+    )
+    rounded_twice_differs = 0
+    for whole in range((1 << 23) + 1, (1 << 23) + 3000):
+        weight, decay = np.float32(whole / (1 << 23)), np.float32((1 << 23) / whole / (1 << 24))
+        expected = nearest_float(Fraction(float(weight)) * (1 - Fraction(float(decay))))
+        network.parameters[0] = weight
+        network.nesterov_step(array("f", [0, 0]), 0, 0, decay)
+        assert network.parameters[0] == expected
+        twice = np.float32(float(weight) - float(weight) * float(decay))
+        rounded_twice_differs += twice != expected
+    assert rounded_twice_differs > 10
