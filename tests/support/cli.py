@@ -24,10 +24,10 @@ def refusal(*arguments):
     return result.stderr
 
 
-def start_exact(*arguments, **options):
+def start_exact(*arguments, under=(), **options):
     """The command as a process group of its own, for tests that send it signals."""
     return subprocess.Popen(
-        [*EXACT, *map(str, arguments)],
+        [*under, *EXACT, *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -1,0 +1,54 @@
+# Each target sets up what it needs in .venv.
+
+PYTHON ?= python3
+BIN := .venv/bin
+KERNEL := $(shell find exact_core/kernel -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
+SOURCES := pyproject.toml setup.py $(KERNEL)
+# mysqlclient builds only where a client library is; without it, its tests skip.
+SERVER := $(shell (pkg-config libmariadb || pkg-config mysqlclient) 2>/dev/null && echo +server)
+comma := ,
+
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo install test test-packaging lint app reference
+.PRECIOUS: .venv/with-%
+
+demo: install
+	mkdir -p demo
+	rm -f demo/exact.db*
+	$(BIN)/exact run mnist-sample --minutes 1 --db demo/exact.db
+	$(BIN)/exact export mnist-sample --db demo/exact.db -o demo/best.model
+	$(BIN)/exact report mnist-sample --db demo/exact.db -o demo/report.html
+
+install: .venv/installed
+
+test: .venv/with-test+mpi+app$(SERVER)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(PYTEST_FLAGS)
+
+test-packaging: .venv/with-test+mpi+app$(SERVER)
+	$(BIN)/pytest -m packaging tests/test_packaging.py
+
+lint: .venv/with-lint+test+mpi+app
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(KERNEL)) $(wildcard boinc_app/*.pyx)
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+app: .venv/with-app
+	$(BIN)/python scripts/build_app.py
+
+# PyTorch, for the benchmarks and the tests that compare with it. It is a large download.
+reference: .venv/with-reference
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(SOURCES) | $(BIN)/pip
+	@echo "Compiling the kernel and installing its libraries; this takes about a minute."
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/with-%: $(SOURCES) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$(subst +,$(comma),$*)]"
+	touch $@ .venv/installed

@@ -1,0 +1,116 @@
+import json
+from pathlib import Path
+
+import pytest
+from sqlalchemy import update
+
+from daemons.store.database import Store
+from daemons.store.tables.searches import genomes
+from exact_core.formats.model import read_model
+from exact_core.formats.optimizer import write_optimizer
+from exact_core.formats.topology import read_topology
+from exact_core.metaopt.optimizer import Optimizer
+from tests.support.cli import exact, refusal
+
+
+def status(*arguments):
+    return json.loads(exact("status", "--json", *arguments))
+
+
+def run(data, *arguments, genomes=4):
+    return exact("run", data, "--genomes", genomes, "--workers", 1, *arguments)
+
+
+def test_a_search_is_run_verified_and_exported(bars, store_url, monkeypatch):
+    monkeypatch.setenv("EXACT_DB", store_url)
+    assert "Search bars: finished" in run(bars, genomes=6)
+    found = status("bars")
+    best = found["best"]
+    assert (found["name"], found["state"], found["genomes_evaluated"]) == ("bars", "finished", 6)
+    assert min(best["validation_accuracy"], best["test_accuracy"]) > 0.7
+    assert best["digest"] in exact("verify", "bars")
+
+    exact("export", "bars", "-o", "best.model")
+    exact("export", "bars", "-o", "best.JSON")
+    model = read_model(Path("best.model").read_bytes())
+    cost = read_topology(Path("best.JSON").read_bytes()).cost
+    assert model.labels == ("0", "1", "2")
+    assert cost == model.genome.cost
+    assert (cost.weights, cost.edges, cost.macs) == (best["weights"], best["edges"], best["macs"])
+
+
+@pytest.mark.parametrize("preset", ["paper", "paper-fixed"])
+def test_the_papers_presets_run_with_a_config_file(bars, preset):
+    Path("short.toml").write_text("training.epochs = 2\npopulation.size = 3\n")
+    exact("run", bars, "--preset", preset, "--config", "short.toml", "--genomes", 8)
+    assert status("bars")["genomes_evaluated"] == 8
+    assert "verified" in exact("verify", "bars")
+
+
+def test_the_seed_decides_the_search(bars):
+    for seed in 1, 1, 2:
+        run(bars, "--seed", seed)
+    digests = {entry["name"]: entry["best"]["digest"] for entry in status()}
+    assert digests["bars"] == digests["bars-2"] != digests["bars-3"]
+
+
+def test_a_larger_budget_continues_as_if_it_had_been_given_at_first(bars):
+    run(bars, "--name", "whole", genomes=6)
+    run(bars, "--name", "halves", genomes=3)
+    assert "finished" in exact("resume", "halves")
+    assert "spent its budget" in refusal("resume", "halves", "--genomes", 2)
+    exact("resume", "halves", "--genomes", 6, "--workers", 1)
+    assert status("halves")["best"] == status("whole")["best"]
+
+
+def test_the_shortest_time_budget_still_gives_a_network(bars):
+    exact("run", bars, "--minutes", 1e-6)
+    assert status("bars")["state"] == "finished"
+    assert status("bars")["best"]["edges"] >= 3
+
+
+def test_a_learned_optimizer_is_stored_with_its_search(bars):
+    Path("idle.optimizer").write_bytes(write_optimizer(Optimizer.untrained("adam", 0.1, 0)))
+    run(bars, "--optimizer", "idle.optimizer", genomes=1)
+    Path("idle.optimizer").unlink()
+    assert status("bars")["best"]["validation_accuracy"] < 0.7  # It has not moved a weight.
+    assert "verified" in exact("verify", "bars")
+
+
+def test_verify_notices_another_result(bars):
+    run(bars)
+    with Store.open() as store:
+        store.write(
+            lambda connection: connection.execute(update(genomes).values(result_digest="0"))
+        )
+    assert "differs: the store has 0," in refusal("verify", "bars")
+
+
+def test_names_stay_text(bars):
+    name = "[bold]it's <1>; 100% :smile:"
+    assert name in run(bars, "--name", name, genomes=1)
+    assert name in exact("status")
+    assert "already" in refusal("run", bars, "--name", name)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["status", "other"], "no search named 'other'; the store has 'bars'"),
+        (["status", "--db", "other.db"], "no store at"),
+        (["verify", "bars", 99], "no genome 99"),
+        (["pause", "bars"], "finished"),
+        (["export", "bars", "-o", "best.h5"], "must end in .model"),
+        (["export", "bars", "-o", "nowhere/best.model"], "folder nowhere does not exist"),
+        (["run", "nowhere"], "nowhere"),
+        (["run", "mnist-sample", "--minutes", "nan"], "not a number"),
+        (["run", "mnist-sample", "--mpi", "--workers", 2], "leave out --workers"),
+        (["run", "mnist-sample", "--config", "exact.db"], "exact.db"),
+        (["run", "mnist-sample", "--optimizer", "exact.db"], "not an exact-boinc file"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_the_store_alone(bars, arguments, message):
+    run(bars, genomes=1)
+    before = status()
+    assert message in refusal(*arguments)
+    assert status() == before

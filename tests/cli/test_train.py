@@ -1,0 +1,73 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from exact_cli.commands import train
+from exact_core.formats.model import read_model
+from exact_core.formats.topology import write_topology
+from exact_core.genome.graph import Shape
+from exact_core.training.trainer import Trainer
+from tests.support.cli import exact, refusal
+from tests.support.networks import genome_of
+
+
+@pytest.fixture
+def topology():
+    path = Path("net.json")
+    path.write_bytes(write_topology(genome_of(Shape(1, 10, 12), 3, [(6, 8), (3, 3)])))
+    return path
+
+
+def test_a_built_in_topology_learns_real_digits():
+    line = exact("train", "small", "mnist-sample", "-o", "a.model", "--epochs", 2)
+    assert float(line.rpartition("test accuracy ")[2].rstrip("%\n")) > 85
+    assert read_model(Path("a.model").read_bytes()).labels == tuple("0123456789")
+
+
+def test_the_model_is_the_same_on_every_path(bars, topology, code_path, monkeypatch):
+    options = ["--epochs", 1, "--limit", 100, "--batch-size", 17, "--shift", 1]
+    exact("train", topology, bars, "-o", "a.model", *options)
+    monkeypatch.delenv("EXACT_SIMD")
+    exact("train", topology, bars, "-o", "b.model", *options)
+    exact("train", topology, bars, "-o", "c.model", *options, "--seed", 1)
+    a, b, c = (Path(f"{name}.model").read_bytes() for name in "abc")
+    assert a == b != c
+
+
+def test_a_model_is_trained_further(bars, topology):
+    exact("train", topology, bars, "-o", "a.model")
+    hardly = ["--epochs", 1, "--limit", 20]
+    assert "test accuracy 100" in exact("train", "a.model", bars, "-o", "b.model", *hardly)
+    assert "test accuracy 100" not in exact("train", topology, bars, "-o", "c.model", *hardly)
+
+
+def test_an_interrupted_training_takes_up_from_its_checkpoint(bars, topology, monkeypatch):
+    exact("train", topology, bars, "-o", "whole.model")
+    advance, seen = Trainer.advance, []
+
+    def advance_until_ctrl_c(trainer):
+        seen.append(trainer.progress)
+        if len(seen) == 20:
+            raise KeyboardInterrupt
+        advance(trainer)
+
+    monkeypatch.setattr(Trainer, "advance", advance_until_ctrl_c)
+    monkeypatch.setattr(train, "_CHECKPOINT_SECONDS", -1)
+    refusal("train", topology, bars, "-o", "parts.model")
+    exact("train", topology, bars, "-o", "parts.model")
+    assert seen[20] == seen[19] > 0
+    assert Path("parts.model").read_bytes() == Path("whole.model").read_bytes()
+    assert not Path("parts.model.checkpoint").exists()
+
+
+def test_a_network_that_does_not_fit_the_data_is_refused(bars):
+    assert "takes 1x28x28" in refusal("train", "small", bars, "-o", "a.model")
+    assert "neither a file nor one of" in refusal("train", "tiny", bars, "-o", "a.model")
+
+
+def test_benchmark_reports_the_forced_path(topology, monkeypatch):
+    monkeypatch.setenv("EXACT_SIMD", "scalar")
+    speed = json.loads(exact("benchmark", topology, "--batch-size", 16, "--json"))
+    assert speed["simd"] == "scalar"
+    assert min(speed["images_per_second"], speed["share_of_peak"]) > 0
