@@ -38,7 +38,9 @@ class SearchRequest:
         split = self.settings.data
         return images.prepare(split.validation, split.fraction)
 
-    def create(self, store: Store, data: PreparedData, engine: Engine) -> Search:
+    def create(
+        self, store: Store, data: PreparedData, engine: Engine, workers: int | None = None
+    ) -> Search:
         return create_search(
             store,
             data,
@@ -49,6 +51,7 @@ class SearchRequest:
             budget=self.budget,
             engine=engine,
             optimizer=self.optimizer,
+            workers=workers,
         )
 
 

@@ -1,5 +1,6 @@
 """What the commands do when NAME is a search. `federations` is its counterpart."""
 
+from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from daemons.master import control, records
 from daemons.master import status as findings
 from daemons.master.search import Search, list_searches, open_search
+from daemons.master.volunteer_work import volunteer_work
 from daemons.store.database import Store
 from exact_cli.local.foreground import resumable
 from exact_cli.local.runner import run_search
@@ -45,7 +47,9 @@ def cancel(store: Store, name: str) -> None:
 
 
 def status(store: Store, name: str) -> dict[str, Any]:
-    return findings.status(open_search(store, name))
+    search = open_search(store, name)
+    on_boinc = {"tasks": asdict(volunteer_work(search))} if search.engine == "boinc" else {}
+    return findings.status(search) | on_boinc
 
 
 def overview(store: Store) -> list[dict[str, Any]]:
@@ -82,8 +86,23 @@ def describe(status: dict[str, Any]) -> str:
         if best["test_accuracy"] is not None:
             lines["test"] = f"{best['test_accuracy']:.2%} of {status['test_images']:,} images"
         lines["digest"] = best["digest"]
+    if tasks := status.get("tasks"):
+        lines |= _describe_tasks(tasks)
     title = f"Search {status['name']}: {status['state']}"
     return "\n".join([title, *(f"  {key:<11}{text}" for key, text in lines.items())])
+
+
+def _describe_tasks(tasks: dict[str, Any]) -> dict[str, str]:
+    lines = {
+        "tasks": (
+            "{unsent:,} unsent, {in_progress:,} in progress, {pending:,} awaiting validation, "
+            "{valid:,} valid, {invalid:,} invalid, {failed:,} failed"
+        ).format_map(tasks),
+        "hosts": f"{len(tasks['hosts']):,}, with {tasks['credit']:,.2f} credit in all",
+    }
+    if tasks["problems"]:
+        lines["last fault"] = "workunit {workunit}: {reason}".format_map(tasks["problems"][0])
+    return lines
 
 
 def _tally(evaluated: int, budget: int | None, accuracy: float | None) -> str:

@@ -10,6 +10,7 @@ from daemons.master.errors import SearchError
 from daemons.master.search import Search, open_search
 from daemons.store.database import Store
 from exact_cli.options import db_option, output_option
+from exact_cli.views.exports import genomes_csv, network_svg
 from exact_core.files import write_atomically
 from exact_core.formats.model import write_model
 from exact_core.formats.topology import write_topology
@@ -17,6 +18,12 @@ from exact_core.formats.topology import write_topology
 
 def _model(search: Search, number: int | None) -> bytes:
     return write_model(status.model(search, number))
+
+
+def _onnx(search: Search, number: int | None) -> bytes:
+    from exact_core.export.onnx import to_onnx
+
+    return to_onnx(status.model(search, number))
 
 
 def _topology(search: Search, number: int | None) -> bytes:
@@ -28,7 +35,10 @@ def _topology(search: Search, number: int | None) -> bytes:
 
 _FORMATS: dict[str, Callable[[Search, int | None], bytes]] = {
     ".model": _model,
+    ".onnx": _onnx,
     ".json": _topology,
+    ".svg": network_svg,
+    ".csv": lambda search, _: genomes_csv(search),
 }
 
 
@@ -42,7 +52,10 @@ def export(name: str, output: Path, genome: int | None, db: str | None) -> None:
 
     \b
     .model  the trained network, for exact predict and exact train
+    .onnx   the same, for other software
     .json   its topology
+    .svg    a drawing of it
+    .csv    a row for every genome
     """
     write = _FORMATS.get(output.suffix.lower())
     if write is None:

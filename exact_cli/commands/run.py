@@ -22,6 +22,6 @@ def run(request: SearchRequest, workers: int | None, mpi: bool) -> None:
     with start_workers(workers, mpi) as pool:
         data = request.prepare()
         with Store.open(request.db, create=True) as store:
-            search = request.create(store, data, "local")
+            search = request.create(store, data, "local", pool.count)
             del data  # The store has it now.
             searches.run(search, pool)

@@ -31,7 +31,7 @@ def run_search(search: Search, workers: Workers, watch: Callable[[], None] = lam
     with claim(search) as tick:
         runner = _Runner(search, workers)
         try:
-            while _goes_on(search) and runner.fill():
+            while progress(search).state == "running" and runner.fill():
                 watch()
                 runner.collect(_WATCH_SECONDS)
                 tick()
@@ -39,12 +39,6 @@ def run_search(search: Search, workers: Workers, watch: Callable[[], None] = lam
             runner.collect(0)
             raise
     watch()
-
-
-def _goes_on(search: Search) -> bool:
-    """However short the time budget, a search ends with a network."""
-    now = progress(search)
-    return now.state == "running" or (now.state == "finished" and not now.evaluated)
 
 
 class _Runner:
@@ -73,9 +67,12 @@ class _Runner:
             del self._running[future]
 
     def _next_task(self) -> Assignment | None:
-        if self._left_over:
-            return assignment(self._search, self._left_over.popleft())
-        return hand_out(self._search)
+        if not self._left_over:
+            if task := hand_out(self._search):
+                return task
+            # A commit whose answer was lost leaves a job in flight that we never saw.
+            self._left_over += sorted({*in_flight(self._search)} - {*self._running.values()})
+        return assignment(self._search, self._left_over.popleft()) if self._left_over else None
 
     def _fail(self, number: int, reason: str) -> None:
         give_up(self._search, number, reason)

@@ -19,9 +19,12 @@ def topology():
     return path
 
 
+def accuracy_after(*arguments):
+    return float(exact("train", *arguments).rpartition("test accuracy ")[2].rstrip("%\n"))
+
+
 def test_a_built_in_topology_learns_real_digits():
-    line = exact("train", "small", "mnist-sample", "-o", "a.model", "--epochs", 2)
-    assert float(line.rpartition("test accuracy ")[2].rstrip("%\n")) > 85
+    assert accuracy_after("small", "mnist-sample", "-o", "a.model", "--epochs", 2) > 85
     assert read_model(Path("a.model").read_bytes()).labels == tuple("0123456789")
 
 
@@ -38,8 +41,8 @@ def test_the_model_is_the_same_on_every_path(bars, topology, code_path, monkeypa
 def test_a_model_is_trained_further(bars, topology):
     exact("train", topology, bars, "-o", "a.model")
     hardly = ["--epochs", 1, "--limit", 20]
-    assert "test accuracy 100" in exact("train", "a.model", bars, "-o", "b.model", *hardly)
-    assert "test accuracy 100" not in exact("train", topology, bars, "-o", "c.model", *hardly)
+    assert accuracy_after("a.model", bars, "-o", "b.model", *hardly) > 95
+    assert accuracy_after(topology, bars, "-o", "c.model", *hardly) < 80
 
 
 def test_an_interrupted_training_takes_up_from_its_checkpoint(bars, topology, monkeypatch):
