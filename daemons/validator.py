@@ -39,7 +39,25 @@ def _check_training(project: Project, job_content: bytes, output: Path) -> None:
         raise RejectionError(str(error)) from None
 
 
-_CHECKS: dict[str, Callable[[Project, bytes, Path], None]] = {"job": _check_training}
+def _check_round(project: Project, job_content: bytes, output: Path) -> None:
+    """Replays the probe curve, which is all that vouches for a private silo's only result."""
+    from daemons.boinc.agreed_files import read_agreed
+    from exact_core.formats.round import largest_round_result_bytes, read_round_job
+    from exact_core.metaopt.round import verify_round_result
+
+    job = read_round_job(job_content)
+    common = read_agreed(project, job.agreement)
+    upload = read_upload(output, largest_round_result_bytes(job.training))
+    try:
+        verify_round_result(upload, job_content, common)
+    except FormatError as error:
+        raise RejectionError(str(error)) from None
+
+
+_CHECKS: dict[str, Callable[[Project, bytes, Path], None]] = {
+    "job": _check_training,
+    "round-job": _check_round,
+}
 
 
 def check(project: Project, output: Path) -> None:

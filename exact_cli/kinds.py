@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from daemons.store import names
 from daemons.store.database import Store
-from exact_cli import searches
+from exact_cli import federations, searches
 
 
 class Kind(Protocol):
@@ -20,7 +20,7 @@ class Kind(Protocol):
     def cancel(self, store: Store, name: str) -> None: ...
 
 
-KINDS: dict[names.Kind, Kind] = {"search": searches}
+KINDS: dict[names.Kind, Kind] = {"search": searches, "federation": federations}
 
 
 def kind_of(store: Store, name: str) -> names.Kind:

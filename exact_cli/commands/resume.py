@@ -4,7 +4,8 @@ import click
 
 from daemons.master.control import Budget
 from daemons.store.database import Store
-from exact_cli import options, searches
+from exact_cli import federations, options, searches
+from exact_cli.kinds import kind_of
 from exact_cli.local.foreground import start_workers
 
 
@@ -12,6 +13,9 @@ from exact_cli.local.foreground import start_workers
 @click.argument("name")
 @options.minutes_option
 @options.genomes_option
+@click.option(
+    "--rounds", type=click.IntRange(min=1), metavar="R", help="A federation's new total of rounds."
+)
 @options.workers_option
 @options.mpi_option
 @options.db_option
@@ -19,10 +23,18 @@ def resume(
     name: str,
     minutes: float | None,
     genomes: int | None,
+    rounds: int | None,
     workers: int | None,
     mpi: bool,
     db: str | None,
 ) -> None:
     """Go on after an interruption or a pause, or with a larger budget."""
     with start_workers(workers, mpi) as pool, Store.open(db) as store:
-        searches.resume(store, name, Budget(genomes, minutes), pool)
+        if kind_of(store, name) == "federation":
+            if minutes or genomes:
+                raise click.UsageError(f"{name} is a federation, whose budget is --rounds")
+            federations.resume(store, name, rounds, pool)
+        elif rounds:
+            raise click.UsageError(f"--rounds is for a federation, and {name} is none")
+        else:
+            searches.resume(store, name, Budget(genomes, minutes), pool)

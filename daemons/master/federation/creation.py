@@ -29,6 +29,7 @@ from exact_core.metaopt.settings import FederationSettings
 
 DEADLINE_HOURS = 48.0
 ATTEMPTS = 3
+_MOST_HOURS = 365 * 24
 
 
 def round_policy(
@@ -41,6 +42,10 @@ def round_policy(
     count = len(settings.silos)
     if min_silos is not None and min_silos > count:
         raise FederationError(f"a round cannot need {min_silos} silos: there are {count}")
+    if not 0 < deadline_hours <= _MOST_HOURS:
+        raise FederationError(
+            f"the deadline must be over 0 and at most {_MOST_HOURS:,} hours, not {deadline_hours}"
+        )
     return Policy(
         min_silos=min_silos or count // 2 + 1,
         deadline_seconds=3600 * deadline_hours,

@@ -2,15 +2,38 @@
 
 import time
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
-from daemons.master.federation.federation import Federation, FederationError
+from daemons.master.federation.federation import Federation, FederationError, list_federations
 from daemons.master.federation.ledger import Ledger
 from daemons.master.federation.rounds import close_round
 from daemons.master.federation.silos import Silo, get_silo, list_silos, update_silo
 from daemons.master.federation.turns import Turn, open_turns, update_turn
+from daemons.store.database import Store
+from daemons.store.tables.federations import federation_ledgers
 
 _LONGEST_PROBLEM = 1000
+
+
+def active_federations(store: Store) -> list[Federation]:
+    """Those on BOINC that have not ended, or still have files in the project's folder."""
+    ledger = federation_ledgers.c
+    query = select(ledger.federation_id).where(
+        ledger.staged | ledger.state.in_(["running", "paused"])
+    )
+
+    def find(connection: Connection) -> list[Federation]:
+        ids = sorted(connection.scalars(query))
+        return [found for each in ids for found in list_federations(store, id=each, engine="boinc")]
+
+    return store.read(find)
+
+
+def mark_staged(federation: Federation, staged: bool) -> None:
+    update = (
+        federation_ledgers.update().filter_by(federation_id=federation.id).values(staged=staged)
+    )
+    federation.store.write(lambda connection: connection.execute(update))
 
 
 def enrol(federation: Federation, number: int, host: int) -> None:
