@@ -11,7 +11,7 @@ from rich.text import Text
 
 from exact_cli.data_options import data_options
 from exact_core.data.dataset import DataSet
-from exact_core.data.notes import spell_shape
+from exact_core.data.notes import first_few, spell_shape
 from exact_core.data.options import ReadOptions
 from exact_core.data.sources import load_either, load_features, load_images
 from exact_core.data.summary import Summary, summarise
@@ -51,6 +51,8 @@ def _show(summary: Summary) -> None:
     axes = "channels x height x width" if len(summary.shape) > 1 else "features"
     click.echo(f"examples  {summary.examples:,}")
     click.echo(f"shape     {spell_shape(summary.shape)} ({axes})")
+    if summary.features:
+        click.echo(f"features  {first_few(summary.features, 12)}")
     click.echo(f"digest    {summary.digest}\n")
     parts = summary.parts if len(summary.parts) > 1 else {}
     columns = {**parts, "examples": summary.classes}

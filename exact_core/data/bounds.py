@@ -7,6 +7,7 @@ from exact_core.errors import DataError
 from exact_core.genome.graph import Shape
 
 MAX_FILE_PIXELS = 80_000_000
+MAX_LABEL_LENGTH = 1000
 
 
 def check_classes(count: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.data.bounds import check_classes
+from exact_core.data.bounds import MAX_LABEL_LENGTH, check_classes
 from exact_core.errors import DataError
 
 Classes = NDArray[np.uint16]
@@ -26,6 +26,10 @@ def number_labels(given: Sequence[str]) -> tuple[tuple[str, ...], Classes]:
     """The distinct labels in order, and each example's class."""
     distinct = set(given)
     check_classes(len(distinct))
+    if len(longest := max(distinct, key=len)) > MAX_LABEL_LENGTH:
+        raise DataError(
+            f"the label {longest[:40]!r}... is over the limit of {MAX_LABEL_LENGTH:,} characters"
+        )
     labels = tuple(sorted(distinct, key=label_order))
     number = {label: place for place, label in enumerate(labels)}
     return labels, np.fromiter(map(number.__getitem__, given), np.uint16, len(given))

@@ -14,3 +14,8 @@ def counted(count: int, noun: str) -> str:
 
 def spell_shape(sides: Iterable[int]) -> str:
     return "x".join(map(str, sides))
+
+
+def printable(name: str) -> str:
+    """A file's name need not be valid UTF-8."""
+    return name.encode(errors="backslashreplace").decode()

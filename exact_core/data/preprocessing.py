@@ -1,8 +1,12 @@
 """How files became a data set's pixels. A model carries it, to treat new images alike."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
+from urllib.parse import quote
 
 from msgspec import Meta, Struct
+
+_LONGEST_RECORDED = 65_000
 
 
 class Preprocessing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -11,7 +15,9 @@ class Preprocessing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     deep: the source was not 8-bit, so `black` and `white` were measured on it.
     resize: how an image of another size is brought to the network's.
     row_shape: the axes of the image in a flat row, such as "32x32x3", if the source had rows.
-    other_columns: the label column and the ignored ones, one a line, if the source was a table.
+    columns: the names of a table's columns of pixels, one a line, if it had a header.
+    other_columns: its label column and the ignored ones.
+    text_labels: the labels were given to Python as text, even if they look like numbers.
     """
 
     black: float = 0.0
@@ -19,8 +25,20 @@ class Preprocessing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     deep: bool = False
     resize: Literal["stretch-bilinear"] = "stretch-bilinear"
     row_shape: Annotated[str, Meta(pattern=r"^([1-9]\d{0,8}(x[1-9]\d{0,8}){1,2})?$")] = ""
+    columns: str = ""
     other_columns: str = ""
+    text_labels: bool = False
 
     def __post_init__(self) -> None:
         if not self.black < self.white:
             raise ValueError("black must be below white")
+
+    @property
+    def row_axes(self) -> tuple[int, ...]:
+        return tuple(int(side) for side in self.row_shape.split("x") if side)
+
+
+def recorded_names(names: Sequence[str]) -> str:
+    """Nothing if they are too many for a model file's record; columns then go by position."""
+    lines = "\n".join(" ".join(name.split()) for name in names)
+    return lines if len(quote(lines)) <= _LONGEST_RECORDED else ""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
-from exact_core.data.dataset import DataSet, ImageSet
+from exact_core.data.dataset import DataSet, FeatureSet, ImageSet
 from exact_core.data.notes import counted, first_few
 from exact_core.data.splits import Part
 
@@ -23,6 +23,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     classes: dict[str, int]
     digest: str
     parts: dict[str, dict[str, int]]
+    features: tuple[str, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
@@ -35,6 +36,7 @@ def summarise(data: DataSet) -> Summary:
         classes={label: sum(counts[label] for counts in parts.values()) for label in data.labels},
         digest=data.digest,
         parts=parts,
+        features=data.feature_names if isinstance(data, FeatureSet) else (),
         notes=data.notes,
         warnings=(*quick_warnings(data), *_overlap_warnings(data)),
     )

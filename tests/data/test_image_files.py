@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -138,3 +141,75 @@ def test_a_folder_without_classes_is_explained(tmp_path):
     save_image(tmp_path / "1.png", RGB)
     with pytest.raises(DataError, match=r"a folder of images for each class.*only 1\.png"):
         load_images(tmp_path)
+
+
+@pytest.mark.parametrize("listed", ["{}.png", "B/{}.PNG", r"C:\Users\me\images\b\{}.png"])
+def test_listed_images_are_found_below_the_list(tmp_path, listed):
+    for n in range(2):
+        save_image(tmp_path / "images" / "b" / f"{n}.png", noise(6, 9, seed=n))
+    rows = [["photo", "species"], *([listed.format(n), "b"] for n in range(2))]
+    data = load_images(write_rows(tmp_path / "list.csv", rows))
+    assert data.digest == load_images(tmp_path / "images").digest
+    assert "found 2 listed images by name" in data.notes[0]
+
+
+def test_an_ambiguous_list_is_refused(tmp_path):
+    for folder in "images", "masks":
+        save_image(tmp_path / folder / "1.png", RGB)
+    with pytest.raises(DataError, match=r"1.png may be .*images/1.png or .*masks/1.png"):
+        load_images(write_rows(tmp_path / "list.csv", [["1.png", "a"]]))
+    rows = [["image", "mask", "label"], ["images/1.png", "masks/1.png", "a"]]
+    with pytest.raises(DataError, match="columns image, mask; --ignore all but one"):
+        load_images(write_rows(tmp_path / "list.csv", rows))
+
+
+def save_deep_colour_png(path, values):
+    """Pillow cannot write one."""
+
+    def chunk(kind, body):
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
+
+    height, width, channels = values.shape
+    header = struct.pack(">IIBBBBB", width, height, 16, {3: 2, 4: 6}[channels], 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    chunks = chunk(b"IHDR", header), chunk(b"IDAT", rows), chunk(b"IEND", b"")
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunks))
+
+
+def save_deep_colour_tiff(path, values, order, deflate):
+    strip = values.astype(f"{order}u2").tobytes()
+    strip = zlib.compress(strip) if deflate else strip
+    height, width, _ = values.shape
+    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2}
+    tags |= {273: 110, 277: 3, 279: len(strip)}
+    header = struct.pack(f"{order}2sHIH", b"II" if order == "<" else b"MM", 42, 8, len(tags))
+    entries = b"".join(struct.pack(f"{order}HHIHH", tag, 3, 1, tags[tag], 0) for tag in tags)
+    path.write_bytes(header + entries + bytes(4) + strip)
+
+
+@pytest.mark.parametrize("form", ["png", ("<", False), (">", False), ("<", True), (">", True)])
+def test_deep_colour_keeps_its_low_bits(tmp_path, form):
+    rgb = RGB.astype(np.uint16)
+    rgb[0, 0] = 0, 255, 0
+    (tmp_path / "a").mkdir()
+    if form == "png":
+        save_deep_colour_png(tmp_path / "a" / "1.png", 300 + 4 * rgb)
+    else:
+        save_deep_colour_tiff(tmp_path / "a" / "1.tif", 300 + 4 * rgb, *form)
+    assert np.array_equal(load_images(tmp_path).pixels[0], rgb.transpose(2, 0, 1))
+
+
+def test_deep_transparency_is_laid_on_white(tmp_path):
+    (tmp_path / "a").mkdir()
+    rgba = np.array([[[0, 0, 257, 65535], [9, 9, 9, 0], [0, 0, 0, 128 * 257]]])
+    save_deep_colour_png(tmp_path / "a" / "1.png", rgba)
+    assert load_images(tmp_path).pixels[0, :, 0].T.tolist() == [[0, 0, 1], [255] * 3, [127] * 3]
+
+
+def test_a_stray_ordinary_image_does_not_darken_the_deep_ones(tmp_path):
+    for n in range(2):
+        save_image(tmp_path / "a" / f"{n}.tif", np.array([[0, 2, 510]], np.uint16))
+    save_image(tmp_path / "a" / "preview.png", np.array([[0, 1, 255]], np.uint8))
+    assert load_images(tmp_path).pixels.reshape(3, 3).tolist() == [[0, 1, 255]] * 3

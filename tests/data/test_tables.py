@@ -223,3 +223,14 @@ def test_columns_can_be_streamed_as_text(tmp_path, spelling):
     assert rows[1:] == [["café", "80"], ["ill", "3"]]
     with pytest.raises(DataError, match="no column 'height'"):
         next(stream_columns(tmp_path / "a.csv", ["label", "height"]))
+
+
+def test_too_many_rows_are_refused_before_any_is_parsed(read):
+    table = b"x,label\nnot a number,a\n" + b"1,a\n" * 10_000_000
+    with pytest.raises(DataError, match="the limit is 10,000,000"):
+        read(table)
+
+
+def test_a_label_too_long_for_a_model_is_refused(read):
+    with pytest.raises(DataError, match="limit of 1,000 characters"):
+        read(f"x,label\n1,{'a' * 1001}\n")

@@ -15,7 +15,7 @@ from exact_core.data.images.conform import BYTES, UNIT, Levels, chosen_shape, to
 from exact_core.data.labels import number_labels
 from exact_core.data.notes import counted, spell_shape
 from exact_core.data.options import ReadOptions
-from exact_core.data.preprocessing import Preprocessing
+from exact_core.data.preprocessing import Preprocessing, recorded_names
 from exact_core.errors import DataError
 from exact_core.genome.graph import Shape
 
@@ -25,7 +25,7 @@ _VALUES_AT_ONCE = 1 << 20
 def images_of_blocks(contents: Contents, options: ReadOptions) -> ImageSet:
     labels, classes = number_labels(contents.block_labels())
     first = contents.blocks[0]
-    row_shape = _row_shape(first, options) if first.values.ndim == 2 else ()
+    row_shape = row_shape_of(first, options) if first.values.ndim == 2 else ()
     arrays = [channels_first(block, row_shape) for block in contents.blocks]
     shape = chosen_shape(Shape(*arrays[0].shape[1:]), options)
     check_images(len(classes), shape)
@@ -55,7 +55,8 @@ def images_of_blocks(contents: Contents, options: ReadOptions) -> ImageSet:
             white=levels.white,
             deep=levels != BYTES,
             row_shape=spell_shape(row_shape),
-            other_columns="\n".join(contents.other_columns),
+            columns=recorded_names(contents.columns),
+            other_columns=recorded_names(contents.other_columns),
         ),
     )
 
@@ -89,12 +90,10 @@ def channels_first(block: Block, row_shape: tuple[int, ...]) -> NDArray[Any]:
 
 
 def natural_levels(blocks: list[Block]) -> Levels:
-    """Whole numbers within 0 to 255 stay, and fractions within 0 to 1 fill that range.
+    """Values within 0 to 1 fill 0 to 255, and whole numbers within that range stay.
 
     Anything else goes by its extremes. The source's validation and test parts have no say.
     """
-    if all(block.values.dtype == np.uint8 for block in blocks):
-        return BYTES
     first_part = min(int(block.parts.min()) for block in blocks)
     low, high, whole = math.inf, -math.inf, True
     for block in blocks:
@@ -102,12 +101,19 @@ def natural_levels(blocks: list[Block]) -> Levels:
             values = block.values[rows][block.parts[rows] == first_part]
             if values.size:
                 low, high = min(low, float(values.min())), max(high, float(values.max()))
-                whole = whole and (values.dtype.kind != "f" or bool((values % 1 == 0).all()))
-    usual = BYTES if whole else UNIT
-    return usual if usual.black <= low and high <= usual.white else Levels.between(low, high)
+                whole = whole and is_whole(values)
+    if low >= 0 and 0 < high <= 1:
+        return UNIT
+    return BYTES if whole and low >= 0 and high <= 255 else Levels.between(low, high)
 
 
-def _row_shape(block: Block, options: ReadOptions) -> tuple[int, ...]:
+def is_whole(values: NDArray[Any]) -> bool:
+    if values.dtype.kind != "f":
+        return True
+    return all(np.array_equal(values[rows], np.rint(values[rows])) for rows in slices(values))
+
+
+def row_shape_of(block: Block, options: ReadOptions) -> tuple[int, ...]:
     if options.shape:
         return options.shape
     count = block.values.shape[1]

@@ -1,6 +1,7 @@
 """One image file, decoded as a viewer would show it."""
 
 import struct
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 
 from exact_core.data.bounds import MAX_FILE_PIXELS
 from exact_core.errors import DataError
@@ -44,32 +46,71 @@ def outline(path: Path) -> Outline:
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
         if orientation in _QUARTER_TURNS and image.format != "TIFF":
             width, height = height, width
-        return Outline(Shape(1 if _is_grey(image) else 3, height, width), _is_deep(image))
+        shape = Shape(1 if _is_grey(image) else 3, height, width)
+        return Outline(shape, _is_deep_grey(image) or _is_deep_colour(image))
 
 
 def decode(path: Path) -> Decoded:
-    with _opened(path) as file:
+    with _opened(path) as image:
         changes = []
-        if getattr(file, "is_animated", False) and file.format != "MPO":
+        if getattr(image, "is_animated", False) and image.format != "MPO":
             changes.append("read from the first of several frames")
-        if file.getexif().get(ExifTags.Base.Orientation, 1) in range(2, 9):
+        is_grey, is_deep_colour = _is_grey(image), _is_deep_colour(image)
+        if image.getexif().get(ExifTags.Base.Orientation, 1) in range(2, 9):
             changes.append("turned upright by the EXIF orientation")
-            ImageOps.exif_transpose(file, in_place=True)
-        image: Image.Image = file
-        if not _is_deep(image):
-            mode = "L" if _is_grey(image) else "RGB"
-            if image.has_transparency_data:
-                changes.append("laid on white where transparent")
-                white = Image.new("RGBA", image.size, "white")
-                image = Image.alpha_composite(white, image.convert("RGBA"))
-            image = image.convert(mode)
-        values = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+            ImageOps.exif_transpose(image, in_place=True)
+        if image.has_transparency_data and not _is_deep_grey(image):
+            changes.append("laid on white where transparent")
+        if is_deep_colour:
+            values = _on_white(np.asarray(image).astype(np.uint16) << 8 | _low_bytes(path))
+        elif _is_deep_grey(image):
+            values = np.asarray(image)
+        else:
+            values = np.asarray(_flattened(image).convert("L" if is_grey else "RGB"))
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise ValueError("it holds NaN or infinity")
-        return Decoded(values, changes)
+        return Decoded(np.atleast_3d(values).transpose(2, 0, 1), changes)
 
 
-def _is_deep(image: Image.Image) -> bool:
+def _flattened(image: Image.Image) -> Image.Image:
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
+def _on_white(values: NDArray[np.uint16]) -> NDArray[np.uint16]:
+    if values.shape[2] == 3:
+        return values
+    darkness = (65535 - values[..., :3]).astype(np.uint32) * values[..., 3:]
+    return (65535 - (darkness + 32767) // 65535).astype(np.uint16)
+
+
+def _low_bytes(path: Path) -> NDArray[np.uint8]:
+    """Of 16-bit colour Pillow keeps the high bytes, or the low ones if told the other order."""
+    with _opened(path) as image:
+        mode, order = _raw_mode(image).split(";16")
+        is_big = order == "B" or (order == "N" and sys.byteorder == "big")
+        swapped = f"{mode};16{'L' if is_big else 'B'}"
+        image.tile = [
+            tile._replace(
+                args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped
+            )
+            for tile in image.tile
+        ]
+        return np.asarray(ImageOps.exif_transpose(image))
+
+
+def _raw_mode(image: ImageFile) -> str:
+    """How the file lays out its samples. Pillow forgets it once they are loaded."""
+    arguments = image.tile[0].args if image.tile else None
+    return str(arguments[0] if isinstance(arguments, tuple) else arguments)
+
+
+def _is_deep_colour(image: ImageFile) -> bool:
+    return _raw_mode(image).startswith(("RGB;16", "RGBA;16"))
+
+
+def _is_deep_grey(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
@@ -81,7 +122,7 @@ def _is_grey(image: Image.Image) -> bool:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[ImageFile]:
     too_large = f"{path} is over the limit of {MAX_FILE_PIXELS:,} pixels"
     try:
         # Pillow warns of odd metadata, and of sizes that are checked here.

@@ -35,14 +35,16 @@ _Result = TypeVar("_Result")
 def images_of_files(contents: Contents, options: ReadOptions) -> ImageSet:
     lost = list(contents.lost)
     outlines: Counter[Outline] = Counter()
-    files = []
+    files, deep_files = [], []
     for file, found in readable(contents.files, outline, lost):
         outlines[found] += 1
         files.append(file)
-    _require_some(files, lost)
+        if found.deep:
+            deep_files.append(file)
+    require_some(len(files), lost)
     shape = chosen_shape(_typical_shape(outlines), options)
     check_images(len(files), shape)
-    preprocessing = _measured(files) if all(kind.deep for kind in outlines) else Preprocessing()
+    preprocessing = _measured(deep_files) if 2 * len(deep_files) > len(files) else Preprocessing()
 
     pixels = np.empty((len(files), *shape), np.uint8)
     converter = Converter(shape, preprocessing)
@@ -50,7 +52,7 @@ def images_of_files(contents: Contents, options: ReadOptions) -> ImageSet:
     for file, image in readable(files, converter.pixels, lost):
         pixels[len(kept)] = image
         kept.append(file)
-    _require_some(kept, lost)
+    require_some(len(kept), lost)
     labels, classes = number_labels([file.label for file in kept])
     return ImageSet(
         pixels=pixels[: len(kept)],
@@ -89,7 +91,7 @@ class Converter:
         return pixels
 
     def _levels(self, values: NDArray[Any]) -> Levels:
-        """Among 8-bit images, a deeper one keeps the brightness that a viewer gives it."""
+        """Among mostly 8-bit images, a deeper one keeps the brightness that a viewer gives it."""
         if values.dtype == np.uint8:
             return BYTES
         if self._preprocessing.deep:
@@ -107,9 +109,10 @@ def readable(
             lost.append(str(error))
 
 
-def _require_some(files: list[ImageFile], lost: list[str]) -> None:
-    if not files:
-        raise DataError(f"none of the images can be read; for one, {lost[-1]}")
+def require_some(count: int, lost: list[str]) -> None:
+    if not count:
+        preface = "none of the images can be read; for one, " if len(lost) > 1 else ""
+        raise DataError(preface + lost[-1])
 
 
 def _typical_shape(outlines: Counter[Outline]) -> Shape:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from exact_core.data.bounds import check_amount, check_classes
 from exact_core.data.contents import IMAGE_SUFFIXES, Contents, ImageFile
-from exact_core.data.notes import counted, first_few
+from exact_core.data.notes import counted, first_few, printable
 from exact_core.data.splits import PART_NAMES, Part
 from exact_core.errors import DataError
 
@@ -33,7 +33,7 @@ def read_class_folders(root: Path) -> Contents:
         check_classes(len(class_folders))
         for class_folder in class_folders:
             label = _name(class_folder)
-            paths = _images_under(class_folder, strays)
+            paths = images_under(class_folder, strays)
             if not paths:
                 contents.notes.append(f"skipped the folder {class_folder}, which holds no images")
             contents.files += [ImageFile(path, label, part) for path in paths]
@@ -51,7 +51,7 @@ def read_class_folders(root: Path) -> Contents:
 def read_any_images(root: Path) -> Contents:
     """Every image under `root`, without labels."""
     strays: list[Path] = []
-    files = [ImageFile(path) for path in _images_under(root, strays)]
+    files = [ImageFile(path) for path in images_under(root, strays)]
     return Contents(files=files, notes=_note_skipped(strays, "not an image"))
 
 
@@ -70,7 +70,7 @@ def _part_folders(root: Path, strays: list[Path]) -> list[tuple[Part, Path]]:
     return named
 
 
-def _images_under(folder: Path, strays: list[Path]) -> list[Path]:
+def images_under(folder: Path, strays: list[Path]) -> list[Path]:
     images: list[Path] = []
     for path in _files_under(folder, set()):
         (images if path.name.lower().endswith(IMAGE_SUFFIXES) else strays).append(path)
@@ -87,8 +87,8 @@ def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def _name(path: Path) -> str:
-    """macOS stores an accent apart from its letter, and a name need not be valid UTF-8."""
-    return unicodedata.normalize("NFC", path.name.encode(errors="backslashreplace").decode())
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", printable(path.name))
 
 
 def _note_skipped(paths: list[Path], reason: str) -> list[str]:

@@ -1,12 +1,15 @@
 """What each column of a table is for."""
 
+import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from exact_core.data.notes import first_few
 from exact_core.data.options import ReadOptions
+from exact_core.data.preprocessing import Preprocessing
 from exact_core.data.tables.header import USUAL_LABEL_NAMES, Table, key_of, names_an_image
 from exact_core.errors import DataError
 
@@ -15,24 +18,27 @@ _NAMELESS = re.compile(r"|unnamed: \d+")
 
 
 class Wanted(NamedTuple):
-    """`unless_absent` are columns to leave out if the table has them."""
+    """`trained_on` is a model's preprocessing, if the examples are for it to classify."""
 
-    labels: bool = True
     silo_column: str | None = None
-    unless_absent: tuple[str, ...] = ()
+    trained_on: Preprocessing | None = None
+
+    @property
+    def labels(self) -> bool:
+        return self.trained_on is None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Columns:
     """Places in a row. A table has either a `file` column or `values`."""
 
-    label: int | None
-    part: int | None
-    silo: int | None
-    file: int | None
-    values: list[int]
-    ignored: list[int]
-    nameless: list[int]
+    label: int | None = None
+    part: int | None = None
+    silo: int | None = None
+    file: int | None = None
+    values: Sequence[int]
+    ignored: Sequence[int] = ()
+    nameless: Sequence[int] = ()
 
 
 def assign_columns(table: Table, options: ReadOptions, wanted: Wanted) -> Columns:
@@ -42,19 +48,28 @@ def assign_columns(table: Table, options: ReadOptions, wanted: Wanted) -> Column
     if repeated := [key for key, count in counts.items() if count > 1]:
         raise DataError(f"{table.grid.path} has more than one column named {first_few(repeated)}")
 
-    place_of = table.place_of
-    ignored = list(map(place_of, options.ignore))
-    ignored += [place_of(name) for name in wanted.unless_absent if key_of(name) in keys]
-    silo = place_of(wanted.silo_column) if wanted.silo_column else None
+    if wanted.trained_on and (known := _known_pixels(table, wanted.trained_on)):
+        return Columns(values=known)
+
+    ignored = list(map(table.place_of, options.ignore))
+    ignored += _known_others(table, wanted.trained_on) if wanted.trained_on else []
+    silo = table.place_of(wanted.silo_column) if wanted.silo_column else None
     free = {key: place for place, key in enumerate(keys) if place not in (*ignored, silo)}
-    label = place_of(options.label) if options.label else _usual_label(table, free, wanted)
+    label = table.place_of(options.label) if options.label else _usual_label(free)
     part = next((free[key] for key in _PART_COLUMNS if key in free and free[key] != label), None)
 
     taken = {label, part, silo, *ignored, *nameless}
     values = [place for place in range(len(keys)) if place not in taken]
+    file = _file_column(table, values)
+    if label is None and wanted.labels:
+        if file is None or len(values) != 2:
+            raise DataError(
+                f"{table.grid.path}: name the label column with --label; "
+                f"the columns are {first_few(table.names, 12)}"
+            )
+        [label] = set(values) - {file}
     if not values:
         raise DataError(f"{table.grid.path} has no column of numbers or of image files")
-    file = _file_column(table, values)
     return Columns(
         label=label,
         part=part,
@@ -66,21 +81,39 @@ def assign_columns(table: Table, options: ReadOptions, wanted: Wanted) -> Column
     )
 
 
-def _usual_label(table: Table, free: dict[str, int], wanted: Wanted) -> int | None:
+def _known_pixels(table: Table, trained_on: Preprocessing) -> list[int]:
+    """The training table's columns, in its order. Empty if this table has none of their names."""
+    names = trained_on.columns.splitlines() if table.has_header else []
+    lacking = [name for name in names if key_of(name) not in table.places]
+    if len(lacking) == len(names):
+        return []
+    if lacking:
+        raise DataError(f"{table.grid.path} lacks the model's columns {first_few(lacking)}")
+    return list(map(table.place_of, names))
+
+
+def _known_others(table: Table, trained_on: Preprocessing) -> list[int]:
+    """The training table's label and ignored columns, where this table has them too."""
+    if not table.has_header and len(table.names) == math.prod(trained_on.row_axes):
+        return []
+    keys = map(key_of, trained_on.other_columns.splitlines())
+    return [table.places[key] for key in keys if key in table.places]
+
+
+def _usual_label(free: dict[str, int]) -> int | None:
     usual = [key for key in USUAL_LABEL_NAMES if key in free]
-    if "label" in usual or len(usual) == 1:
-        return free[usual[0]]
-    if not wanted.labels:
-        return None
-    raise DataError(
-        f"{table.grid.path}: name the label column with --label; "
-        f"the columns are {first_few(table.names, 12)}"
-    )
+    return free[usual[0]] if "label" in usual or len(usual) == 1 else None
 
 
 def _file_column(table: Table, places: list[int]) -> int | None:
-    for place in places:
+    def lists_images(place: int) -> bool:
         cells = [row.cells[place] for row in table.sample[:9] if place < len(row.cells)]
-        if 2 * sum(map(names_an_image, cells)) > len(cells):
-            return place
-    return None
+        return 2 * sum(map(names_an_image, cells)) > len(cells)
+
+    found = list(filter(lists_images, places))
+    if len(found) > 1:
+        raise DataError(
+            f"{table.grid.path} lists images in the columns "
+            f"{first_few([table.names[place] for place in found])}; --ignore all but one"
+        )
+    return found[0] if found else None

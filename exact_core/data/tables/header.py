@@ -5,8 +5,9 @@ import math
 import operator
 import statistics
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from exact_core.data.contents import IMAGE_SUFFIXES
@@ -67,14 +68,17 @@ class Table:
             row.cells.extend([""] * (width - len(row.cells)))
             yield row
 
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {key_of(name): place for place, name in enumerate(self.names)}
+
     def place_of(self, name: str) -> int:
-        keys = list(map(key_of, self.names))
-        if key_of(name) not in keys:
+        if key_of(name) not in self.places:
             raise DataError(
                 f"{self.grid.path} has no column {name!r}; "
                 f"its columns are {first_few(self.names, 12)}"
             )
-        return keys.index(key_of(name))
+        return self.places[key_of(name)]
 
     def _repeats_header(self, row: Row) -> bool:
         pairs = itertools.zip_longest(map(text_of, row.cells), self.names, fillvalue="")
@@ -89,14 +93,16 @@ class Table:
         return self.has_label, len(self.names) > 1, regular, understood
 
 
-def find_table(path: Path, options: ReadOptions) -> Table:
+def find_table(path: Path, options: ReadOptions, known_names: Iterable[str] = ()) -> Table:
+    """A row that has all the `known_names` is the header, whatever it looks like."""
+    known_keys = set(map(key_of, known_names))
     label_keys = {key_of(options.label)} if options.label else set(USUAL_LABEL_NAMES)
     tables, malformed = [], []
     for grid in candidate_grids(path, options):
         filled = (row for row in grid if filled_width(row.cells))
         try:
             if rows := list(itertools.islice(filled, _ROWS_SAMPLED)):
-                tables.append(_below_titles(grid, rows, label_keys))
+                tables.append(_below_titles(grid, rows, label_keys, known_keys))
         except MalformedTextError as error:
             malformed.append(error)
     if malformed and all(len(table.names) == 1 for table in tables):
@@ -111,7 +117,7 @@ def find_table(path: Path, options: ReadOptions) -> Table:
     return best
 
 
-def _below_titles(grid: Grid, rows: list[Row], label_keys: set[str]) -> Table:
+def _below_titles(grid: Grid, rows: list[Row], label_keys: set[str], known_keys: set[str]) -> Table:
     width = statistics.median_high(filled_width(row.cells) for row in rows[len(rows) // 2 :])
     wide = [row for row in rows if filled_width(row.cells) >= width]
     data_start = next((row.number for row in wide if _looks_like_data(row)), math.inf)
@@ -121,6 +127,10 @@ def _below_titles(grid: Grid, rows: list[Row], label_keys: set[str]) -> Table:
     first_words = {key_of(text) for text in _texts(wide[0]) if not is_number(text)} - {"y"}
     if wide[0].number == data_start and label_keys & first_words:
         labelled = [wide[0]]
+    if known_keys:
+        labelled = [row for row in rows if known_keys <= set(map(key_of, row.cells))][
+            :1
+        ] or labelled
     candidates = labelled or [row for row in above if filled_width(row.cells) >= width]
     if not candidates:
         names = [str(column + 1) for column in range(filled_width(wide[0].cells))]

@@ -11,6 +11,7 @@ MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
 _LARGEST_SINGLE = 3.4e38
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}", "-'")
+_PLAIN = re.compile(r"-?\d+(?:\.\d*)?(?:e[-+]\d\d)?")  # The usual spelling, quick to read.
 _SPELLINGS = {
     mark: re.compile(
         rf"(?P<sign>[-+]?)(?=[{mark}]?\d)"
@@ -25,6 +26,8 @@ def parse_number(cell: Cell, mark: str) -> float | None:
     """NaN for a missing value, and None for what is not a number in single precision."""
     if isinstance(cell, float):
         value = cell
+    elif mark == "." and _PLAIN.fullmatch(cell):
+        value = float(cell)
     elif (text := cell.strip().lower()) in MISSING:
         return math.nan
     elif match := _SPELLINGS[mark].fullmatch(text.translate(_PLAIN_SIGNS)):

@@ -22,9 +22,11 @@ from exact_core.data.options import ReadOptions
 from exact_core.data.splits import PART_NAMES, Part
 from exact_core.data.tables.columns import Wanted, assign_columns
 from exact_core.data.tables.header import find_table, text_of
+from exact_core.data.tables.listed import find_listed_images
 from exact_core.data.tables.numbers import evident_mark, needs_mark, parse_number
 from exact_core.data.tables.rows import Cell, Delimited, Row
 from exact_core.errors import DataError
+from exact_core.limits import MAX_EXAMPLES
 
 _VALUES_IN_A_BLOCK = 1 << 20
 _DECIMAL = re.compile(r"(-?\d+)(?:[.,](\d+))?")
@@ -47,7 +49,8 @@ class _TableReader:
     def __init__(self, path: Path, options: ReadOptions, wanted: Wanted) -> None:
         self._path = path
         self._options = options
-        self._table = find_table(path, options)
+        known_names = wanted.trained_on.columns.splitlines() if wanted.trained_on else []
+        self._table = find_table(path, options, known_names)
         self._columns = assign_columns(self._table, options, wanted)
         self._label = self._columns.label if wanted.labels else None
         self._labels: set[str] = set()
@@ -56,10 +59,11 @@ class _TableReader:
         self._number = lru_cache(1 << 14)(self._parse)
 
     def read(self) -> Contents:
+        self._check_length()
         names, columns = self._table.names, self._columns
         others = [n for n in (columns.label, columns.part, *columns.ignored) if n is not None]
         contents = Contents(
-            columns=tuple(names[place] for place in columns.values),
+            columns=tuple(names[place] for place in columns.values if self._table.has_header),
             other_columns=tuple(names[place] for place in others),
         )
         records = self._records()
@@ -68,10 +72,11 @@ class _TableReader:
             if columns.file is None:
                 contents.blocks.append(self._block(chunk))
             else:
-                contents.files += map(self._image_file, chunk)
+                contents.files += (ImageFile(Path(row.file), row.label, row.part) for row in chunk)
             if columns.silo is not None:
                 contents.silo_keys += [record.silo for record in chunk]
         _respell_numeric_labels(contents, self._labels)
+        find_listed_images(contents, self._path.parent)
         if nameless := [place + 1 for place in columns.nameless]:
             contents.notes.append(f"left out each column with no name: {first_few(nameless)}")
         if rows := self._incomplete_rows:
@@ -81,6 +86,12 @@ class _TableReader:
                 f"({first_few(rows)}); the gaps are in {first_few(gaps)}"
             )
         return contents
+
+    def _check_length(self) -> None:
+        grid, above = self._table.grid, self._table.first_row - 1
+        if isinstance(grid, Delimited):
+            rows = grid.count_lines(above + MAX_EXAMPLES + 1) - above
+            check_amount(rows, len(self._columns.values))
 
     def _records(self) -> Iterator[_Record]:
         columns = self._columns
@@ -100,7 +111,7 @@ class _TableReader:
             label, silo, file = texts
             self._labels.add(label)
             check_classes(len(self._labels))
-            yield _Record(row.number, label, self._part(row), silo, file, values)
+            yield _Record(row.number, label, self._part(row), silo, file.replace("\\", "/"), values)
 
     def _values(self, row: Row) -> NDArray[np.float32]:
         places = self._columns.values
@@ -157,10 +168,6 @@ class _TableReader:
             np.array([record.part for record in records], np.uint8),
             [record.number for record in records],
         )
-
-    def _image_file(self, record: _Record) -> ImageFile:
-        path = self._path.parent / record.file.replace("\\", "/")
-        return ImageFile(path, record.label, record.part)
 
     def _error(self, row: Row, place: int, problem: str) -> DataError:
         where = f"{self._path}, row {row.number}, column {self._table.names[place]!r}"

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import gzip
+import itertools
 import warnings
 import zipfile
 import zlib
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from exact_core.data.notes import first_few
 from exact_core.data.options import ReadOptions
@@ -43,23 +44,34 @@ class Delimited:
     delimiter: str
 
     def __iter__(self) -> Iterator[Row]:
-        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
         number = 0
-        try:
-            with opener(self.path, "rt", encoding=self.encoding, newline="") as file:
-                rows = csv.reader(
-                    file, delimiter=self.delimiter, skipinitialspace=True, strict=True
-                )
+        with self._opened() as file:
+            rows = csv.reader(file, delimiter=self.delimiter, skipinitialspace=True, strict=True)
+            try:
                 for number, cells in enumerate(rows, 1):
                     yield Row(number, list(cells))
+            except csv.Error as error:
+                raise MalformedTextError(
+                    f"{self.path}, row {number + 1}: {error}; check the quotation marks"
+                ) from None
+
+    def count_lines(self, at_most: int) -> int:
+        """Those that are not blank. It takes a small fraction of the time of parsing them."""
+        filler = f"{self.delimiter} \r\n"
+        with self._opened() as file:
+            filled = (True for line in file if line.lstrip(filler))
+            return sum(itertools.islice(filled, at_most))
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[str]]:
+        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
+        try:
+            with opener(self.path, "rt", encoding=self.encoding, newline="") as file:
+                yield file
         except UnicodeError:
             raise DataError(
                 f"{self.path} is not {self.encoding.removesuffix('-sig')} text; name its "
                 "encoding, such as --encoding cp1252 (Excel's CSV) or --encoding utf-16"
-            ) from None
-        except csv.Error as error:
-            raise MalformedTextError(
-                f"{self.path}, row {number + 1}: {error}; check the quotation marks"
             ) from None
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise DataError(f"{self.path} is damaged or cut short: {error}") from None

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
 from exact_core.data.tables.header import find_table, text_of
 
@@ -13,7 +11,7 @@ def stream_columns(
     path: Path, names: Sequence[str], options: ReadOptions = DEFAULT_OPTIONS
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's number, and its cells in the columns `names`."""
-    table = find_table(path, replace(options, label=names[0]))
+    table = find_table(path, options, names)
     places = list(map(table.place_of, names))
     for number, cells in table:
         yield number, [text_of(cells[place]) for place in places]

@@ -1,0 +1,39 @@
+"""From the caller's arrays to blocks of examples, and from labels back to arrays."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from exact_core.data.contents import Block
+from exact_core.data.splits import Part
+from exact_core.errors import DataError
+
+_TRUTHS = {"False": False, "True": True}
+
+
+def block_of(
+    name: str, images: ArrayLike, labels: ArrayLike | None = None, part: Part = Part.TRAINING
+) -> Block:
+    try:
+        arrays = np.asarray(images), None if labels is None else np.asarray(labels)
+    except ValueError:
+        raise DataError(f"{name} must be an array, with every image of one shape") from None
+    return Block.of(name, *arrays, part)
+
+
+def are_text(labels: ArrayLike) -> bool:
+    return isinstance(np.asarray(labels).flat[0], str | bytes)
+
+
+def typed_labels(labels: Sequence[str]) -> NDArray[Any]:
+    """Truth values or numbers, if that is exactly what all of them spell; else text."""
+    if set(labels) == set(_TRUTHS):
+        return np.array([_TRUTHS[label] for label in labels])
+    with suppress(ValueError):
+        numbers = [float(label) if "." in label else int(label) for label in labels]
+        if list(map(str, numbers)) == list(labels):
+            return np.array(numbers)
+    return np.array(labels)

@@ -1,0 +1,91 @@
+"""A trained network, for use from Python."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from exact_boinc._arrays import block_of, typed_labels
+from exact_cli.options import read_file
+from exact_core.data.notes import spell_shape
+from exact_core.data.unlabelled import Batch, Intake
+from exact_core.errors import FormatError
+from exact_core.files import write_atomically
+from exact_core.formats import model as model_format
+from exact_core.prediction import Predictor
+
+FilePath: TypeAlias = str | PathLike[str]
+Images: TypeAlias = ArrayLike | FilePath | Sequence[FilePath]
+
+
+class Model:
+    """A network with its preprocessing and labels. Get one from `search` or `load_model`."""
+
+    def __init__(self, model: model_format.Model, status: dict[str, Any] | None = None) -> None:
+        self._model = model
+        self.status = status
+        """For a model from `search`, what `exact status NAME --json` prints."""
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model of {spell_shape(self.shape)} images: {len(self._model.labels):,} classes, "
+            f"{self._model.genome.cost.weights:,} weights>"
+        )
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """In the order of the columns of `probabilities`."""
+        labels = self._model.labels
+        return np.array(labels) if self._model.preprocessing.text_labels else typed_labels(labels)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The channels, height and width to which images are brought."""
+        return self._model.genome.input_shape
+
+    def predict(self, images: Images) -> NDArray[Any]:
+        """The likeliest label of each image in an array, or in a list of image files."""
+        labels: NDArray[Any] = self.labels[self._probabilities(images).argmax(axis=1)]
+        return labels
+
+    def probabilities(self, images: Images) -> NDArray[np.float32]:
+        """A row for each image, and a column for each of `labels`."""
+        return self._probabilities(images)
+
+    def save(self, path: FilePath) -> None:
+        """Writes a .model file, or an .onnx file for other software."""
+        path = Path(path)
+        if path.suffix.lower() == ".model":
+            write_atomically(path, model_format.write_model(self._model))
+        elif path.suffix.lower() == ".onnx":
+            from exact_core.export.onnx import to_onnx
+
+            write_atomically(path, to_onnx(self._model))
+        else:
+            raise FormatError(f"{path} must end in .model or .onnx")
+
+    def _probabilities(self, images: Images) -> NDArray[np.float32]:
+        intake = Intake(self._model.genome.input_shape, self._model.preprocessing)
+        predictor = Predictor(self._model)
+        rows = [predictor.probabilities(batch.pixels) for batch in _batches(intake, images)]
+        for doubt in intake.doubts:
+            warnings.warn(doubt, stacklevel=3)
+        return np.concatenate(rows) if rows else np.empty((0, len(self.labels)), np.float32)
+
+
+def load_model(path: FilePath) -> Model:
+    """Reads a .model file."""
+    return Model(read_file(Path(path), model_format.read_model))
+
+
+def _batches(intake: Intake, images: Images) -> Iterator[Batch]:
+    if isinstance(images, str | PathLike):
+        images = [images]
+    if isinstance(images, Sequence) and all(isinstance(one, str | PathLike) for one in images):
+        return intake.paths(list(map(Path, cast(Sequence[FilePath], images))))
+    block = block_of("images", cast(ArrayLike, images))
+    return intake.blocks([block]) if len(block.values) else iter(())

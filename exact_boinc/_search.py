@@ -1,0 +1,81 @@
+"""A search on arrays, run on this machine."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+from numpy.typing import ArrayLike
+
+from daemons.master import status
+from daemons.master.control import Budget
+from daemons.master.search import create_search
+from daemons.store.database import Store
+from exact_boinc._arrays import are_text, block_of
+from exact_boinc._model import FilePath, Model
+from exact_cli import searches
+from exact_cli.local.processes import ProcessWorkers
+from exact_cli.local.runner import run_search
+from exact_core.data.contents import Contents
+from exact_core.data.dataset import ImageSet
+from exact_core.data.images.arrays import images_of_blocks
+from exact_core.data.options import ReadOptions
+from exact_core.data.splits import Part
+from exact_core.data.summary import quick_warnings
+from exact_core.errors import DataError, ExactError
+from exact_core.evolution.presets import DEFAULT_PRESET, load_settings, overridden
+
+Labelled = tuple[ArrayLike, ArrayLike]
+
+
+def search(
+    images: ArrayLike,
+    labels: ArrayLike,
+    *,
+    validation: Labelled | None = None,
+    test: Labelled | None = None,
+    minutes: float | None = None,
+    genomes: int | None = None,
+    preset: str = DEFAULT_PRESET,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    name: str | None = None,
+    db: FilePath | None = None,
+    progress: bool = True,
+) -> Model:
+    """Evolves a network as `exact run` does, and returns the best one.
+
+    `images` are (n, height, width), or have channels first or last. `validation` and `test` are
+    pairs of images and labels; one that is left out is split off. `settings` has the form of a
+    --config file. The search stays in the store `db`, where the `exact` command finds it.
+    """
+    if workers is not None and workers < 1:
+        raise ExactError(f"workers must be 1 or more, not {workers}")
+    chosen = overridden(load_settings(preset), dict(settings or {}))
+    budget = Budget(genomes, minutes)
+    data = _image_set(
+        {Part.TRAINING: (images, labels), Part.VALIDATION: validation, Part.TEST: test}
+    )
+    for warning in quick_warnings(data):
+        warnings.warn(warning, stacklevel=2)
+    prepared = data.prepare(chosen.data.validation, chosen.data.fraction)
+    with Store.open(db, create=True) as store, ProcessWorkers(workers) as pool:
+        found = create_search(
+            store, prepared, chosen, name=name, source="arrays", seed=seed, budget=budget
+        )
+        del data, prepared  # The store has them now.
+        (searches.run_with_progress if progress else run_search)(found, pool)
+        return Model(status.model(found), status.status(found))
+
+
+def _image_set(parts: dict[Part, Labelled | None]) -> ImageSet:
+    given = {part: pair for part, pair in parts.items() if pair is not None}
+    blocks = [block_of(f"the {part.name.lower()} data", *given[part], part) for part in given]
+    if empty := [block.name for block in blocks if not len(block.values)]:
+        raise DataError(f"{empty[0]} holds no examples")
+    data = images_of_blocks(Contents(blocks), ReadOptions())
+    text_labels = are_text(given[Part.TRAINING][1])
+    preprocessing = msgspec.structs.replace(data.preprocessing, text_labels=text_labels)
+    return replace(data, preprocessing=preprocessing)

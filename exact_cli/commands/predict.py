@@ -1,0 +1,80 @@
+"""`exact predict`"""
+
+import csv
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+import numpy as np
+from numpy.typing import NDArray
+
+from exact_cli.data_options import some_data_options
+from exact_cli.options import EXISTING_FILE, read_file
+from exact_core.data.notes import printable
+from exact_core.data.options import ReadOptions
+from exact_core.data.unlabelled import Intake
+from exact_core.errors import DataError
+from exact_core.export.spreadsheet import spreadsheet_text
+from exact_core.formats.model import read_model
+from exact_core.prediction import Predictor
+
+
+class _CsvOutput:
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = list(map(spreadsheet_text, labels))
+        self._writer = csv.writer(sys.stdout, lineterminator="\n")
+        self._has_header = False
+
+    def write(self, name: str, probabilities: NDArray[np.float32]) -> None:
+        if not self._has_header:
+            self._writer.writerow(["input", "label", "probability"])
+            self._has_header = True
+        best = probabilities.argmax()
+        probability = f"{probabilities[best]:.6f}"
+        self._writer.writerow([spreadsheet_text(name), self._labels[best], probability])
+
+
+class _JsonOutput:
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = labels
+
+    def write(self, name: str, probabilities: NDArray[np.float32]) -> None:
+        by_label = dict(zip(self._labels, probabilities.tolist(), strict=True))
+        label = self._labels[probabilities.argmax()]
+        click.echo(json.dumps({"input": name, "label": label, "probabilities": by_label}))
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL", type=EXISTING_FILE)
+@click.argument("sources", metavar="INPUT...", nargs=-1, required=True)
+@some_data_options("shape", "label", "ignore", "sheet", "decimal", "encoding")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print a JSON line an input, with every probability."
+)
+def predict(
+    model_file: Path, sources: tuple[str, ...], read_options: ReadOptions, as_json: bool
+) -> None:
+    """Classify images, and print CSV: input, label, probability.
+
+    MODEL is a .model file. An INPUT is an image file, a folder of them, or any other DATA, with or
+    without labels. The model's own preprocessing is applied.
+    """
+    model = read_file(model_file, read_model)
+    predictor = Predictor(model)
+    intake = Intake(model.genome.input_shape, model.preprocessing, read_options)
+    output = _JsonOutput(model.labels) if as_json else _CsvOutput(model.labels)
+    failures = []
+    for source in sources:
+        try:
+            for names, pixels in intake.read(source):
+                for name, row in zip(names, predictor.probabilities(pixels), strict=True):
+                    output.write(printable(name), row)
+        except DataError as error:
+            failures.append(str(error))
+    for kind, remarks in ("note", intake.notes), ("warning", intake.doubts):
+        for remark in remarks:
+            click.echo(f"{kind}: {remark}", err=True)
+    if failures:
+        raise DataError("\n".join(failures))
