@@ -146,7 +146,7 @@ def test_what_cannot_be_read_is_named_and_the_rest_is_classified(saved_model, tm
     write_rows(tmp_path / "gaps.csv", [NAMES, ["", *ROWS[0][1:]], ROWS[1]])
     result = run("new", "gaps.csv")
     assert result.exit_code == 0
-    assert [row.split(",")[0] for row in result.stdout.split()] == [
+    assert [row.split(",")[0] for row in result.stdout.splitlines()] == [
         "input",
         "new/good.png",
         "gaps.csv:3",
