@@ -42,7 +42,7 @@ class _JsonOutput:
 
     def write(self, name: str, probabilities: NDArray[np.float32]) -> None:
         by_label = dict(zip(self._labels, probabilities.tolist(), strict=True))
-        label = self._labels[probabilities.argmax()]
+        label = self._labels[int(probabilities.argmax())]
         click.echo(json.dumps({"input": name, "label": label, "probabilities": by_label}))
 
 

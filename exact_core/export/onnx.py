@@ -111,7 +111,7 @@ def _convolution(graph: _Graph, model: Model, edge: Edge) -> str:
     source, target = genome.node[edge.source], genome.node[edge.target]
     pads = [max(0, target.height - source.height), max(0, target.width - source.width)]
     weights = np.reshape(model.weights.filters[edge.id], genome.filter_shape(edge))
-    weights = np.flip(weights, [axis for axis, pad in enumerate(pads) if pad])
+    weights = np.flip(weights, tuple(axis for axis, pad in enumerate(pads) if pad))
     dropout = settings.input_dropout if source.kind == "input" else settings.hidden_dropout
     name = f"edge{edge.id}"
     inputs = [_map(source), graph.constant(f"{name}.filter", weights[None, None] * (1 - dropout))]

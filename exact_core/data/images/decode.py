@@ -62,7 +62,7 @@ def decode(path: Path) -> Decoded:
         if image.has_transparency_data and not _is_deep_grey(image):
             changes.append("laid on white where transparent")
         if is_deep_colour:
-            values = _on_white(np.asarray(image).astype(np.uint16) << 8 | _low_bytes(path))
+            values = _on_white(np.asarray(image, np.uint16) << 8 | _low_bytes(path))
         elif _is_deep_grey(image):
             values = np.asarray(image)
         else:
@@ -78,11 +78,11 @@ def _flattened(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
 
 
-def _on_white(values: NDArray[np.uint16]) -> NDArray[np.uint16]:
+def _on_white(values: NDArray[Any]) -> NDArray[Any]:
     if values.shape[2] == 3:
         return values
     darkness = (65535 - values[..., :3]).astype(np.uint32) * values[..., 3:]
-    return (65535 - (darkness + 32767) // 65535).astype(np.uint16)
+    return np.asarray(65535 - (darkness + 32767) // 65535, np.uint16)
 
 
 def _low_bytes(path: Path) -> NDArray[np.uint8]:

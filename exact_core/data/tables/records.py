@@ -103,7 +103,7 @@ class _TableReader:
                 n for n, text in zip(text_places, texts, strict=True) if n is not None and not text
             ]
             values = np.empty(0, np.float32) if gaps else self._values(row)
-            gaps += [columns.values[n] for n in np.flatnonzero(np.isnan(values))]
+            gaps += [columns.values[n] for n in np.isnan(values).nonzero()[0].tolist()]
             if gaps:
                 self._incomplete_rows.append(row.number)
                 self._gaps.update(gaps)
