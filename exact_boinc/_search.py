@@ -17,6 +17,7 @@ from exact_boinc._model import FilePath, Model
 from exact_cli import searches
 from exact_cli.local.processes import ProcessWorkers
 from exact_cli.local.runner import run_search
+from exact_cli.progress import progress_bar
 from exact_core.data.contents import Contents
 from exact_core.data.dataset import ImageSet
 from exact_core.data.images.arrays import images_of_blocks
@@ -66,7 +67,11 @@ def search(
             store, prepared, chosen, name=name, source="arrays", seed=seed, budget=budget
         )
         del data, prepared  # The store has them now.
-        (searches.run_with_progress if progress else run_search)(found, pool)
+        if progress:
+            with progress_bar(found.name) as show:
+                run_search(found, pool, lambda: show(*searches._headway(found)))
+        else:
+            run_search(found, pool)
         return Model(status.model(found), status.status(found))
 
 
