@@ -19,9 +19,14 @@ from exact_cli.progress import progress_bar
 
 def run(search: Search, workers: Workers) -> None:
     """Works on a local search with live progress, and prints how it stands at the end."""
-    with resumable(search.name), progress_bar(search.name) as show:
-        run_search(search, workers, lambda: show(*_headway(search)))
+    with resumable(search.name):
+        run_with_progress(search, workers)
     click.echo(describe(findings.status(search)))
+
+
+def run_with_progress(search: Search, workers: Workers) -> None:
+    with progress_bar(search.name) as show:
+        run_search(search, workers, lambda: show(*_headway(search)))
 
 
 def resume(store: Store, name: str, budget: control.Budget, workers: Workers) -> None:
