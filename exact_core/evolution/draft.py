@@ -15,6 +15,9 @@ class Draft:
         self.zeroed: list[int] = []
         """New edges whose filters start at zero, so that they leave the parent's function alone."""
 
+    def hidden(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.kind == "hidden"]
+
     def add_node(self, depth: float, height: int, width: int) -> Node:
         node = Node(self.next_node, "hidden", depth, height, width)
         self.nodes[node.id] = node

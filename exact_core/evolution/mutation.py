@@ -7,7 +7,7 @@ from itertools import accumulate
 from msgspec.structs import asdict
 
 from exact_core.evolution.draft import Draft
-from exact_core.evolution.operators import edges, nodes, sizes
+from exact_core.evolution.operators import edges, layers, nodes, sizes
 from exact_core.evolution.settings import MutationSettings
 from exact_core.kernel.rng import Stream
 
@@ -20,7 +20,8 @@ MUTATIONS: dict[str, Callable[[Draft, Stream, MutationSettings], bool]] = {
     "resize_x": sizes.resize_x,
     "resize_y": sizes.resize_y,
     "add_node": nodes.add_node,
-    "add_feature": nodes.add_feature,
+    "add_layers": layers.add_layers,
+    "widen_layer": layers.widen_layer,
 }
 
 _DRAWS_PER_MUTATION = 20

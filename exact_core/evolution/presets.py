@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from exact_core.configuration import SettingsError, Table, with_changes, with_file
-from exact_core.evolution.settings import OperatorWeights, Settings
+from exact_core.evolution.settings import Settings
 
 DEFAULT_PRESET = "fast"
 
@@ -13,27 +13,24 @@ PRESETS: dict[str, Table] = {
         "genomes": 40,
         "genomes_per_worker": 20,
         "data": {"validation": "training", "fraction": 0.1},
-        "population": {"size": 3, "tournament": 3},
-        "mutation": {
-            "count": 6,
-            "weights": dict.fromkeys(OperatorWeights.__struct_fields__, 0) | {"add_feature": 1},
-        },
-        "crossover": {"rate": 0},
+        "population": {"size": 4, "tournament": 4},
+        "mutation": {"count": 4, "weights": {"add_layers": 100, "widen_layer": 36}},
+        "crossover": {"rate": 0.1},
         "inheritance": {"norms": True},
         "simplex": {"enabled": False},
         "hyperparameters": {
             "momentum": 0.9,
             "momentum_delta": 1,
-            "learning_rate": 0.02,
+            "learning_rate": 0.05,
             "learning_rate_delta": 1,
-            "weight_decay": 0.00002,
+            "weight_decay": 0.00005,
             "weight_decay_delta": 1,
             "velocity_reset": 0,
             "batch_size": 32,
         },
         "training": {
             "epochs": "auto",
-            "images_per_epoch": 20_000,
+            "images_per_epoch": 30_000,
             "keep": "last",
             "anneal": True,
             "shift": "auto",

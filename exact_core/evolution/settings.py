@@ -52,7 +52,8 @@ class OperatorWeights(_Section, frozen=True):
     resize_x: _Weight = 1.0
     resize_y: _Weight = 1.0
     add_node: _Weight = 3.0
-    add_feature: _Weight = 0.0
+    add_layers: _Weight = 0.0
+    widen_layer: _Weight = 0.0
 
     def __post_init__(self) -> None:
         if not any(astuple(self)):
@@ -63,8 +64,10 @@ class MutationSettings(_Section, frozen=True):
     count: _Few = 3
     resize_step: _Few = 2
     add_node_edges: _Few = 5
-    feature_filter: Annotated[int, Meta(ge=2, le=100)] = 5
-    feature_edges: _Few = 16
+    layers: _Few = 6
+    layer_width: _Few = 4
+    layer_filter: Annotated[int, Meta(ge=2, le=100)] = 5
+    layer_edges: _Few = 16
     weights: OperatorWeights = OperatorWeights()
 
 

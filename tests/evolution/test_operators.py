@@ -132,19 +132,41 @@ def test_add_node_follows_the_paper():
             assert getattr(added, axis) == (largest + smallest) // 2
 
 
-def test_add_feature_builds_a_deep_network_of_small_filters():
-    draft = Draft(first_genome(Shape(1, 28, 28), 10), 11)
-    only_features = dict.fromkeys(MUTATIONS, 0) | {"add_feature": 1}
-    settings = MutationSettings(
-        count=100, feature_edges=4, weights=OperatorWeights(**only_features)
-    )
-    mutate(draft, Stream(0, "test"), settings)
+@pytest.mark.parametrize(
+    ("shape", "sizes"),
+    [
+        (Shape(1, 28, 28), [(24, 24), (20, 20), (16, 16), (12, 12), (8, 8), (4, 4)]),
+        (Shape(3, 64, 20), [(60, 16), (56, 12), (52, 8), (48, 4), (44, 2), (4, 1)]),
+        (Shape(1, 1, 11), [(1, 7), (1, 4)]),
+        (Shape(2, 3, 3), [(2, 2)]),
+        (Shape(1, 1, 1), [(1, 1)]),
+    ],
+)
+def test_add_layers_replaces_the_direct_edges_by_a_stack_that_suits_the_images(shape, sizes):
+    parent = first_genome(shape, 3)
+    draft = mutated("add_layers", parent, 0)
     child = draft.genome()
-    assert len(child.live_hidden) == 100
-    assert {node.height for node in child.live_hidden} == {24, 20, 16, 12, 8, 4}
-    for edge in child.edges:
-        assert child.node[edge.target].kind == "output" or child.filter_shape(edge) == (5, 5)
-    assert len(neighbours(child, child.node[110])[0]) <= 4
+    child.check()
+    found = Counter((node.height, node.width) for node in child.live_hidden)
+    assert list(found.items()) == [(size, 4 + place) for place, size in enumerate(sizes)]
+    assert {edge.id for edge in child.edges if not edge.enabled} == {e.id for e in parent.edges}
+    assert not MUTATIONS["add_layers"](draft, Stream(0, "test"), DEFAULTS)
+
+
+def test_widen_layer_joins_a_new_node_to_the_layers_next_to_it():
+    parent = mutated("add_layers", first_genome(Shape(5, 12, 12), 6), 0).genome()
+    found = set()
+    for seed in SEEDS:
+        draft = Draft(parent, 200)
+        assert MUTATIONS["widen_layer"](
+            draft, Stream(seed, "test"), MutationSettings(layer_edges=3)
+        )
+        child = draft.genome()
+        sources, targets = neighbours(child, child.node[200])
+        assert set(draft.zeroed) == {edge_between(200, node.id).id for node in targets}
+        heights = (tuple(node.height for node in side) for side in (sources, targets))
+        found.add((child.node[200].height, *heights))
+    assert found == {(8, (12,) * 5, (4,) * 3), (4, (8,) * 3, (1,) * 6)}
 
 
 def test_mutations_are_drawn_by_weight_and_one_that_cannot_apply_is_not_counted():

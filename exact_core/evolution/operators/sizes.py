@@ -23,8 +23,7 @@ def resize_y(draft: Draft, stream: Stream, settings: MutationSettings) -> bool:
 def _resize(
     draft: Draft, stream: Stream, settings: MutationSettings, axes: tuple[str, ...]
 ) -> bool:
-    hidden = [node for node in draft.nodes.values() if node.kind == "hidden"]
-    if not hidden:
+    if not (hidden := draft.hidden()):
         return False
     node = stream.choice(hidden)
     step = stream.choice((-1, 1)) * (1 + stream.below(settings.resize_step))
