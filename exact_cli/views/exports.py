@@ -12,9 +12,8 @@ from daemons.master.records import GenomeRecord
 from daemons.master.search import Search
 from exact_cli.views.network import draw_network
 from exact_cli.views.rendering import render
+from exact_core.export.spreadsheet import spreadsheet_text
 from exact_core.training.recipe import Hyperparameters
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def network_svg(search: Search, number: int | None = None) -> bytes:
@@ -34,19 +33,8 @@ def genomes_csv(search: Search) -> bytes:
     writer = csv.writer(text)
     writer.writerow(_COLUMNS)
     for genome in records.genomes(search):
-        writer.writerow(_inert(cell(genome)) for cell in _COLUMNS.values())
+        writer.writerow(cell(genome) for cell in _COLUMNS.values())
     return text.getvalue().encode()
-
-
-def _inert(cell: object) -> object:
-    """A reason may quote a volunteer's text, which a spreadsheet must not run as a formula.
-
-    Where its list separator is a semicolon, a spreadsheet would start a new cell at each.
-    """
-    if not isinstance(cell, str):
-        return cell
-    line = " ".join(cell.replace(";", ",").split())
-    return f"'{line}" if line.startswith(_FORMULA_STARTS) else line
 
 
 def _utc(seconds: float | None) -> str:
@@ -75,5 +63,6 @@ _COLUMNS: dict[str, Callable[[GenomeRecord], object]] = {
     "issued_at": lambda genome: _utc(genome.issued_at),
     "finished_at": lambda genome: _utc(genome.finished_at),
     "digest": attrgetter("result_digest"),
-    "reason": attrgetter("reason"),
+    # The one column with free text, which may come from a volunteer.
+    "reason": lambda genome: spreadsheet_text(genome.reason or ""),
 }

@@ -1,6 +1,7 @@
 """The templates, and the ways in which they spell numbers and users' text."""
 
 import re
+import time
 from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -59,6 +60,7 @@ _environment = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_environment.globals["now"] = time.time
 _environment.filters.update(
     compact=compact,
     counted=_counted,

@@ -1,0 +1,39 @@
+"""`exact dashboard`"""
+
+import ipaddress
+
+import click
+
+from daemons.store.database import Store
+from exact_cli.options import db_option
+
+# A page that says the store is out of reach serves better than one that keeps loading.
+_PATIENCE_SECONDS = 5
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8050, show_default=True, help="0 is any free."
+)
+@click.option(
+    "--allow-host",
+    "host_names",
+    metavar="NAME",
+    multiple=True,
+    help="A host name by which browsers may reach it, besides localhost and IP addresses.",
+)
+@db_option
+def dashboard(host: str, port: int, host_names: tuple[str, ...], db: str | None) -> None:
+    """Serve live, read-only pages of all searches and federations, until Ctrl-C."""
+    from exact_cli.views.dashboard import dashboard_app, listen
+
+    with Store.open(db, read_only=True) as store:
+        store.patience = _PATIENCE_SECONDS
+        server = listen(dashboard_app(store, [host, *host_names]), host, port)
+        address = ipaddress.ip_address(server.socket.getsockname()[0])
+        if not address.is_loopback:
+            click.echo("warning: there is no login; all who reach this port see the data", err=True)
+        shown = f"[{address}]" if address.version == 6 else address
+        click.echo(f"Serving {store.name} at http://{shown}:{server.port}/")
+        server.serve_forever()

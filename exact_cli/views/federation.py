@@ -1,0 +1,113 @@
+"""What a page shows of a federation: its loss curves, and its mixing weights by round."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from daemons.master.federation import records
+from daemons.master.federation.comparisons import stored_comparison
+from daemons.master.federation.federation import Federation
+from daemons.master.federation.records import Round
+from daemons.master.federation.status import status
+from exact_cli.views.charts import Axis, Chart, Point, Series, band, colour, sampled, xs, ys
+from exact_cli.views.rendering import render
+from exact_core.metaopt.comparison import Comparison
+
+_MOST_MIXTURES = 20
+_MOST_ROUNDS = 100
+_MOST_CURVES = 5
+
+
+def federation_page(federation: Federation, *, live: bool = False) -> str:
+    views = federation.store.read(lambda _: _snapshot(federation))
+    return render("federation.html", federation=federation, live=live, **views)
+
+
+def _snapshot(federation: Federation) -> dict[str, Any]:
+    rounds, compared = records.rounds(federation), stored_comparison(federation)
+    silos = federation.settings.silos
+    return {
+        "status": status(federation),
+        "rounds": rounds,
+        "compared": compared,
+        "contest": compared and _contest(compared.comparison),
+        "probe_charts": _probe_charts(rounds, silos),
+        "mixtures": {silo: _mixture(rounds, silo) for silo in silos[:_MOST_MIXTURES] if rounds},
+    }
+
+
+def _contest(comparison: Comparison) -> Chart | None:
+    """A baseline at its default rate is dotted, in the colour of the tuned one."""
+    methods = [_method(name) for name in comparison.optimizers]
+    colours = {method: colour(index) for index, method in enumerate(dict.fromkeys(methods))}
+    series = []
+    for method, (name, summary) in zip(methods, comparison.optimizers.items(), strict=True):
+        stroke = "" if name == "lstm-federated" else "thin dashed" if "default" in name else "thin"
+        if summary.curve:
+            series.append(Series("line", _by_step(summary.curve), f"{colours[method]} {stroke}", name))
+    return _loss_chart(series, "Step", "Training loss") if series else None
+
+
+def _method(name: str) -> str:
+    return name.removesuffix("-tuned").removesuffix("-default")
+
+
+def _probe_charts(rounds: Sequence[Round], silos: range) -> list[Chart]:
+    """Each silo's mean loss by round, and the silos' mean curve in a few of the rounds."""
+    curves = {
+        closed.number: {silo: turn.curve for silo, turn in closed.silos.items() if turn.curve}
+        for closed in sampled(rounds, _MOST_ROUNDS)
+    }
+    curves = {number: of_round for number, of_round in curves.items() if of_round}
+    if not curves:
+        return []
+    by_silo = [
+        Series(
+            "line",
+            [(number, fmean(each[silo])) for number, each in curves.items() if silo in each],
+            f"{colour(silo - 1)} thin",
+            f"Silo {silo}",
+        )
+        for silo in silos
+    ]
+    by_round = [
+        Series(
+            "line",
+            _by_step(list(map(fmean, zip(*curves[number].values(), strict=True)))),
+            "c9" if age == 0 else f"c9 thin faded-{age}",
+            f"Round {number}",
+        )
+        for age, number in enumerate(sampled(list(curves)[::-1], _MOST_CURVES))
+    ]
+    return [
+        _loss_chart(by_silo, "Round", "Mean loss"),
+        _loss_chart(by_round, "Step", "Loss, mean of the silos"),
+    ]
+
+
+def _mixture(rounds: Sequence[Round], silo: int) -> Chart:
+    """Stacked bars: the share of each silo's result in this silo's next optimizer."""
+    shown = sampled(rounds, _MOST_ROUNDS)
+    # A step begins at each round's left edge, and the last one needs a right edge too.
+    edges = [(closed.number - 0.5, closed.silos[silo].shares) for closed in shown]
+    edges.append((shown[-1].number + 0.5, edges[-1][1]))
+    lower: list[Point] = [(edge, 0) for edge, _ in edges]
+    series = []
+    for source in shown[0].silos:
+        upper = [
+            (edge, below + shares.get(source, 0))
+            for (edge, shares), (_, below) in zip(edges, lower, strict=True)
+        ]
+        series.append(band(lower, upper, f"{colour(source - 1)} solid", f"Silo {source}"))
+        lower = upper
+    x = Axis("Round", 0.5, edges[-1][0], whole=True)
+    return Chart(x, Axis("", 0, 1, percent=True), series)
+
+
+def _by_step(curve: Sequence[float]) -> Sequence[Point]:
+    return sampled(list(enumerate(curve, 1)))
+
+
+def _loss_chart(series: list[Series], across: str, title: str) -> Chart:
+    x, y = Axis.over(xs(series), across, whole=True), Axis.over(ys(series), title, log=True)
+    return Chart(x, y, series)

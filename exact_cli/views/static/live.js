@@ -1,0 +1,42 @@
+// Keeps a dashboard page current. Only what has changed is replaced, and scrolled places stay.
+const PAUSE_MS = 5000;
+const main = document.querySelector("main");
+const pulse = document.getElementById("pulse");
+
+function replace(old, fresh) {
+  const scrollers = ".scroll, .drawing";
+  const places = [...old.querySelectorAll(scrollers)].map((box) => [box.scrollLeft, box.scrollTop]);
+  const zoomed = old.querySelector("#zoom:checked");
+  old.replaceWith(fresh);
+  if (zoomed) fresh.querySelector("#zoom").checked = true;
+  fresh.querySelectorAll(scrollers).forEach((box, n) => box.scrollTo(...(places[n] ?? [0, 0])));
+}
+
+function show(parts) {
+  const old = [...main.children];
+  if (old.map((part) => part.id).join() !== parts.map((part) => part.id).join()) {
+    main.replaceChildren(...parts);
+    return;
+  }
+  parts.forEach((part, n) => part.isEqualNode(old[n]) || replace(old[n], part));
+}
+
+async function refresh() {
+  const response = await fetch(location.href);
+  if (!response.ok) throw new Error(`the server answers ${response.status}`);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  show([...page.querySelector("main").children]);
+}
+
+function report(problem) {
+  pulse.classList.toggle("lost", Boolean(problem));
+  pulse.textContent = problem ? "not updating: no answer from the store" : `live, ${new Date().toLocaleTimeString()}`;
+}
+
+async function keepCurrent() {
+  if (!document.hidden) await refresh().then(() => report(), report);
+  setTimeout(keepCurrent, PAUSE_MS);
+}
+
+report();
+setTimeout(keepCurrent, PAUSE_MS);
