@@ -18,6 +18,8 @@ _GRID = 1000
 _MOST_TICKS = 6
 _PADDING = 0.04
 _MOST_SAMPLES = 400
+# The ticks within each decade, by how many decades an axis spans at most.
+_LOG_TICKS = {1.3: (1, 2, 3, 5, 7), 2: (1, 2, 5), 3: (1, 3), math.inf: (1,)}
 
 
 class Tick(NamedTuple):
@@ -73,7 +75,7 @@ class Axis:
 
     def _decades(self) -> list[float]:
         span = self.high - self.low
-        factors = (1, 2, 5) if span <= 2 else (1, 3) if span <= 3 else (1,)
+        factors = next(factors for widest, factors in _LOG_TICKS.items() if span <= widest)
         powers = range(math.floor(self.low), math.ceil(self.high), math.ceil(span / _MOST_TICKS))
         values = (factor * 10.0**power for power in powers for factor in factors)
         return [value for value in values if 0 <= self.place(value) <= 1]

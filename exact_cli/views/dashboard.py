@@ -74,7 +74,9 @@ def listen(app: Flask, host: str, port: int) -> BaseWSGIServer:
     except (OSError, TypeError) as error:
         raise ExactError(f"cannot listen there: {error}; try another --host or --port") from None
     with listener:
-        return make_server(host, listener.getsockname()[1], app, threaded=True, fd=listener.fileno())
+        return make_server(
+            host, listener.getsockname()[1], app, threaded=True, fd=listener.fileno()
+        )
 
 
 def _without_port(host: str) -> str:

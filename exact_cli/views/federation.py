@@ -44,7 +44,9 @@ def _contest(comparison: Comparison) -> Chart | None:
     for method, (name, summary) in zip(methods, comparison.optimizers.items(), strict=True):
         stroke = "" if name == "lstm-federated" else "thin dashed" if "default" in name else "thin"
         if summary.curve:
-            series.append(Series("line", _by_step(summary.curve), f"{colours[method]} {stroke}", name))
+            series.append(
+                Series("line", _by_step(summary.curve), f"{colours[method]} {stroke}", name)
+            )
     return _loss_chart(series, "Step", "Training loss") if series else None
 
 

@@ -11,7 +11,7 @@ from exact_core.genome.graph import Genome, Node
 MAX_CLASSES_DRAWN = 40
 
 _MARGIN = 24
-_LEAST_WIDTH = 480
+_WIDTHS = 480, 1000
 _ROW_NODES = 22
 _LETTER_WIDTH = 7
 _LONGEST_LABEL = 24
@@ -80,7 +80,8 @@ def draw_network(genome: Genome, labels: Sequence[str]) -> Drawing:
     box_width = 6 + 6 * max(len(box.text) for box in boxes if box.kind != "output")
     for box in boxes:
         box.width = 6 + 6 * len(box.text) if box.kind == "output" else box_width
-    span = max(_LEAST_WIDTH, *(len(row) * (max(row[0].width, 20) + 10) for row in rows))
+    room_for_edges = min(_WIDTHS[1], max(_WIDTHS[0], 40 * math.sqrt(len(links))))
+    span = max(room_for_edges, *(len(row) * (row[0].width + 10) for row in rows))
     label_width = _LETTER_WIDTH * max(len(box.label) for box in boxes)
     slanted = label_width + 8 > _pitch(rows[-1], span)
     # Slanted labels lean to the left of their boxes.

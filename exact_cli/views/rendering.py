@@ -10,7 +10,7 @@ from markupsafe import Markup
 # XML cannot hold most control characters, and the bidirectional ones reorder the text around them.
 _UNFIT = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 
-_TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
+_TIME_UNITS = {"days": 86_400, "h": 3600, "min": 60}
 
 
 def render(template: str, **values: object) -> str:
@@ -29,12 +29,12 @@ def compact(value: float, digits: int = 3) -> str:
 def time_unit(seconds: float) -> tuple[str, int]:
     """The largest unit that fits twice, and its length in seconds."""
     fitting = (unit for unit in _TIME_UNITS.items() if seconds >= 2 * unit[1])
-    return next(fitting, ("seconds", 1))
+    return next(fitting, ("s", 1))
 
 
 def _duration(seconds: float) -> str:
     unit, length = time_unit(seconds)
-    return f"{seconds / length:,.1f} {unit}"
+    return f"{round(seconds / length, 1):,g} {unit}"
 
 
 def _decimal(value: float, places: int = 4) -> str:

@@ -96,9 +96,7 @@ def operators(genomes: Sequence[GenomeRecord]) -> Operators | None:
 def courses(genomes: Sequence[GenomeRecord]) -> Courses:
     """The paper's figure 2, the kept epoch included. Needs a trained genome."""
     history = sampled([entry for entry in records.populations(genomes) if entry[1]], most=200)
-    moments = [
-        (genome.arrival or 0, sorted(members, key=rank)) for genome, members in history
-    ]
+    moments = [(genome.arrival or 0, sorted(members, key=rank)) for genome, members in history]
     members = [genome for genome in genomes if genome.inserted]
     fields = {name: f"hyperparameters.{name}" for name in Hyperparameters.__struct_fields__}
     found = Courses({}, {})

@@ -1,0 +1,94 @@
+"""Times the whole of `exact report` on a search of the paper's size. The target is 3 seconds.
+
+The master breeds the genomes, but their results are invented, since training them takes weeks.
+The invented fitness favours growth up to the 616 edges of the paper's best network.
+"""
+
+import math
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+
+from daemons.master import records
+from daemons.master.control import Budget
+from daemons.master.exchange import Assignment, hand_out, take_in
+from daemons.master.search import Search, create_search, open_search
+from daemons.store.database import Store
+from exact_core.data.sources import load_images
+from exact_core.evolution.presets import load_settings, overridden
+from exact_core.formats.result import Trained, write_result
+from exact_core.genome.weights import Weights
+from exact_core.training.score import Score
+
+NAME = "paper-size"
+TARGET_SECONDS = 3
+PAPER_EDGES = 616
+
+
+def invented_result(search: Search, job: Assignment, genomes: int) -> bytes:
+    noise = random.Random(job.number)
+    lack = abs(1 - job.genome.cost.edges / PAPER_EDGES)
+    loss = 0.02 * math.exp(2 * lack + 1 - job.number / genomes + noise.gauss(0, 0.05))
+
+    def score(images: int) -> Score:
+        return Score(loss * images, round(images * max(1 - loss / 3, 0)), images)
+
+    data = search.data
+    weights = Weights().completed(job.genome, seed=job.number)
+    epoch = noise.randint(30, 50)
+    trained = Trained(epoch, score(data.training_images), score(data.validation_images), weights)
+    return write_result(trained, job.job_digest, job.genome)
+
+
+def fill(store: Store, source: str, genomes: int) -> None:
+    """With validation images from the training set, so that all test images are left to score."""
+    changes = {"data": {"validation": "training"}, "inheritance": {"weights": False}}
+    settings = overridden(load_settings("paper"), changes)
+    data = load_images(source).prepare()
+    search = create_search(store, data, settings, name=NAME, source=source, budget=Budget(genomes))
+    with click.progressbar(length=genomes, label="Breeding", file=sys.stderr) as bar:
+        while job := hand_out(search):
+            take_in(search, job.number, invented_result(search, job, genomes))
+            bar.update(1)
+
+
+def time_report(db: Path, output: Path) -> float:
+    command = [sys.executable, "-m", "exact_cli", "report", NAME, "--db", db, "-o", output]
+    started = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - started
+
+
+@click.command(help=__doc__)
+@click.option("--data", default="mnist", show_default=True)
+@click.option("--genomes", default=12_500, show_default=True)
+@click.option("--db", type=Path, help="Keep the store here, or use the one that is here.")
+def main(data: str, genomes: int, db: Path | None) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        db, output = db or Path(folder, "exact.db"), Path(folder, "report.html")
+        is_new = not db.exists()
+        with Store.open(db, create=True) as store:
+            if is_new:
+                fill(store, data, genomes)
+            search = open_search(store, NAME)
+            count, best = len(records.genomes(search)), records.best(search)
+        assert best is not None
+        seconds = [time_report(db, output) for _ in range(5)]
+        click.echo(
+            f"{count:,} genomes, {search.data.test_images:,} test images; the best has "
+            f"{best.cost.edges:,} edges and {best.cost.macs:,} multiply-adds\n"
+            f"exact report: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
+            f", {output.stat().st_size / 1e6:.1f} MB"
+        )
+    if max(seconds) > TARGET_SECONDS:
+        raise click.ClickException(f"over the target of {TARGET_SECONDS} s")
+
+
+if __name__ == "__main__":
+    main()
