@@ -28,7 +28,8 @@ LARGEST_DOWNLOAD = 30_000_000
 # Optional imports of msgspec and the standard library, which the app never reaches.
 LEFT_OUT = [
     *("_bz2", "_ctypes", "_lzma", "_socket", "_ssl", "pyexpat", "readline"),
-    *("attr", "attrs", "numpy", "setuptools", "tomli_w", "yaml"),
+    *("asyncio", "multiprocessing"),
+    *("attr", "attrs", "numpy", "setuptools", "tomli_w", "typing_extensions", "yaml"),
 ]
 
 
@@ -70,7 +71,9 @@ def freeze(binding: Path, work: Path) -> Path:
         PYTHONHASHSEED="0",
         PYINSTALLER_CONFIG_DIR=str(work),
     )
-    return work / "frozen" / "exact_app"
+    frozen = work / "frozen" / "exact_app"
+    run(frozen / "exact_app", "--help")  # Fails if a module that the app imports was left out.
+    return frozen
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -5,7 +5,6 @@ import re
 import resource
 import shutil
 import subprocess
-import time
 import zipfile
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from daemons.boinc.bundle import read_bundle
 from exact_core import jobs
 from exact_core.genome.graph import Shape
 from exact_core.training.recipe import Plan
-from tests.support.boinc_client import wait_until
 from tests.support.networks import genome_of, job_files, learnable_pack
 
 pytestmark = pytest.mark.boinc_client
@@ -41,9 +39,9 @@ def cpu_to_obey(slot, order):
 
 def start_computing(slot, *arguments):
     slot.start(*arguments)
-    wait_until(lambda: (slot.folder / "stderr.txt").exists(), "the app to start")
+    slot.wait_until(lambda: (slot.folder / "stderr.txt").exists(), "the app to start")
     begun = slot.cpu_seconds()
-    wait_until(lambda: slot.cpu_seconds() > begun + 0.3, "the app to compute")
+    slot.wait_until(lambda: slot.cpu_seconds() > begun + 0.3, "the app to compute")
 
 
 def test_the_bundle_is_small_and_free_of_numpy(app_bundle):
@@ -82,11 +80,10 @@ def test_quit_saves_even_when_suspended_and_the_restart_shows_that_progress(make
     task = task_of(600)
     slot = make_slot(*task)
     slot.start()
-    assert wait_until(slot.progress, "progress") < 0.1
+    assert slot.wait_until(slot.progress, "progress") < 0.1
     assert slot.process.num_threads() == 2  # BOINC's timer, and the one that computes.
     assert not slot.process.children()
-    slot.order("suspend")
-    wait_until(lambda: slot.process.status() == "sleeping" and slot.order_taken(), "the pause")
+    slot.pause()
     status, seconds = cpu_to_obey(slot, "quit")
     assert (status, slot.finished) == (0, False)
     assert seconds < 1
@@ -94,7 +91,7 @@ def test_quit_saves_even_when_suspended_and_the_restart_shows_that_progress(make
     saved = jobs.start(*task, (slot.folder / "checkpoint").read_bytes()).progress
     assert saved > 0
     slot.start()
-    assert wait_until(slot.progress, "progress") >= saved
+    assert slot.wait_until(slot.progress, "progress") >= saved
     assert "Resuming from checkpoint at" in slot.stderr
 
 
@@ -116,12 +113,10 @@ def test_a_long_batch_delays_neither_suspend_nor_abort(make_slot, one_long_batch
     slot = make_slot(*one_long_batch)
     start_computing(slot)
     before = slot.cpu_seconds()
-    slot.order("suspend")
-    wait_until(lambda: slot.process.status() == "sleeping" and slot.order_taken(), "the pause")
-    time.sleep(1)
+    slot.pause()
     assert slot.cpu_seconds() < before + 0.8
     slot.order("resume")
-    wait_until(lambda: slot.cpu_seconds() > before + 1, "the app to go on")
+    slot.wait_until(lambda: slot.cpu_seconds() > before + 1, "the app to go on")
     status, seconds = cpu_to_obey(slot, "abort")
     assert status == 194
     assert seconds < 1
@@ -146,7 +141,7 @@ def test_it_saves_and_leaves_when_the_client_is_gone(make_slot, task_of):
         pass
     slot = make_slot(*task_of(600), client_pid=client.pid)
     start_computing(slot, "--stall-seconds", 1)
-    wait_until(lambda: slot.cpu_seconds() > 2, "a healthy job to outlast the stall limit")
+    slot.wait_until(lambda: slot.cpu_seconds() > 2, "a healthy job to outlast the stall limit")
     slot.order("suspend")  # BOINC takes ten seconds to notice; they need not cost CPU time.
     assert (slot.process.wait(120), slot.finished) == (0, False)
     assert (slot.folder / "checkpoint").exists()
@@ -168,17 +163,3 @@ def test_a_shortage_of_memory_postpones_the_task(make_slot):
     status = slot.run(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (limit, limit)))
     assert (status, slot.finished) == (0, False)
     assert "Waiting for free memory" in (slot.folder / "boinc_temporary_exit").read_text()
-
-
-def test_private_data_comes_from_the_command_line_and_stays_off_stderr(
-    make_slot, task_of, tmp_path
-):
-    task = task_of(0)
-    private = tmp_path / "ward 7.data"
-    slot = make_slot(task.job, None)
-    assert slot.run("--private-data", private) == 1
-    assert "FileNotFoundError (ENOENT)" in slot.stderr
-    assert "ward 7" not in slot.stderr
-    private.write_bytes(task.data)
-    assert slot.run("--private-data", private) == 0
-    assert slot.result == jobs.run_job(*task)

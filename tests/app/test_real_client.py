@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import time
 
 import pytest
 
@@ -10,7 +9,7 @@ from daemons.boinc.resources import job_resources
 from exact_core.formats.job import read_job
 from exact_core.formats.pack import read_pack
 from exact_core.jobs import run_job
-from tests.support.boinc_client import Client, wait_until
+from tests.support.boinc_client import Client, is_idle, wait_until
 from tests.support.boinc_project import make_project, signed_copy
 from tests.support.cli import exact
 from tests.support.stand_in import StandIn
@@ -40,12 +39,6 @@ def send(server, client, name, task):
 
 def fraction_done(client, name):
     return float(client.tasks().get(name, {}).get("fraction done", 0))
-
-
-def is_idle(process):
-    before = sum(process.cpu_times()[:2])
-    time.sleep(0.5)
-    return sum(process.cpu_times()[:2]) - before < 0.03 and process.status() == "sleeping"
 
 
 def test_a_task_survives_a_suspension_and_a_kill_and_uploads_the_local_bytes(

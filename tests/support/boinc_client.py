@@ -46,6 +46,13 @@ def wait_until(condition, what, seconds=120):
     return value
 
 
+def is_idle(process):
+    """Asleep, and not merely short of CPU time."""
+    before = sum(process.cpu_times()[:2])
+    time.sleep(0.5)
+    return sum(process.cpu_times()[:2]) - before < 0.03 and process.status() == "sleeping"
+
+
 def _elements(values):
     return "".join(f"<{name}>{value}</{name}>\n" for name, value in values.items())
 

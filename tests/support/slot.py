@@ -11,6 +11,7 @@ import re
 import psutil
 
 from daemons.boinc.bundle import read_bundle
+from tests.support.boinc_client import is_idle, wait_until
 
 _CHANNEL_BYTES = 1024
 _ORDERS, _STATUS = 0, 5 * _CHANNEL_BYTES
@@ -56,6 +57,19 @@ class Slot:
         """The exit status."""
         self.start(*arguments, **options)
         return self.process.wait(120)
+
+    def wait_until(self, condition, what):
+        """Gives up as soon as the app has ended."""
+
+        def holds():
+            assert self.process.poll() is None, f"the app ended before {what}"
+            return condition()
+
+        return wait_until(holds, what)
+
+    def pause(self):
+        self.order("suspend")
+        self.wait_until(lambda: self.order_taken() and is_idle(self.process), "the pause")
 
     def kill(self):
         if self.process and self.process.poll() is None:

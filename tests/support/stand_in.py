@@ -78,11 +78,12 @@ class StandIn(ThreadingHTTPServer):
         )
         output = (project.templates / f"{CNN_APP.name}_out").read_text()
         output = re.sub("</?output_template>", "", output).replace("<OUTFILE_0/>", name)
+        upload_url = f"{self.url}file_upload_handler"  # The client knows it by this name.
         self._unsent.append(
             f"<app>\n<name>{CNN_APP.name}</name>\n<fraction_done_exact/>\n</app>\n"
             + version.xml_doc.decode().replace("</app_version>", f"{identity}</app_version>")
             + self._workunit(project, name, inputs, resources)
-            + output.replace("<UPLOAD_URL/>", f"{self.url}upload").replace("<result>", result)
+            + output.replace("<UPLOAD_URL/>", upload_url).replace("<result>", result)
         )
 
     def _workunit(self, project, name, inputs, resources):
