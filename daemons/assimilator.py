@@ -20,6 +20,7 @@ from daemons.boinc.workunits import Workunit
 from daemons.master import dispatches
 from daemons.master.dispatches import Dispatch, TaskRecord
 from daemons.master.exchange import take_in
+from daemons.master.heartbeats import beat
 from daemons.master.search import Search, list_searches
 from exact_core.errors import ExactError
 
@@ -122,6 +123,7 @@ class Assimilator:
 
     def _sweep_if_due(self) -> None:
         if self._sweep.due():
+            self._loop.store.write(partial(beat, daemon="assimilator"))
             for name in self._queue.revalidate_deferred(in_shard(*self._shard)):
                 log.info("[%s] Offered to the validator again", name)
             self._update_records()
@@ -181,7 +183,7 @@ def _task_records(workunit: Workunit) -> set[TaskRecord]:
 )
 @click.option(
     "--sweep_interval",
-    type=click.FloatRange(min=0),
+    type=click.FloatRange(0, 120),
     default=10.0,
     show_default=True,
     help="Seconds between sweeps, which retry deferred results and refresh `exact status`.",

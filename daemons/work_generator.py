@@ -30,6 +30,7 @@ from daemons.master import dispatches
 from daemons.master.control import progress
 from daemons.master.dispatches import Dispatch
 from daemons.master.exchange import Assignment, SearchError, assignment, hand_out
+from daemons.master.heartbeats import beat
 from daemons.master.search import Search, list_searches
 from exact_core.formats.job import Job
 
@@ -52,6 +53,7 @@ class WorkGenerator:
             if not ours:
                 log.debug("Another work generator is at work")
                 return False
+            self._loop.store.write(partial(beat, daemon="work generator"))
             searches = list_searches(self._loop.store, engine="boinc")
             states = {search: progress(search).state for search in searches}
             self._create(self._recover(states))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, exists, func, select
 
 from daemons.boinc.suite import QUORUM
+from daemons.master.heartbeats import Daemon, silent_daemons
 from daemons.master.search import Search
 from daemons.store.tables.workunits import tasks, workunits
 
@@ -39,7 +40,8 @@ class VolunteerWork:
     """Counts of tasks, of which a genome takes at least two.
 
     `pending` ones are back and wait for a second opinion; `failed` ones crashed or missed their
-    deadline. `hosts` come by credit, and `problems` are the latest few, newest first.
+    deadline. `hosts` come by credit, and `problems` are the latest few, newest first. While there
+    are `silent_daemons` the search stands still, and the counts may be old.
     """
 
     unsent: int
@@ -51,6 +53,7 @@ class VolunteerWork:
     credit: float
     hosts: list[Host]
     problems: list[Problem]
+    silent_daemons: list[Daemon]
 
 
 def volunteer_work(search: Search) -> VolunteerWork:
@@ -97,4 +100,5 @@ def _read(connection: Connection, search_id: int) -> VolunteerWork:
         credit=math.fsum(credit.values()),
         hosts=sorted(hosts, key=lambda host: (-host.credit, host.id)),
         problems=[Problem(*row) for row in problems],
+        silent_daemons=silent_daemons(connection),
     )

@@ -30,3 +30,9 @@ tasks = table(
     Column("state", String(16), nullable=False),
     Column("credit", Double, nullable=False),
 )
+
+heartbeats = table(
+    "heartbeats",
+    Column("daemon", String(32), primary_key=True),
+    Column("heard_at", Double, nullable=False),
+)

@@ -13,7 +13,7 @@ from sqlalchemy import make_url
 
 import daemons.boinc
 from daemons import validator
-from daemons.boinc.hooks import COMPARE_HOOK, INIT_HOOK, REJECTED, hook_scripts
+from daemons.boinc.hooks import COMPARE_HOOK, REJECTED, hook_scripts
 from daemons.boinc.project import Project
 from daemons.boinc.suite import APPS
 from exact_core.jobs import run_job
@@ -58,7 +58,7 @@ class StandIn(Tables):
             self.sql(f"create table {name} ({columns})")
         for name in "another_app", *(app.name for app in APPS):
             self.sql("insert into app set name = :name", name=name)
-        self.use_scripts = False
+        self.answers = {}
 
     def staged(self):
         """The names of all files in the download and upload folders."""
@@ -67,7 +67,8 @@ class StandIn(Tables):
     def answer(self, workunit, private_data=None):
         """What an honest volunteer would upload."""
         job, *data = (path.read_bytes() for path in self.inputs(workunit))
-        return _run_job(job, private_data or gzip.decompress(*data))
+        self.answers[workunit.name] = _run_job(job, private_data or gzip.decompress(*data))
+        return self.answers[workunit.name]
 
     def unsent(self, workunit=None):
         of_it = f"workunitid = {workunit.id}" if workunit else "true"
@@ -201,13 +202,8 @@ class StandIn(Tables):
             self.update("result", task.id, validate_state=1 if valid else 2, granted_credit=credit)
 
     def _init(self, task):
-        """Without a process for each call, unless a test is about the scripts."""
-        if self.use_scripts:
-            status = self.hook(INIT_HOOK, self.output(task))
-        else:
-            status = {0: 0, REJECTED: 1}.get(
-                validator.main(self.project.root, self.output(task)), 3
-            )
+        """The init hook, without the cost of a process for each call."""
+        status = {0: 0, REJECTED: 1}.get(validator.main(self.project.root, self.output(task)), 3)
         if status == 1:
             self.update("result", task.id, outcome=6, validate_state=2)
         return status

@@ -32,3 +32,8 @@ def upgrade() -> None:
         Column("state", String(16), nullable=False),
         Column("credit", Double, nullable=False),
     )
+    create_table(
+        "heartbeats",
+        Column("daemon", String(32), primary_key=True),
+        Column("heard_at", Double, nullable=False),
+    )

@@ -1,0 +1,71 @@
+"""How long a search's jobs will take a volunteer, and how many epochs are worth a round trip."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from exact_core.data.examples import Pack
+from exact_core.evolution.breeding import breed
+from exact_core.evolution.innovations import first_genome
+from exact_core.evolution.population import Member, Population
+from exact_core.evolution.settings import Settings
+from exact_core.formats.job import Job
+from exact_core.genome.graph import Genome
+from exact_core.kernel.rng import Stream
+from exact_core.limits import MAX_EPOCHS
+from exact_core.metaopt.optimizer import Optimizer
+from exact_core.training import cost
+from exact_core.training.recipe import Plan
+
+# One core with AVX2. Not measured here, so that a command gives the same search on any machine.
+HOST_OPERATIONS_PER_SECOND = 25e9
+GENERATIONS = 20
+# As often as the paper's jobs see each image. Beyond that, a longer job gains little.
+_MOST_PASSES = 50
+
+
+@dataclass(frozen=True)
+class JobLengths:
+    settings: Settings
+    pack: Pack
+    optimizer: Optimizer | None
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.settings.training.plan(self.pack.shape, len(self.pack.training))
+
+    @cached_property
+    def first(self) -> Genome:
+        return first_genome(self.pack.shape, self.pack.classes)
+
+    @cached_property
+    def grown(self) -> Genome:
+        """A line of `GENERATIONS` children. A real search's depends on which of them survive."""
+        genome, next_node = self.first, max(self.first.node) + 1
+        only_parent = Population([Member(0.0, 0, "", self.settings.hyperparameters)], size=1)
+        for generation in range(GENERATIONS):
+            stream = Stream(0, "breeding", generation)
+            child = breed(only_parent, [genome].__getitem__, next_node, stream, self.settings)
+            genome, next_node = child.genome, child.next_node
+        return genome
+
+    def seconds(self, genome: Genome, epochs: int) -> float:
+        job = Job(
+            data_digest="",
+            seed=0,
+            plan=replace(self.plan, epochs=epochs),
+            hyperparameters=self.settings.hyperparameters,
+            genome=genome,
+            optimizer=self.optimizer,
+        )
+        training, validation = len(self.pack.training), len(self.pack.validation)
+        operations = cost.job_operations(genome, job.plan, training, validation)
+        return (operations + cost.optimizer_operations(job, training)) / HOST_OPERATIONS_PER_SECOND
+
+    def epochs_for(self, seconds: float) -> int:
+        """So many that a grown genome's job takes about this long, if the data is worth it."""
+        training = len(self.pack.training)
+        most = min(_MOST_PASSES * training // self.plan.epoch_images(training), MAX_EPOCHS)
+        each = self.seconds(self.grown, most) / most
+        return min(max(round(seconds / each), 1), most)
