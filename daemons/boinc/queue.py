@@ -21,6 +21,7 @@ from daemons.boinc.tables import (
     ServerState,
     ValidateState,
     app,
+    host,
     result,
     workunit,
 )
@@ -123,6 +124,9 @@ class AppQueue:
             # BOINC itself keeps the files of a latecomer that the validator has not seen.
             if all(task.validate_state == ValidateState.NEW for task in deferred):
                 yield found
+
+    def has_host(self, host_id: int) -> bool:
+        return bool(self._rows(sa.select(host.c.id).where(host.c.id == host_id)))
 
     def stderr_of(self, task_id: int) -> bytes:
         """What the task printed: a volunteer's text, and so not to be trusted."""

@@ -50,7 +50,7 @@ def test_a_kill_after_each_transaction_of_a_pass(backend, submit, generate, assi
     orphans = 0
     for step in itertools.count(1):
         killed = is_killed(step, "work_generator", "--cushion", 2)
-        orphans += progress(search).in_flight == 1 and len(backend.workunits()) < step
+        orphans += len(records.genomes(search)) > len(backend.workunits())
         generate(cushion=2)
         backend.compute_all()
         killed |= is_killed(step, "assimilator")
@@ -59,7 +59,7 @@ def test_a_kill_after_each_transaction_of_a_pass(backend, submit, generate, assi
         if not killed:
             break
     assert orphans, "no kill fell between the store's commit and create_work"
-    assert_exactly_once(backend, search, step)
+    assert_exactly_once(backend, search, len(backend.workunits()))
 
 
 def test_create_work_that_outlives_its_generator(backend, submit):

@@ -2,6 +2,7 @@
 
 TABLES = {
     "app": "id int primary key auto_increment, name varchar(191) not null unique",
+    "host": "id int primary key",
     "workunit": """
         id int primary key auto_increment,
         appid int not null,

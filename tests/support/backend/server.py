@@ -58,6 +58,7 @@ class StandIn(Tables):
             self.sql(f"create table {name} ({columns})")
         for name in "another_app", *(app.name for app in APPS):
             self.sql("insert into app set name = :name", name=name)
+        self.sql("insert into host select seq from seq_1_to_20")
         self.answers = {}
 
     def staged(self):
