@@ -9,7 +9,8 @@ from exact_core.kernel.cpu import active_path
 
 cdef extern from "lstm.h" nogil:
     enum:
-        LANES, BLOCK, STATE_ROWS, WEIGHTS, HEAD_INPUTS
+        LANES, BLOCK, STATE_ROWS, UNITS, GATES, CANDIDATE
+        INPUTS_1, INPUTS_2, HEAD_INPUTS, WEIGHTS_2, HEAD_WEIGHTS, WEIGHTS
     ctypedef struct lstm_rule:
         const float *weights
         bint normalised
@@ -43,8 +44,22 @@ def state_size(Py_ssize_t count):
     return blocks_for(count) * STATE_ROWS * BLOCK
 
 
+def wire_descent(float[::1] weights):
+    """Each layer's first unit passes on the smoothed gradient, and the head reads only that."""
+    if weights.shape[0] != WEIGHTS:
+        raise ValueError(f"the LSTM has {WEIGHTS} weights, not {weights.shape[0]}")
+    cdef float[::1] first = weights[:WEIGHTS_2], second = weights[WEIGHTS_2:HEAD_WEIGHTS]
+    cdef float[::1] head = weights[HEAD_WEIGHTS:]
+    for gate in range(0, GATES, UNITS):
+        first[gate * INPUTS_1 : (gate + 1) * INPUTS_1] = 0
+        second[gate * INPUTS_2 : (gate + 1) * INPUTS_2] = 0
+    head[:] = 0
+    # Both kinds of inputs have the gradient's sign in their second feature.
+    first[CANDIDATE * INPUTS_1 + 1], second[CANDIDATE * INPUTS_2], head[1] = 1, 2, -1
+
+
 cdef class Coordinates:
-    """The LSTM's memory of each of a model's parameters."""
+    """The LSTM's memory of each of a model's parameters: a given `state`, or a blank one."""
 
     cdef const lstm_routines *routines
     cdef float[::1] values
@@ -53,12 +68,14 @@ cdef class Coordinates:
     cdef bint normalised
     cdef float scale
 
-    def __cinit__(self, Py_ssize_t count, *, bint normalised, float scale):
+    def __cinit__(self, Py_ssize_t count, *, bint normalised, float scale, state=None):
         if count < 1:
             raise ValueError("there are no parameters to optimize")
         self.routines = lstm_routines_for(active_path().encode())
-        self.state = aligned_zeros(state_size(count))
+        self.state = aligned_zeros(state_size(count)) if state is None else state
         self.values = self.state
+        if self.values.shape[0] != state_size(count):
+            raise ValueError("the state belongs to another number of parameters")
         self.count, self.normalised, self.scale = count, normalised, scale
 
     cdef lstm_rule rule(self, const float[::1] weights) except *:

@@ -2,21 +2,20 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
 from exact_core.data.bounds import check_amount
 from exact_core.data.dataset import FeatureSet
 from exact_core.data.notes import counted
 from exact_core.data.options import ReadOptions
-from exact_core.data.tables.header import filled_width, find_table, key_of, text_of
 from exact_core.data.tables.numbers import MISSING
 from exact_core.data.tables.rows import TABLE_SUFFIXES
+from exact_core.data.tables.stream import stream_columns
 from exact_core.errors import DataError
 
 LABELS = ("Alive", "Expired")
@@ -67,7 +66,7 @@ def read_eicu(folder: Path, options: ReadOptions) -> Stays:
     places = {stay: place for place, stay in enumerate(stays)}
     orders: defaultdict[str, array[int]] = defaultdict(lambda: array("I"))
     nameless = strays = 0
-    for _, stay, name in _columns(medication, options, "drugname"):
+    for _, (stay, name) in stream_columns(medication, [_STAY, "drugname"], options):
         if not (drug := _drug(name)):
             nameless += 1
         elif (place := places.get(stay)) is None:
@@ -89,7 +88,8 @@ def _read_patients(path: Path, options: ReadOptions) -> tuple[dict[str, tuple[st
     """Each usable stay's hospital and class, in order of the stays' ids; and how many are not."""
     stays: dict[str, tuple[str, int]] = {}
     unusable = 0
-    for row, stay, hospital, status in _columns(path, options, "hospitalid", "unitdischargestatus"):
+    columns = [_STAY, "hospitalid", "unitdischargestatus"]
+    for row, (stay, hospital, status) in stream_columns(path, columns, options):
         if MISSING & {stay.lower(), hospital.lower(), status.lower()}:
             unusable += 1
             continue
@@ -100,19 +100,6 @@ def _read_patients(path: Path, options: ReadOptions) -> tuple[dict[str, tuple[st
             raise DataError(f"{path}, row {row} repeats a stay with another hospital or status")
         check_amount(len(stays))
     return dict(sorted(stays.items())), unusable
-
-
-def _columns(path: Path, options: ReadOptions, *names: str) -> Iterator[tuple[str, ...]]:
-    """Each row's number, its stay, and the named cells."""
-    table = find_table(path, replace(options, label=_STAY))
-    keys = list(map(key_of, table.names))
-    if lacking := [name for name in (_STAY, *names) if name not in keys]:
-        raise DataError(f"{path} is not eICU's table: it has no column {', '.join(lacking)}")
-    places = [keys.index(name) for name in (_STAY, *names)]
-    for number, cells in table:
-        if len(cells) > len(keys) and filled_width(cells) > len(keys):
-            raise DataError(f"{path}, row {number} has more cells than the header has names")
-        yield str(number), *(text_of(cells[n]) if n < len(cells) else "" for n in places)
 
 
 @lru_cache(1 << 14)

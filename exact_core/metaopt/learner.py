@@ -57,8 +57,9 @@ class Learner:
     """One round of meta-training, whose episodes take the tasks in turn.
 
     After `patience` episodes in a row that stall or diverge, it starts again from the weights it
-    was given, with a zero head and half the rate. Fresh random weights would not do: their average
-    with the other silos' weights is useless.
+    was given, rewired to descend, and at half the rate. Fresh random weights would not do: their
+    average with the other silos' weights is useless. Nor would a zero head: a deep or narrow model
+    begins on a plateau, where an optimizer that hardly moves learns too slowly.
     """
 
     def __init__(self, start: Optimizer, tasks: Sequence[Task], seed: int, stage: Stage) -> None:
@@ -109,7 +110,7 @@ class Learner:
         self.episode += 1
         self.stalls = self.stalls + 1 if stalled else 0
         if self.stalls == self.training.patience:
-            self.optimizer = self._start.with_zero_head()
+            self.optimizer = self._start.rewired_to_descend()
             self.meta_adam = Adam(0, WEIGHT_COUNT)
             self.stalls, self.restarts = 0, self.restarts + 1
         if not self.done:

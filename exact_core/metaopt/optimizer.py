@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta
 
-from exact_core.kernel.lstm import HEAD_WEIGHT_COUNT, WEIGHT_COUNT, Coordinates, state_size
+from exact_core.kernel.lstm import (
+    HEAD_WEIGHT_COUNT,
+    WEIGHT_COUNT,
+    Coordinates,
+    state_size,
+    wire_descent,
+)
 from exact_core.kernel.rng import Stream
 
 if TYPE_CHECKING:
@@ -36,13 +42,16 @@ class Optimizer:
 
     @classmethod
     def untrained(cls, inputs: Inputs, scale: float, seed: int) -> Optimizer:
-        weights = Stream(seed, "optimizer").normals(WEIGHT_COUNT, _INITIAL_DEVIATION)
-        return cls(inputs=inputs, scale=scale, weights=weights).with_zero_head()
-
-    def with_zero_head(self) -> Optimizer:
         """It moves nothing. A random head moves all parameters one way, and training stalls."""
-        head = array("f", [0]) * HEAD_WEIGHT_COUNT
-        return replace(self, weights=self.weights[:-HEAD_WEIGHT_COUNT] + head)
+        weights = Stream(seed, "optimizer").normals(WEIGHT_COUNT, _INITIAL_DEVIATION)
+        weights[-HEAD_WEIGHT_COUNT:] = array("f", [0]) * HEAD_WEIGHT_COUNT
+        return cls(inputs=inputs, scale=scale, weights=weights)
+
+    def rewired_to_descend(self) -> Optimizer:
+        """It takes small steps against the gradient, whatever its other weights are."""
+        weights = self.weights[:]
+        wire_descent(weights)
+        return replace(self, weights=weights)
 
     @property
     def is_sound(self) -> bool:
@@ -52,10 +61,12 @@ class Optimizer:
 class Stepper:
     """An optimizer at work on one model of `count` parameters."""
 
-    def __init__(self, optimizer: Optimizer, count: int) -> None:
+    def __init__(
+        self, optimizer: Optimizer, count: int, state: memoryview[float] | None = None
+    ) -> None:
         self.optimizer = optimizer
         self.coordinates = Coordinates(
-            count, normalised=optimizer.inputs == "adam", scale=optimizer.scale
+            count, normalised=optimizer.inputs == "adam", scale=optimizer.scale, state=state
         )
 
     def step(self, parameters: Buffer, gradients: Buffer) -> None:

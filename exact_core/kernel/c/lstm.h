@@ -22,8 +22,8 @@ enum {
     STATE_ROWS
 };
 
-/* The weights are [gate][input] for each layer, with the gates in the order input, forget,
- * candidate, output; then the head's. */
+/* The weights are [gate][input] for each layer; then the head's. */
+enum { INPUT_GATE = 0, FORGET_GATE = UNITS, CANDIDATE = 2 * UNITS, OUTPUT_GATE = 3 * UNITS };
 enum { INPUTS_1 = HIDDEN_2 - FEATURE, INPUTS_2 = CELL_1 - HIDDEN_1, HEAD_INPUTS = CELL_1 - ONE };
 enum {
     WEIGHTS_2 = GATES * INPUTS_1,

@@ -2,8 +2,6 @@
 
 #define EACH_VECTOR(lane) UNROLL for (int lane = 0; lane < BLOCK; lane += WIDTH)
 
-enum { INPUT_GATE = 0, FORGET_GATE = UNITS, CANDIDATE = 2 * UNITS, OUTPUT_GATE = 3 * UNITS };
-
 /* max(log|g| / p, -1) and g e^p clipped to [-1, 1], with p = 10. */
 static void log_sign_features(lstm_row *state, const float *gradients) {
     EACH_VECTOR(lane) {

@@ -1,0 +1,56 @@
+"""What the NumPy and PyTorch optimizers share."""
+
+import math
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from exact_core.errors import ExactError, FormatError
+from exact_core.formats.optimizer import read_optimizer
+from exact_core.kernel.lstm import state_size
+from exact_core.metaopt.optimizer import Stepper
+
+Floats = NDArray[np.float32]
+
+# Its square is still a single-precision number.
+_LARGEST_GRADIENT = 1e19
+
+
+class Rule:
+    """An optimizer file. The caller keeps each state, so that it can be saved with the model."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        try:
+            self._optimizer = read_optimizer(Path(path).read_bytes())
+        except FormatError as error:
+            raise FormatError(f"{path}: {error}") from None
+
+    def update(self, state: Floats, gradient: Floats) -> Floats:
+        """What to add to the parameters. `state` moves on in place."""
+        update = np.zeros(gradient.size, np.float32)
+        if gradient.size:
+            stepper = Stepper(self._optimizer, gradient.size, state.data.cast("B").cast("f"))
+            stepper.step(update.data, gradient.ravel().data)
+        return update.reshape(gradient.shape)
+
+
+def blank_state(count: int) -> Floats:
+    return np.zeros(state_size(count), np.float32)
+
+
+def checked_gradient(gradient: ArrayLike) -> Floats:
+    """A NaN would stay in the LSTM's state for ever."""
+    values = np.asarray(gradient)
+    if np.iscomplexobj(values) or not float(np.abs(values).max(initial=0)) <= _LARGEST_GRADIENT:
+        raise ExactError(
+            f"a gradient is NaN, complex or above {_LARGEST_GRADIENT:g}, so no step was taken"
+        )
+    return values.astype(np.float32, copy=False)
+
+
+def checked_rate(rate: float) -> float:
+    if not 0 <= rate < math.inf:
+        raise ExactError(f"lr must be zero or more, not {rate}")
+    return rate
