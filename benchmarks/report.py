@@ -31,10 +31,11 @@ TARGET_SECONDS = 3
 PAPER_EDGES = 616
 
 
-def invented_result(search: Search, job: Assignment, genomes: int) -> bytes:
+def invented_result(search: Search, job: Assignment, done: float) -> bytes:
+    """Networks grow late, since small ones are quicker to breed."""
     noise = random.Random(job.number)
-    lack = abs(1 - job.genome.cost.edges / PAPER_EDGES)
-    loss = 0.02 * math.exp(2 * lack + 1 - job.number / genomes + noise.gauss(0, 0.05))
+    off_course = abs(job.genome.cost.edges / PAPER_EDGES - done**3)
+    loss = 0.02 * math.exp(5 * off_course + 2 * (1 - done) + noise.gauss(0, 0.05))
 
     def score(images: int) -> Score:
         return Score(loss * images, round(images * max(1 - loss / 3, 0)), images)
@@ -46,16 +47,19 @@ def invented_result(search: Search, job: Assignment, genomes: int) -> bytes:
     return write_result(trained, job.job_digest, job.genome)
 
 
-def fill(store: Store, source: str, genomes: int) -> None:
+def create(store: Store, source: str, genomes: int) -> Search:
     """With validation images from the training set, so that all test images are left to score."""
     changes = {"data": {"validation": "training"}, "inheritance": {"weights": False}}
     settings = overridden(load_settings("paper"), changes)
     data = load_images(source).prepare()
-    search = create_search(store, data, settings, name=NAME, source=source, budget=Budget(genomes))
+    return create_search(store, data, settings, name=NAME, source=source, budget=Budget(genomes))
+
+
+def breed(search: Search, genomes: int) -> None:
     with click.progressbar(length=genomes, label="Breeding", file=sys.stderr) as bar:
         while job := hand_out(search):
-            take_in(search, job.number, invented_result(search, job, genomes))
-            bar.update(1)
+            take_in(search, job.number, invented_result(search, job, job.number / genomes))
+            bar.update(job.number - bar.pos)
 
 
 def time_report(db: Path, output: Path) -> float:
@@ -68,15 +72,14 @@ def time_report(db: Path, output: Path) -> float:
 @click.command(help=__doc__)
 @click.option("--data", default="mnist", show_default=True)
 @click.option("--genomes", default=12_500, show_default=True)
-@click.option("--db", type=Path, help="Keep the store here, or use the one that is here.")
+@click.option("--db", type=Path, help="Keep the store here, or go on with the one that is here.")
 def main(data: str, genomes: int, db: Path | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         db, output = db or Path(folder, "exact.db"), Path(folder, "report.html")
         is_new = not db.exists()
         with Store.open(db, create=True) as store:
-            if is_new:
-                fill(store, data, genomes)
-            search = open_search(store, NAME)
+            search = create(store, data, genomes) if is_new else open_search(store, NAME)
+            breed(search, genomes)
             count, best = len(records.genomes(search)), records.best(search)
         assert best is not None
         seconds = [time_report(db, output) for _ in range(5)]

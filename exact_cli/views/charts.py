@@ -103,7 +103,7 @@ class Series:
     @property
     def is_lone(self) -> bool:
         """A line through one point shows only if it is drawn as a dot."""
-        return len(self.points) == 1
+        return self.shape == "line" and len(self.points) == 1
 
 
 @dataclass(frozen=True)
@@ -159,11 +159,12 @@ def sampled(items: Sequence[T], most: int = _MOST_SAMPLES) -> Sequence[T]:
 
 
 def _stairs(spots: Sequence[Point]) -> list[Point]:
+    """The last value holds to the right edge."""
     corners = [spots[0]]
     for x, y in spots:
         if y != (level := corners[-1][1]):
             corners += (x, level), (x, y)
-    return [*corners, spots[-1]]
+    return [*corners, (_GRID, corners[-1][1])]
 
 
 def _line(spots: Iterable[Point]) -> str:

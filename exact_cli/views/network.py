@@ -1,7 +1,7 @@
 """A network as a layered drawing: the input at the top and the classes at the bottom."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -11,8 +11,10 @@ from exact_core.genome.graph import Genome, Node
 MAX_CLASSES_DRAWN = 40
 
 _MARGIN = 24
-_WIDTHS = 480, 1000
-_ROW_NODES = 22
+_GAP = 10
+_NARROWEST, _WIDEST = 480, 1020
+_FEWEST_PLACES = 5
+_FAN_ROOM = {"input": 0, "hidden": 24, "output": 48}
 _LETTER_WIDTH = 7
 _LONGEST_LABEL = 24
 _SWEEPS = 8
@@ -27,12 +29,20 @@ class Box:
     note: str
     shade: float = 0
     label: str = ""
-    width: float = 0
     height: float = 18
     x: float = 0
     y: float = 0
+    edge_opacity: float = 1
     incoming: list["Link"] = field(default_factory=list)
     outgoing: list["Link"] = field(default_factory=list)
+
+    @property
+    def width(self) -> float:
+        return 6 + 6 * len(self.text)
+
+    @property
+    def room(self) -> float:
+        return self.width + _GAP
 
     @property
     def neighbours(self) -> list["Box"]:
@@ -64,11 +74,6 @@ class Drawing:
     height: int
     slanted_labels: bool
 
-    @property
-    def link_opacity(self) -> float:
-        """The more edges, the fainter each, so that bundles show and nodes stay in front."""
-        return round(min(0.7, 7 / math.sqrt(len(self.links))), 2)
-
 
 def draw_network(genome: Genome, labels: Sequence[str]) -> Drawing:
     """The live part. No two boxes overlap, and every edge leads downwards."""
@@ -76,23 +81,23 @@ def draw_network(genome: Genome, labels: Sequence[str]) -> Drawing:
     links = _links(genome, box_of)
     boxes = list(dict.fromkeys(box_of.values()))
     rows = _rows(boxes)
+    _fade(rows)
 
-    box_width = 6 + 6 * max(len(box.text) for box in boxes if box.kind != "output")
-    for box in boxes:
-        box.width = 6 + 6 * len(box.text) if box.kind == "output" else box_width
-    room_for_edges = min(_WIDTHS[1], max(_WIDTHS[0], 40 * math.sqrt(len(links))))
-    span = max(room_for_edges, *(len(row) * (row[0].width + 10) for row in rows))
+    room_for_edges = min(_WIDEST, max(_NARROWEST, 40 * math.sqrt(len(links))))
+    span = max(room_for_edges, *map(_room, rows))
     label_width = _LETTER_WIDTH * max(len(box.label) for box in boxes)
-    slanted = label_width + 8 > _pitch(rows[-1], span)
+    slanted = label_width + _GAP > span / max(len(rows[-1]), _FEWEST_PLACES)
     # Slanted labels lean to the left of their boxes.
-    margin = max(_MARGIN, 0.7 * label_width if slanted else 0)
-    row_height = min(150, max(64, round(span * 0.75 / len(rows))))
+    overhang = 0.7 * label_width if slanted else 0
+    row_height = min(150, max(64, round(span * 0.8 / len(rows))))
     for number, row in enumerate(rows):
         for box in row:
-            box.y = _MARGIN + number * row_height
-    _untangle(rows, span, centre=margin + span / 2)
-    height = rows[-1][0].y + 2 * _MARGIN + (0.75 * label_width if slanted else 0)
-    return Drawing(boxes, links, round(margin + span + _MARGIN), round(height), slanted)
+            # Many edges meet at the inputs and the outputs, which need more room for it.
+            box.y = _MARGIN + number * row_height + _FAN_ROOM[box.kind]
+    _untangle(rows, span, centre=max(_MARGIN, overhang) + span / 2)
+    width = max(_MARGIN, overhang) + span + _MARGIN
+    height = rows[-1][0].y + 2 * _MARGIN + overhang
+    return Drawing(boxes, links, round(width), round(height), slanted)
 
 
 def _boxes(genome: Genome, labels: Sequence[str]) -> dict[int, Box]:
@@ -141,21 +146,21 @@ def _rows(boxes: list[Box]) -> list[list[Box]]:
     """
     hidden = [box for box in boxes if box.kind == "hidden"]
     row_of = {box: 0 for box in boxes if box.kind == "input"}
-    filled: Counter[int] = Counter()
+    filled: dict[int, float] = defaultdict(float)
     for box in hidden:
         row = 1 + max(row_of[link.source] for link in box.incoming)
-        while filled[row] == _ROW_NODES:
+        while filled[row] + box.room > _WIDEST:
             row += 1
         row_of[box] = row
-        filled[row] += 1
+        filled[row] += box.room
     last = 1 + max(row_of.values())
     row_of |= {box: last for box in boxes if box.kind == "output"}
     for box in reversed(hidden):
         if len(box.outgoing) > len(box.incoming):
-            filled[row_of[box]] -= 1
+            filled[row_of[box]] -= box.room
             free = range(min(row_of[link.target] for link in box.outgoing) - 1, 0, -1)
-            row_of[box] = next(row for row in free if filled[row] < _ROW_NODES)
-            filled[row_of[box]] += 1
+            row_of[box] = next(row for row in free if filled[row] + box.room <= _WIDEST)
+            filled[row_of[box]] += box.room
     rows = defaultdict(list)
     for box in boxes:
         rows[row_of[box]].append(box)
@@ -173,10 +178,22 @@ def _untangle(rows: list[list[Box]], span: float, centre: float) -> None:
 
 
 def _spread(row: list[Box], span: float, centre: float) -> None:
-    pitch = _pitch(row, span)
-    for place, box in enumerate(row):
-        box.x = round(centre + (place - (len(row) - 1) / 2) * pitch)
+    """Evenly over the span, or over its middle if the boxes are few."""
+    slack = max(0, span / max(len(row), _FEWEST_PLACES) - _room(row) / len(row))
+    left = centre - (_room(row) + slack * len(row)) / 2
+    for box in row:
+        box.x = round(left + (box.room + slack) / 2)
+        left += box.room + slack
 
 
-def _pitch(row: list[Box], span: float) -> float:
-    return span / max(len(row), 5)
+def _room(row: list[Box]) -> float:
+    return sum(box.room for box in row)
+
+
+def _fade(rows: list[list[Box]]) -> None:
+    """The more edges pass below a row, the fainter those that leave it, so that bundles show."""
+    passing = 0
+    for row in rows[:-1]:
+        passing += sum(len(box.outgoing) - len(box.incoming) for box in row)
+        for box in row:
+            box.edge_opacity = round(min(0.6, 4 / math.sqrt(passing)), 2)

@@ -1,4 +1,4 @@
-"""The pages that `exact report` writes and `exact dashboard` serves. A `live` one updates itself."""
+"""The pages of `exact report` and `exact dashboard`. A `live` one updates itself."""
 
 from daemons.master import status
 from daemons.master.federation import status as federation_status

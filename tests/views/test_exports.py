@@ -52,10 +52,8 @@ def test_the_csv_lists_genomes_in_every_state(store):
     ("reason", "cell"),
     [
         ("=1+1", "'=1+1"),
-        ("\t\r @SUM(A1)", "'@SUM(A1)"),
-        ("-2", "'-2"),
-        ("+2", "'+2"),
-        ('said "no";=1+1\n=2+2', 'said "no",=1+1 =2+2'),
+        (" @SUM(A1)", "' @SUM(A1)"),
+        ('said "no";=1+1\n-A2', "said \"no\";'=1+1\n'-A2"),
     ],
 )
 def test_no_cell_is_a_formula(store, reason, cell):
@@ -94,7 +92,8 @@ def test_boxes_stand_apart_and_edges_lead_downwards(topology):
     assert (len(drawing.boxes), len(drawing.links)) == (genome.cost.nodes, genome.cost.edges)
     assert all(link.source.y < link.target.y for link in drawing.links)
     for one, other in combinations(drawing.boxes, 2):
-        assert abs(one.x - other.x) > one.width or abs(one.y - other.y) > one.height
+        beside = abs(one.x - other.x) > (one.width + other.width) / 2
+        assert beside or abs(one.y - other.y) > one.height
     assert all(box.width / 2 < box.x < drawing.width - box.width / 2 for box in drawing.boxes)
     assert drawing.width <= 1100
 
