@@ -1,0 +1,163 @@
+"""Searches on an unmodified BOINC server, with real clients and the frozen app."""
+
+import json
+import random
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack
+
+import pytest
+
+from daemons.boinc.hooks import INIT_HOOK, hook_scripts
+from daemons.master.control import progress
+from daemons.master.dispatches import unsettled_searches
+from daemons.master.search import open_search
+from daemons.master.volunteer_work import volunteer_work
+from daemons.store.database import Store
+from tests.support.boinc_client import wait_until
+from tests.support.boinc_server import use_own_app
+from tests.support.cli import exact
+
+pytestmark = [pytest.mark.boinc_server, pytest.mark.xdist_group("server")]
+
+SHORT_JOBS = """
+population.size = 6
+mutation.count = 2
+training = {epochs = 1, images_per_epoch = 3000}
+"""
+
+
+class Submitted:
+    def __init__(self, server, store, name):
+        self.server = server
+        self.search = open_search(store, name)
+        self.name = name
+        self._own = f"name like 'exact-s{self.search.id}-%'"
+
+    def status(self):
+        return json.loads(self.server.exact("status", self.name, "--json"))
+
+    def workunits(self, where="true"):
+        return self.server.workunits(f"{self._own} and {where}")
+
+    def tasks(self, where="true"):
+        return self.server.tasks(f"{self._own} and {where}")
+
+    def wait_until_settled(self, meanwhile=lambda: time.sleep(1)):
+        def is_settled():
+            meanwhile()
+            ended = progress(self.search).state in ("finished", "cancelled")
+            unsettled = self.search.store.read(unsettled_searches)
+            return ended and self.search.id not in unsettled
+
+        wait_until(is_settled, "the search to end", seconds=500)
+
+
+@pytest.fixture
+def submit(boinc_server, tmp_path):
+    def submit_search(genomes):
+        name = f"test-{time.time_ns()}"
+        options = "--name", name, "--genomes", genomes, "--config", tmp_path / "short.toml"
+        boinc_server.exact("submit", "mnist-sample", *options)
+        cleanup.callback(boinc_server.exact, "cancel", name)
+        return Submitted(boinc_server, store, name)
+
+    (tmp_path / "short.toml").write_text(SHORT_JOBS)
+    with Store.open(boinc_server.db) as store, ExitStack() as cleanup:
+        yield submit_search
+
+
+@pytest.fixture
+def attach(boinc_server, tmp_path):
+    def start_client(name, own_app=None):
+        client = boinc_server.new_client(tmp_path / name)
+        if own_app:
+            use_own_app(client, "exact_cnn", own_app)
+        return running.enter_context(client)
+
+    with ExitStack() as running:
+        yield start_client
+
+
+def test_three_clients_finish_a_search_and_a_forger_earns_nothing(boinc_server, submit, attach):
+    started = time.monotonic()
+    submitted = submit(genomes=30)
+    forger = attach("forger", own_app="tests.boinc_server.forger")
+    wait_until(lambda: submitted.tasks("outcome = 1"), "a falsified result")
+    forger.command("--project", forger.master_url, "nomorework")
+    honest = [attach(f"honest-{number}") for number in range(3)]
+    submitted.wait_until_settled()
+
+    status, work = submitted.status(), volunteer_work(submitted.search)
+    assert (status["state"], status["genomes_evaluated"]) == ("finished", 30)
+    assert status["best"]["test_accuracy"] > 0.85
+    assert status["best"]["digest"] in boinc_server.exact("verify", submitted.name)
+
+    hosts = [boinc_server.host_of(client) for client in honest]
+    assert len({host.userid for host in hosts}) == 3
+    credit_of = {workunit.id: workunit.canonical_credit for workunit in submitted.workunits()}
+    earned = Counter()
+    for task in submitted.tasks("validate_state = 1"):
+        assert task.granted_credit == credit_of[task.workunitid] > 0
+        earned[task.hostid] += task.granted_credit
+    assert {host.id: pytest.approx(host.total_credit) for host in hosts} == earned
+
+    cheat = boinc_server.host_of(forger)
+    forged = submitted.tasks(f"hostid = {cheat.id}")
+    assert {(task.validate_state, task.granted_credit) for task in forged} == {(2, 0)}
+    assert cheat.total_credit == 0
+    assert (work.valid, work.invalid, work.failed, work.problems) == (60, len(forged), 0, [])
+
+    wait_until(lambda: not list(boinc_server.project.root.glob("*load/*/exact-*")), "no files")
+    assert "Nothing stops work" in exact("project", "check", boinc_server.project.root)
+    print(boinc_server.exact("status", submitted.name), *work.hosts, sep="\n")
+    print(f"{time.monotonic() - started:.0f} s")
+
+
+def test_a_fault_of_the_validator_costs_no_credit(boinc_server, submit, attach):
+    hook = boinc_server.project.bin / INIT_HOOK
+    hook.write_text(hook_scripts("/no/python")[INIT_HOOK])
+    try:
+        submitted = submit(genomes=2)
+        attach("first"), attach("second")
+        wait_until(lambda: len(submitted.tasks("validate_state = 4")) == 4, "deferred results")
+    finally:
+        hook.write_text(hook_scripts(sys.executable)[INIT_HOOK])
+    submitted.wait_until_settled()
+    assert submitted.status()["genomes_evaluated"] == 2
+    assert [task.granted_credit > 0 for task in submitted.tasks("hostid")] == [True] * 4
+
+
+def test_kills_of_every_daemon_lose_nothing(boinc_server, submit, attach):
+    draw = random.Random(1)
+
+    def kill_and_restart():
+        for daemon in "exact_work_generator", "exact_cnn_validator", "exact_assimilator":
+            time.sleep(draw.uniform(0, 3))
+            boinc_server.kill(daemon)
+        boinc_server.start()
+
+    submitted = submit(genomes=10)
+    attach("first"), attach("second")
+    submitted.wait_until_settled(kill_and_restart)
+    assert submitted.status()["genomes_evaluated"] == len(submitted.workunits()) == 10
+    assert [task.granted_credit > 0 for task in submitted.tasks("hostid")] == [True] * 20
+
+
+def test_pause_resume_and_cancel(boinc_server, submit, attach):
+    submitted = submit(genomes=6)
+    wait_until(lambda: len(submitted.tasks("server_state = 2")) == 12, "unsent tasks")
+    boinc_server.exact("pause", submitted.name)
+    wait_until(lambda: not submitted.tasks("server_state = 2"), "tasks to be held")
+    client = attach("only")
+    wait_until(lambda: "got 0 new tasks" in client.log, "an empty answer")
+    assert not submitted.tasks("hostid")
+
+    client.command("--set_run_mode", "never")
+    boinc_server.exact("resume", submitted.name)
+    wait_until(lambda: len(submitted.tasks("server_state = 2")) == 12, "tasks to be released")
+    boinc_server.exact("cancel", submitted.name)
+    submitted.wait_until_settled()
+    assert [workunit.error_mask for workunit in submitted.workunits()] == [16] * 6
+    assert volunteer_work(submitted.search).unsent == 0
