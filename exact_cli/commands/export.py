@@ -9,6 +9,8 @@ from daemons.master import records, status
 from daemons.master.errors import SearchError
 from daemons.master.search import Search, open_search
 from daemons.store.database import Store
+from exact_cli import federations
+from exact_cli.kinds import kind_of
 from exact_cli.options import db_option, output_option
 from exact_cli.views.exports import genomes_csv, network_svg
 from exact_core.files import write_atomically
@@ -46,20 +48,39 @@ _FORMATS: dict[str, Callable[[Search, int | None], bytes]] = {
 @click.argument("name")
 @output_option
 @click.option("--genome", type=click.IntRange(1, 10**9), help="Another genome than the best.")
+@click.option("--silo", type=int, help="This silo's own optimizer, not the average of all.")
 @db_option
-def export(name: str, output: Path, genome: int | None, db: str | None) -> None:
-    """Write what a search has found, in the format that the file's suffix names.
+def export(name: str, output: Path, genome: int | None, silo: int | None, db: str | None) -> None:
+    """Write what a search or federation has found, in the format that the file's suffix names.
 
     \b
-    .model  the trained network, for exact predict and exact train
-    .onnx   the same, for other software
-    .json   its topology
-    .svg    a drawing of it
-    .csv    a row for every genome
+    A search:
+    .model      the trained network, for exact predict and exact train
+    .onnx       the same, for other software
+    .json       its topology
+    .svg        a drawing of it
+    .csv        a row for every genome
+
+    \b
+    A federation:
+    .optimizer  the learned optimizer, for --optimizer and for Python
+    .common     the agreed features and probe set, for exact federate join
+    .csv        a row for every round and silo
     """
-    write = _FORMATS.get(output.suffix.lower())
-    if write is None:
-        raise click.BadParameter(f"{output} must end in {', '.join(_FORMATS)}", param_hint="-o")
+    suffix = output.suffix.lower()
     with Store.open(db) as store:
-        write_atomically(output, write(open_search(store, name), genome))
+        if kind_of(store, name) == "federation":
+            if genome is not None:
+                raise click.UsageError(f"{name} is a federation, which has no genomes")
+            content = federations.export(store, name, suffix, silo)
+        else:
+            search = open_search(store, name)
+            if silo is not None:
+                raise click.UsageError(f"{name} is a search, which has no silos")
+            if suffix not in _FORMATS:
+                raise click.BadParameter(
+                    f"{output} must end in {', '.join(_FORMATS)}", param_hint="-o"
+                )
+            content = _FORMATS[suffix](search, genome)
+    write_atomically(output, content)
     click.echo(f"Wrote {output}")

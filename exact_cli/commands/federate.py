@@ -119,7 +119,7 @@ def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -
     DATA is as for run, and becomes public: it gives the features, the probe set and the silos that
     are not private. The store must be the project's: ask its operator for the URL.
     """
-    hosts = {silo: _HOST.convert(host, None, None) for silo, host in private.items() if host}
+    hosts = {silo: _HOST(host) for silo, host in private.items() if host}
     settings = request.settings(len(private))
     policy = creation.round_policy(settings, **limits)
     data = request.prepare(settings, private)

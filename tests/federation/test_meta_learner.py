@@ -1,0 +1,283 @@
+"""The meta-learning daemon on MariaDB, with a stand-in for the rest of the server."""
+
+import dataclasses
+import time
+from array import array
+
+import pytest
+
+from daemons.boinc.agreed_files import agreed_file
+from daemons.boinc.hooks import INIT_HOOK
+from daemons.master.federation import records
+from daemons.master.federation.control import cancel, pause, progress, resume
+from daemons.master.federation.dispatching import enrol
+from daemons.master.federation.federation import FederationError
+from daemons.master.federation.status import status
+from daemons.store.tables.federations import federation_ledgers
+from exact_core.formats.round import read_round_result, write_round_result
+
+CANCELLED = 16
+
+
+def reach_deadline(federation):
+    assert progress(federation).deadline > time.time()
+    overdue = federation_ledgers.update().values(deadline=time.time() - 1)
+    federation.store.write(lambda connection: connection.execute(overdue))
+
+
+def silo_status(trial, silo):
+    found = status(trial.federation)["silos"][silo - 1]
+    return found["state"], found["problem"]
+
+
+def problems(trial):
+    return [turn.problem for turn in records.rounds(trial.federation)[0].silos.values()]
+
+
+def test_each_silo_gets_one_workunit_and_a_private_one_gets_no_data(backend, submit, tend):
+    trial = submit()
+    tend()
+    tend()
+    [public], [private], [other] = map(trial.workunits, (1, 2, 3))
+    assert (public.min_quorum, len(backend.unsent(public)), len(backend.inputs(public))) == (
+        2,
+        2,
+        2,
+    )
+    assert (private.min_quorum, backend.unsent(private), len(backend.inputs(private))) == (1, [], 1)
+    assert backend.sql("select workunitid, target_id from assignment order by id") == [
+        (private.id, 12),
+        (other.id, 13),
+    ]
+    assert (public.delay_bound, private.delay_bound) == (24 * 3600, 48 * 3600)
+
+
+def test_nothing_goes_out_until_every_private_silo_has_its_host(backend, submit, tend):
+    trial = submit(hosts={2: 12})
+    tend()
+    assert (progress(trial.federation).state, backend.workunits()) == ("enrolling", [])
+    assert progress(trial.federation).deadline is None
+    for silo, host, cause in (
+        (3, 12, "has silo 2 already"),
+        (1, 13, "not private"),
+        (4, 13, "no silo"),
+    ):
+        with pytest.raises(FederationError, match=cause):
+            enrol(trial.federation, silo, host)
+    enrol(trial.federation, 3, 13)
+    tend()
+    assert len(backend.workunits()) == 3
+
+
+def test_a_silo_that_moves_leaves_its_old_host_nothing(backend, submit, tend):
+    trial = submit(hosts={2: 12, 3: 14})
+    tend()
+    enrol(trial.federation, 3, 13)
+    tend()
+    assert backend.fetch_targeted(14) == []
+    trial.work(12, 13)
+    tend()
+    assert problems(trial) == [None, None, None]
+
+
+def falsified(backend, task, honest, **changes):
+    job = backend.inputs(backend.workunit(task.workunitid))[0].read_bytes()
+    result = read_round_result(honest, job)
+    values = {field: change(getattr(result, field)) for field, change in changes.items()}
+    return write_round_result(dataclasses.replace(result, **values), job)
+
+
+def _halved(values):
+    return array("f", [value / 2 for value in values])
+
+
+FORGERIES = {
+    "a better curve": {"curve": _halved},
+    "a false divergence": {"curve": lambda _: None},
+    "other weights": {
+        "optimizer": lambda own: dataclasses.replace(own, weights=_halved(own.weights))
+    },
+}
+
+
+@pytest.mark.parametrize("forgery", FORGERIES)
+def test_a_curve_that_the_optimizer_does_not_give_is_rejected(backend, submit, tend, forgery):
+    trial = submit()
+    tend()
+    [task] = backend.fetch_targeted(12)
+    backend.report(task, 12, falsified(backend, task, trial.honest(task), **FORGERIES[forgery]))
+    tend()
+    assert backend.tasks(f"id = {task.id}")[0].granted_credit == 0
+    assert not backend.output(task).exists()
+    assert silo_status(trial, 2) == ("issued", "the validator rejected the result of host 12")
+    trial.work(12, 13)
+    tend()
+    assert (problems(trial), len(trial.workunits(2, round=1))) == ([None] * 3, 2)
+
+
+def test_the_hook_script_accepts_only_a_whole_answer_to_its_own_job(backend, submit, tend):
+    trial = submit()
+    tend()
+    [task], [other] = backend.fetch_targeted(12), backend.fetch_targeted(13)
+    honest = trial.honest(task)
+    uploads = honest, honest[:-100], honest + trial.sites[12], trial.honest(other), b"x" * 10**6
+    statuses = []
+    for upload in uploads:
+        backend.report(task, 12, upload)
+        statuses.append(backend.hook(INIT_HOOK, backend.output(task)))
+    assert statuses == [0, 1, 1, 1, 1]
+
+
+def test_a_fault_of_the_server_costs_a_site_neither_credit_nor_its_turn(backend, submit, tend):
+    trial = submit()
+    tend()
+    common = agreed_file(backend.project, trial.federation.agreement)
+    common.write_bytes(trial.data.common[:-1])
+    trial.work(12, 13)
+    tend()
+    assert (progress(trial.federation).answered, len(trial.workunits(2))) == (0, 1)
+    common.unlink()
+    tend()
+    tend()
+    assert problems(trial) == [None] * 3
+    assert backend.tasks("hostid = 12")[0].granted_credit > 0
+
+
+def test_a_site_that_keeps_failing_is_left_out_with_its_cause(backend, submit, tend):
+    trial = submit(attempts=2)
+    tend()
+    trial.work(13)
+    stderr = b"Computing with avx2.\nError: private file 1: its probe set \x1b[2Jdiffers\nfinish\n"
+    for _ in range(2):
+        assert progress(trial.federation).rounds_done == 0
+        [task] = backend.fetch_targeted(12)
+        backend.report_error(task, 12, exit_status=6, stderr=stderr)
+        tend()
+    cause = "host 12 failed with status 6: private file 1: its probe set [2Jdiffers"
+    assert problems(trial) == [None, cause, None]
+    assert records.rounds(trial.federation)[0].silos[2].shares.keys() == {1, 3}
+    assert silo_status(trial, 2) == ("issued", None)
+
+
+def test_a_round_closes_at_its_deadline_and_a_late_result_is_ignored(backend, submit, tend):
+    trial = submit()
+    tend()
+    trial.work(13)
+    [straggler] = backend.fetch_targeted(12)
+    late = trial.honest(straggler)
+    tend()
+    assert progress(trial.federation).rounds_done == 0
+    reach_deadline(trial.federation)
+    tend()
+    assert problems(trial) == [None, "missed the deadline", None]
+    assert backend.workunit(straggler.workunitid).error_mask == CANCELLED
+    backend.report(straggler, 12, late)
+    tend()
+    assert progress(trial.federation).answered == 0
+    trial.work(12, 13)
+    tend()
+    assert records.rounds(trial.federation)[1].silos[2].rows == 60
+
+
+def test_a_volunteer_who_finished_in_time_gets_credit_for_a_stale_workunit(backend, submit, tend):
+    trial = submit()
+    tend()
+    [public] = trial.workunits(1)
+    backend.compute(public, backend.answer(public))
+    for host in 12, 13:
+        [task] = backend.fetch_targeted(host)
+        backend.report(task, host, trial.honest(task))
+    reach_deadline(trial.federation)
+    tend()
+    assert problems(trial) == ["missed the deadline", None, None]
+    backend.compute(public, backend.answer(public))
+    tend()
+    assert [task.granted_credit > 0 for task in backend.tasks_of(public)] == [True, True]
+    assert backend.workunit(public.id).file_delete_state == 2
+    assert progress(trial.federation).answered == 0
+
+
+def test_too_few_silos_get_a_new_deadline_and_new_attempts(backend, submit, tend):
+    trial = submit(min_silos=3, attempts=1)
+    tend()
+    trial.work(13)
+    backend.report_error(*backend.fetch_targeted(12), 12)
+    tend()
+    assert silo_status(trial, 2) == ("given up", "host 12 failed with status 1")
+    reach_deadline(trial.federation)
+    tend()
+    assert progress(trial.federation).deadline > time.time() + 47 * 3600
+    trial.work(12)
+    tend()
+    assert problems(trial) == [None] * 3
+
+
+def test_colluding_volunteers_cannot_inflate_a_public_silo(backend, submit, tend):
+    trial = submit()
+    tend()
+    [public] = trial.workunits(1)
+    [task, _] = backend.unsent(public)
+    forged = falsified(backend, task, backend.answer(public), rows=lambda rows: 100 * rows)
+    backend.compute(public, forged, forged)
+    tend()
+    assert silo_status(trial, 1)[1].startswith("the result claims")
+    assert (backend.project.root / "exact_set_aside" / str(public.id) / "result").exists()
+    assert len(trial.workunits(1)) == 2
+
+
+def test_a_pause_withdraws_unsent_work_and_stops_the_clock(backend, submit, tend):
+    trial = submit(attempts=1)
+    tend()
+    [task] = backend.fetch_targeted(12)
+    pause(trial.federation)
+    tend()
+    assert (backend.unsent(), backend.fetch_targeted(13)) == ([], [])
+    backend.report(task, 12, trial.honest(task))
+    tend()
+    assert (progress(trial.federation).answered, progress(trial.federation).deadline) == (1, None)
+    resume(trial.federation)
+    tend()
+    trial.work(13)
+    tend()
+    assert problems(trial) == [None] * 3
+
+
+def test_cancelling_clears_away_all_but_what_another_federation_needs(backend, submit, tend):
+    first, second = submit(), submit()
+    tend()
+    cancel(first.federation)
+    for _ in range(3):
+        tend()
+    assert {each.error_mask for silo in (1, 2, 3) for each in first.workunits(silo)} == {CANCELLED}
+    for _ in range(2):
+        second.work(12, 13)
+        tend()
+    tend()
+    assert progress(second.federation).state == "finished"
+    assert backend.staged() == []
+    assert not agreed_file(backend.project, first.federation.agreement).exists()
+
+
+def test_a_workunit_that_an_operator_deleted_is_made_again(backend, submit, tend):
+    trial = submit()
+    tend()
+    backend.sql(f"delete from workunit where id = {trial.workunits(2)[0].id}")
+    tend()
+    trial.work(12, 13)
+    tend()
+    assert problems(trial) == [None] * 3
+
+
+def test_a_failing_create_work_leaves_no_job_file_and_uses_no_attempt(
+    backend, submit, tend, caplog
+):
+    trial = submit(attempts=1)
+    (fault := backend.project.root / "create_work.sh").write_text("exit 1")
+    tend()
+    assert "injected fault" in caplog.text
+    assert [name for name in backend.staged() if "-data-" not in name] == []
+    fault.unlink()
+    tend()
+    trial.work(12, 13)
+    tend()
+    assert problems(trial) == [None] * 3

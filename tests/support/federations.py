@@ -1,0 +1,70 @@
+"""Federations that take milliseconds, on made-up patients."""
+
+import tomllib
+
+import numpy as np
+
+from daemons.master.federation.creation import create_federation
+from daemons.master.federation.rounds import job_of, take_in
+from daemons.master.federation.silos import get_silo
+from daemons.master.federation.turns import open_turns
+from exact_core.data.options import ReadOptions
+from exact_core.metaopt.round import run_round
+from exact_core.metaopt.settings import federation_settings
+from exact_core.metaopt.silos import make_federation_data
+from tests.support.datasets import write_rows
+
+COLUMNS = ("age", "pulse", "lactate", "outcome")
+QUICK_TOML = """\
+hidden = [3, 4, [3, 2]]
+rounds = 2
+[training]
+episodes = 3
+horizon = 20
+unroll = 10
+batch_size = 16
+meta_rate = 0.02
+initial_deviation = 0.5
+[evaluation]
+seeds = 2
+tuning_seeds = 1
+"""
+
+
+def patients(count=300, seed=0):
+    """Rows under COLUMNS."""
+    values = np.random.default_rng(seed).normal([60, 80, 2], [15, 12, 0.8], (count, 3)).round(3)
+    risk = (values[:, 0] - 60) / 15 + (values[:, 2] - 2) / 0.8
+    return [[*row, "died" if r > 0 else "lived"] for row, r in zip(values, risk, strict=True)]
+
+
+def write_patients(path, count=300, seed=0):
+    return write_rows(path, [COLUMNS, *patients(count, seed)])
+
+
+def quick_settings(**changes):
+    return federation_settings(tomllib.loads(QUICK_TOML) | changes)
+
+
+def quick_data(folder, settings, private=()):
+    table = write_patients(folder / "patients.csv")
+    return make_federation_data([table], settings, ReadOptions(label="outcome"), private)
+
+
+def quick_federation(store, folder, **changes):
+    """On this machine, with no round done."""
+    settings = quick_settings(**changes)
+    return create_federation(store, quick_data(folder, settings), settings, source="patients.csv")
+
+
+def answer(federation, turn):
+    return run_round(
+        job_of(federation, turn), federation.file(get_silo(federation, turn.silo).data)
+    )
+
+
+def finish(federation):
+    while turns := open_turns(federation):
+        for turn in turns:
+            take_in(federation, turn, answer(federation, turn))
+    return federation
