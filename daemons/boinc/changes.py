@@ -36,6 +36,22 @@ def file_change(
         yield Change([f"back up {path.name} as {backup.name}", *steps], replace)
 
 
+def folder_change(path: Path, step: str, *, like: Path) -> Iterator[Change]:
+    def create() -> None:
+        path.mkdir()
+        _copy_access(like, path)
+
+    if not path.exists():
+        yield Change([step], create)
+
+
+def _copy_access(source: Path, target: Path) -> None:
+    """The web server gets at the project's files through their group."""
+    status = source.stat()
+    os.chown(target, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+    shutil.copymode(source, target)
+
+
 def _write(path: Path, content: bytes, mode: int, like: Path | None) -> None:
     """At one stroke, as the project may be running, and with no moment of looser permissions."""
     path.parent.mkdir(exist_ok=True)
@@ -46,10 +62,7 @@ def _write(path: Path, content: bytes, mode: int, like: Path | None) -> None:
             file.flush()
             os.fsync(file.fileno())
         if like:
-            # The web server reads config.xml through its group.
-            owner = like.stat().st_uid if os.geteuid() == 0 else -1
-            os.chown(partial, owner, like.stat().st_gid)
-            shutil.copymode(like, partial)
+            _copy_access(like, partial)
         else:
             partial.chmod(mode)
         partial.replace(path)

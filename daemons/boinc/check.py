@@ -2,25 +2,25 @@
 
 import os
 import pwd
+import re
 import shutil
-import socket
 import stat
-import urllib.request
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import psutil
 from lxml import etree
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
-from daemons.boinc import suite, tables
-from daemons.boinc.config import config_changes, program_of
+from daemons.boinc import probes, suite, tables
+from daemons.boinc.config import THIS_HOST, config_changes, program_of
 from daemons.boinc.install import connect, file_changes, store_changes
 from daemons.boinc.project import Project
 from daemons.boinc.signatures import is_signed
-from daemons.boinc.versions import PLAN_CLASS_FILE, app_file_path, live_versions
-from daemons.boinc.xml_file import Element, XmlFile, text_of
+from daemons.boinc.versions import PLAN_CLASS_FILE, app_file_path, libc_floors, live_versions
+from daemons.boinc.xml_file import Element, text_of
 from daemons.store.engines import locate
 from exact_core.errors import ExactError
 
@@ -32,6 +32,7 @@ STOP_FILES = {
     "stop_upload": ("uploads are stopped", "remove stop_upload"),
 }
 LEAST_FREE_BYTES = 1 << 30
+CRON_SILENCE_SECONDS = 3600
 INSTALL = "run `exact project install`"
 
 
@@ -51,6 +52,7 @@ def diagnose(project: Project) -> Iterator[Finding]:
         (_programs, "make bin/ readable to this user"),
         (_folders, "correct config.xml, or create the folder"),
         (_daemons, "run this as the project's user"),
+        (_web, "correct config.xml"),
         (_database, "start MySQL, or correct the <db_...> and <key_dir> settings in config.xml"),
     ]
     for check, fix in checks:
@@ -64,12 +66,12 @@ def _installation(project: Project) -> Iterator[Finding]:
     for change in *file_changes(project), *config_changes(project):
         for step in change.steps:
             if not step.startswith("back up"):
-                yield Finding(f"still to do: {step}", INSTALL)
+                yield Finding(f"not done yet: {step}", INSTALL)
 
 
 def _store(project: Project) -> Iterator[Finding]:
     for change in store_changes(project):
-        yield Finding(f"still to do: {change.steps[-1]}", INSTALL)
+        yield Finding(f"not done yet: {change.steps[-1]}", INSTALL)
 
 
 def _programs(project: Project) -> Iterator[Finding]:
@@ -115,6 +117,11 @@ def _daemons(project: Project) -> Iterator[Finding]:
         if (project.root / name).exists():
             yield Finding(f"{problem}: {name} exists", fix)
 
+    run_state = project.root / "run_state.xml"  # Every run of bin/start writes it.
+    if run_state.exists() and time.time() - run_state.stat().st_mtime > CRON_SILENCE_SECONDS:
+        fix = "add the line in the project's .cronjob file to its user's crontab"
+        yield Finding("cron does not run bin/start, so a daemon that dies stays dead", fix, False)
+
     entries = project.config.findall("daemons/daemon")
     for program in STOCK_DAEMONS:
         found = [entry for entry in entries if program_of(entry) == program]
@@ -134,12 +141,11 @@ def _is_enabled(entry: Element) -> bool:
 
 
 def _daemon(project: Project, name: str, entry: Element) -> Iterator[Finding]:
-    this_host = socket.gethostname().partition(".")[0]
     host = text_of(entry, "host") or project.setting("host")
     if not _is_enabled(entry):
         yield Finding(f"{name} is disabled", "remove <disabled> from its entry in config.xml")
-    elif host != this_host:
-        fix = f"check it there, or set <host> in config.xml to {this_host}"
+    elif host != THIS_HOST:
+        fix = f"check it there, or set <host> in config.xml to {THIS_HOST}"
         yield Finding(f"bin/start runs {name} on {host}, not on this machine", fix, False)
     elif not project.stop_file.exists():
         pid_file = project.root / f"pid_{host}" / (text_of(entry, "pid_file") or f"{name}.pid")
@@ -156,52 +162,75 @@ def _is_running(pid: int) -> bool:
         return False
 
 
+def _web(project: Project) -> Iterator[Finding]:
+    fix = f"see that the web server and the feeder run, and that both can write to log_{THIS_HOST}"
+    for probe, stop_file in (
+        (probes.scheduler_fault, "stop_sched"),
+        (probes.upload_fault, "stop_upload"),
+    ):
+        if not (project.root / stop_file).exists() and (fault := probe(project)):
+            yield Finding(fault, fix)
+
+
 def _database(project: Project) -> Iterator[Finding]:
+    floors = libc_floors(project)
     with connect(locate(project.database_url)) as connection:
-        live = live_versions(connection)
+        yield from _app_settings(connection)
+        live, needed = live_versions(connection), []
         for app in suite.APPS:
-            row = connection.execute(select(tables.app).filter_by(name=app.name)).first()
-            for flag in "deprecated", "beta":
-                if row and getattr(row, flag):
-                    fix = "clear that on the project's ops page, under Manage applications"
-                    yield Finding(f"the app {app.name} is marked {flag}", fix, flag != "beta")
             versions = [version for version in live if version.app == app.name]
             if not versions:
                 yield Finding(f"the app {app.name} has no version to send", INSTALL)
             for version in versions:
-                yield from _version(project, version)
-        yield from _volunteers(connection)
+                if version.plan_class not in floors:
+                    yield Finding(f"{PLAN_CLASS_FILE} has no class {version.plan_class!r}", INSTALL)
+                needed.append(floors.get(version.plan_class, 0))
+                yield from _app_files(project, version.xml_doc)
+        yield from _volunteers(connection, min(needed, default=0))
 
 
-def _version(project: Project, version: Row[Any]) -> Iterator[Finding]:
-    classes = XmlFile(project.root / PLAN_CLASS_FILE, "plan_classes").root.iter("plan_class")
-    if version.plan_class not in [text_of(entry, "name") for entry in classes]:
-        yield Finding(f"{PLAN_CLASS_FILE} has no class {version.plan_class!r}", INSTALL)
-    for file in etree.fromstring(b"<files>%s</files>" % version.xml_doc).iter("file_info"):
+def _app_settings(connection: Connection) -> Iterator[Finding]:
+    fix = "change that on the project's ops page, under Manage applications"
+    apps = connection.execute(select(tables.app)).all()
+    weighted = any(app.weight for app in apps if not app.deprecated)
+    for app in apps:
+        ours = app.name in [each.name for each in suite.APPS]
+        if ours and app.deprecated:
+            yield Finding(f"the app {app.name} is marked deprecated", fix)
+        if ours and app.beta:
+            yield Finding(f"the app {app.name} is marked beta, so few hosts get it", fix, False)
+        if weighted and not app.weight and not app.deprecated:
+            yield Finding(
+                f"the app {app.name} has weight 0, so the feeder passes it over", fix, ours
+            )
+
+
+def _app_files(project: Project, version_xml: bytes) -> Iterator[Finding]:
+    for file in etree.fromstring(b"<files>%s</files>" % version_xml).iter("file_info"):
         path = app_file_path(project, text_of(file, "name"))
         if not path.exists():
             yield Finding(f"the app file {path} is missing", INSTALL)
         elif not is_signed(project, path.read_bytes(), text_of(file, "file_signature")):
             yield Finding(f"the app file {path} does not match its signature", INSTALL)
-        elif failure := _download_failure(url := text_of(file, "url")):
-            fix = "start the web server, or correct <download_url> and install again"
-            yield Finding(f"cannot download {url}: {failure}", fix)
+        elif fault := probes.download_fault(text_of(file, "url")):
+            yield Finding(
+                fault, "start the web server, or correct <download_url> and install again"
+            )
 
 
-def _download_failure(url: str) -> str | None:
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        direct.open(urllib.request.Request(url, method="HEAD"), timeout=10).close()
-    except (OSError, ValueError) as error:
-        return str(getattr(error, "reason", error))
-    return None
-
-
-def _volunteers(connection: Connection) -> Iterator[Finding]:
-    accounts = len(connection.execute(select(tables.host.c.userid).distinct().limit(3)).all())
-    if accounts < 3:
+def _volunteers(connection: Connection, libc_floor: int) -> Iterator[Finding]:
+    host, needed = tables.host.c, suite.QUORUM + 1
+    latest = select(host.userid, host.os_version).order_by(host.rpc_time.desc()).limit(10_000)
+    accounts = {user for user, system in connection.execute(latest) if _libc(system) >= libc_floor}
+    if len(accounts) < needed:
         problem = (
-            f"{accounts} of the 3 accounts needed have attached a computer:"
+            f"{len(accounts)} of the {needed} accounts needed have a computer that can run the app:"
             " a result takes two to agree, and a third if they do not"
         )
-        yield Finding(problem, "attach computers from more accounts", False)
+        yield Finding(problem, "attach Linux computers from more accounts", False)
+
+
+def _libc(os_version: str | None) -> int:
+    """As the scheduler reads it: 236 for 2.36, and 0 for a host that is not Linux."""
+    found = re.search(r"\|libc (\d+)\.(\d+)", os_version or "")
+    return 100 * int(found[1]) + int(found[2]) if found else 0

@@ -2,6 +2,7 @@
 
 import pwd
 import re
+import socket
 from collections.abc import Iterator
 from pathlib import PurePath
 
@@ -19,6 +20,7 @@ SWITCHES = {
 }
 CONTACT_SECONDS = 600
 WEB_SERVER_USERS = ("www-data", "apache", "wwwrun", "http", "nginx")
+THIS_HOST = socket.gethostname().partition(".")[0]
 
 
 def config_changes(project: Project) -> Iterator[Change]:
@@ -45,6 +47,9 @@ def _edit_settings(file: XmlFile, settings: Element) -> None:
         file.set(settings, name, value)
         file.note(f"set <{name}> to {value}, {reason}")
 
+    # make_project takes the name from the resolver, but bin/start from the kernel.
+    if text_of(settings, "host") == "localhost" != THIS_HOST:
+        put("host", THIS_HOST, "or bin/start starts no daemon")
     for name, reason in SWITCHES.items():
         if not is_on(settings, name):
             put(name, "1", reason)

@@ -17,8 +17,8 @@ from sqlalchemy.schema import CreateSchema
 
 from daemons.boinc import suite
 from daemons.boinc.bundle import read_bundle
-from daemons.boinc.changes import Change, file_change
-from daemons.boinc.config import config_changes
+from daemons.boinc.changes import Change, file_change, folder_change
+from daemons.boinc.config import THIS_HOST, config_changes
 from daemons.boinc.hooks import hook_scripts
 from daemons.boinc.project import Project, ProjectError
 from daemons.boinc.versions import version_changes
@@ -64,6 +64,12 @@ def file_changes(project: Project) -> Iterator[Change]:
     for name, script in (scripts | hook_scripts(sys.executable)).items():
         steps = [f"write bin/{name}"]
         yield from file_change(project.bin / name, script.encode(), steps, mode=0o755)
+
+    # bin/start would make it too, but closed to the web server, and the scheduler needs its log.
+    logs, upload = project.root / f"log_{THIS_HOST}", project.root / project.setting("upload_dir")
+    yield from folder_change(
+        logs, f"create {logs.name}, where the scheduler can write", like=upload
+    )
 
 
 def _script(project: Project, module: str) -> str:

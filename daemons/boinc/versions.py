@@ -42,6 +42,13 @@ def app_file_path(project: Project, name: str) -> Path:
     return project.root / project.setting("download_dir") / name
 
 
+def libc_floors(project: Project) -> dict[str, int]:
+    """The oldest glibc that each plan class admits, as 236 for 2.36."""
+    classes = XmlFile(project.root / PLAN_CLASS_FILE, "plan_classes").root.iter("plan_class")
+    floors = {text_of(entry, "name"): text_of(entry, "min_libc_version") for entry in classes}
+    return {name: int(floor) if floor.isdecimal() else 0 for name, floor in floors.items()}
+
+
 def version_changes(
     project: Project, connection: Connection, folder: Path, bundle: Bundle
 ) -> Iterator[Change]:

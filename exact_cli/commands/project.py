@@ -7,6 +7,7 @@ import click
 from daemons.boinc.check import diagnose
 from daemons.boinc.install import planned_install
 from daemons.boinc.project import Project
+from daemons.store.engines import locate
 
 _project_folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 
@@ -35,7 +36,8 @@ def project() -> None:
 @click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
 def install(folder: Path, bundle: Path, db: str | None, dry_run: bool) -> None:
     """Add the suite to the BOINC project in DIR, or upgrade it there."""
-    with planned_install(Project(folder), bundle, db) as changes:
+    target = Project(folder)
+    with planned_install(target, bundle, db) as changes:
         for change in changes:
             if not dry_run:
                 change.apply()
@@ -45,7 +47,12 @@ def install(folder: Path, bundle: Path, db: str | None, dry_run: bool) -> None:
     elif dry_run:
         click.echo("Nothing was changed: this was a dry run.", err=True)
     else:
-        click.echo(f"Installed. In {folder}, run bin/stop, then bin/start.", err=True)
+        store = locate(target.store_url).difference_update_query(["charset"])
+        click.echo(
+            f"Installed. In {folder}, run bin/start; if the project is running, bin/stop first.\n"
+            f"Scientists give the store as --db or $EXACT_DB: {store}",
+            err=True,
+        )
 
 
 @project.command()
@@ -53,8 +60,10 @@ def install(folder: Path, bundle: Path, db: str | None, dry_run: bool) -> None:
 def check(folder: Path) -> None:
     """Name whatever would stop work from flowing in DIR, each with its fix."""
     findings = dict.fromkeys(diagnose(Project(folder)))
-    for problem, fix, blocks in findings:
-        click.echo(f"{'Problem' if blocks else 'Warning'}: {problem}\n    Fix: {fix}")
+    for fix in dict.fromkeys(finding.fix for finding in findings):
+        for problem, _, blocks in (finding for finding in findings if finding.fix == fix):
+            click.echo(f"{'Problem' if blocks else 'Warning'}: {problem}")
+        click.echo(f"    Fix: {fix}")
     if any(finding.blocks for finding in findings):
         raise SystemExit(1)
     click.echo("Nothing stops work from flowing.")

@@ -6,8 +6,9 @@ from click.testing import CliRunner
 
 from daemons.boinc import suite
 from daemons.boinc.check import STOCK_DAEMONS
+from daemons.boinc.config import THIS_HOST
 from exact_cli.main import main
-from tests.support.boinc_project import HOST, edit, sql
+from tests.support.boinc_project import edit, sql
 from tests.support.cli import exact
 
 
@@ -15,10 +16,12 @@ from tests.support.cli import exact
 def running(project, bundle):
     """Installed, with three volunteers, and with this process standing for each daemon."""
     exact("project", "install", project.root, "--app", bundle)
-    sql(project, "INSERT INTO host (userid) VALUES (1), (2), (3)")
-    (project.root / f"pid_{HOST}").mkdir()
+    for user in 1, 2, 3:
+        system = "Debian GNU/Linux 12 (bookworm) [6.1.0|libc 2.36]"
+        sql(project, f"INSERT INTO host (userid, os_version) VALUES ({user}, '{system}')")
+    (project.root / f"pid_{THIS_HOST}").mkdir()
     for name in *STOCK_DAEMONS, *(daemon.name for daemon in suite.DAEMONS):
-        (project.root / f"pid_{HOST}" / f"{name}.pid").write_text(f"{os.getpid()}\n")
+        (project.root / f"pid_{THIS_HOST}" / f"{name}.pid").write_text(f"{os.getpid()}\n")
     return project
 
 
@@ -41,9 +44,8 @@ def test_a_healthy_project_has_no_findings(running):
 def test_a_stock_project_is_told_to_install(project):
     status, output = check(project)
     assert status == 1
-    assert (
-        "the app exact_cnn has no version to send\n    Fix: run `exact project install`" in output
-    )
+    assert "the app exact_cnn has no version to send" in output
+    assert output.count("Fix: run `exact project install`") == 1
 
 
 MENDED_BY_INSTALL = {
@@ -85,6 +87,10 @@ BLOCKING = {
     "cannot download": lambda p: sql(
         p, "UPDATE app_version SET xml_doc = REPLACE(xml_doc, '/download/', '/moved/')"
     ),
+    "scheduler says: can't open log": lambda p: (p.root / "closed").touch(),
+    "file_upload_handler says: can't open log": lambda p: (p.root / "closed").touch(),
+    "names no scheduler": lambda p: edit(p, "/</master_url>", "/download/</master_url>"),
+    "exact_cnn has weight 0": lambda p: sql(p, "UPDATE app SET weight = name != 'exact_cnn'"),
     "Unknown database": lambda p: edit(p, "<db_name>", "<db_name>no_"),
 }
 
@@ -97,9 +103,17 @@ def test_what_blocks_work_is_named(running, problem):
     assert problem in output
 
 
+def last_started_long_ago(project):
+    (project.root / "run_state.xml").touch()
+    os.utime(project.root / "run_state.xml", (0, 0))
+
+
 WARNINGS = {
-    "2 of the 3 accounts": lambda p: sql(p, "DELETE FROM host WHERE userid = 3"),
-    "runs feeder on elsewhere": lambda p: edit(p, f"<host>{HOST}", "<host>elsewhere"),
+    "2 of the 3 accounts": lambda p: sql(p, "UPDATE host SET userid = 2 WHERE userid = 3"),
+    "0 of the 3 accounts": lambda p: sql(p, "UPDATE host SET os_version = '[3.10|libc 2.17]'"),
+    "other has weight 0": lambda p: sql(p, "INSERT INTO app (name, weight) VALUES ('other', 0)"),
+    "cron does not run": last_started_long_ago,
+    "runs feeder on elsewhere": lambda p: edit(p, f"<host>{THIS_HOST}", "<host>elsewhere"),
     "is marked beta": lambda p: sql(p, "UPDATE app SET beta = 1"),
 }
 

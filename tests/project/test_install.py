@@ -4,6 +4,7 @@ import pytest
 
 from daemons.boinc import changes, suite
 from daemons.boinc.bundle import read_bundle
+from daemons.boinc.config import THIS_HOST
 from daemons.boinc.project import Project, read_xml
 from daemons.store.database import Store
 from tests.support.boinc_project import dummy_bundle, edit, sign, sql
@@ -107,6 +108,14 @@ def test_config_is_backed_up_and_keeps_its_text_and_permissions(project, bundle)
         "<one_result_per_user_per_wu>0</one_result_per_user_per_wu>",
         "<cmd>feeder -d 3 </cmd>",
     ]
+
+
+def test_a_project_made_for_localhost_gets_the_name_that_bin_start_looks_for(project, bundle):
+    edit(project, f"<host>{THIS_HOST}", "<host>localhost")
+    (project.root / "upload").chmod(0o2770)
+    install(project, bundle)
+    assert Project(project.root).setting("host") == THIS_HOST
+    assert (project.root / f"log_{THIS_HOST}").stat().st_mode & 0o7777 == 0o2770
 
 
 def test_upgrade_adds_a_version_and_retires_the_old(project, bundle, tmp_path):

@@ -2,20 +2,20 @@
 
 import getpass
 import shutil
-import socket
 
 from sqlalchemy import create_engine, make_url
 
 from daemons.boinc import tables
 from daemons.boinc.bundle import Bundle, content_tag, read_bundle, write_bundle
 from daemons.boinc.check import STOCK_PROGRAMS
+from daemons.boinc.config import THIS_HOST
 from daemons.boinc.install import connect
 from daemons.boinc.project import Project
+from daemons.boinc.suite import plan_class
 from daemons.store.engines import locate
 from exact_core.formats.preamble import ARITHMETIC_VERSION
 from tests.support.code_signing import SigningKey
 
-HOST = socket.gethostname().partition(".")[0]
 KEY = SigningKey()
 
 _CONFIG = """\
@@ -33,6 +33,8 @@ _CONFIG = """\
         <uldl_dir_fanout>1024</uldl_dir_fanout>
         <one_result_per_user_per_wu>0</one_result_per_user_per_wu>
         <show_results/>
+        <master_url>{url}</master_url>
+        <upload_url>{url}file_upload_handler</upload_url>
         <download_url>{url}download</download_url>
         <download_dir>{root}/download</download_dir>
         <upload_dir>{root}/upload</upload_dir>
@@ -68,7 +70,7 @@ def make_project(root, mariadb, monkeypatch, url="file:///nowhere/"):
         (root / "bin" / name).chmod(0o755)
     (root / "keys" / "code_sign_public").write_text(KEY.public_text)
     config = _CONFIG.format(
-        host=HOST, user=getpass.getuser(), database=database.database, url=url, root=root
+        host=THIS_HOST, user=getpass.getuser(), database=database.database, url=url, root=root
     )
     (root / "config.xml").write_text(config, encoding="utf-8")
     return Project(root)
@@ -90,7 +92,7 @@ def dummy_bundle(folder, runtime=b"runtime", glibc=(2, 36), platform="x86_64-pc-
     bundle = Bundle(
         arithmetic=ARITHMETIC_VERSION,
         platform=platform,
-        plan_class=f"exact_linux_{platform.partition('-')[0]}",
+        plan_class=plan_class(platform.partition("-")[0]),
         glibc=glibc,
         api_version="7.20.5",
         launcher=f"exact_launcher_{content_tag(b'launcher')}",

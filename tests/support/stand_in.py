@@ -29,8 +29,12 @@ class _Handler(SimpleHTTPRequestHandler):
 
     def do_POST(self):
         request = self.rfile.read(int(self.headers["Content-Length"]))
-        answer = self.server.schedule if self.path == "/scheduler" else self.server.take_upload
-        self._reply(answer(request))
+        if (self.server.root / "closed").exists():
+            self._reply("<scheduler_reply><message>can't open log</message><project_is_down/>")
+        elif self.path == "/scheduler":
+            self._reply(self.server.schedule(request))
+        else:
+            self._reply(self.server.take_upload(request))
 
     def _reply(self, text):
         self.send_response(200)
@@ -43,7 +47,7 @@ class _Handler(SimpleHTTPRequestHandler):
 
 
 class StandIn(ThreadingHTTPServer):
-    """Serves the project in `root` on loopback, while it is entered."""
+    """Serves the project in `root` on loopback. A file `closed` there makes it refuse requests."""
 
     def __init__(self, root):
         super().__init__(("127.0.0.1", 0), partial(_Handler, directory=root))
@@ -78,12 +82,13 @@ class StandIn(ThreadingHTTPServer):
         )
         output = (project.templates / f"{CNN_APP.name}_out").read_text()
         output = re.sub("</?output_template>", "", output).replace("<OUTFILE_0/>", name)
-        upload_url = f"{self.url}file_upload_handler"  # The client knows it by this name.
         self._unsent.append(
             f"<app>\n<name>{CNN_APP.name}</name>\n<fraction_done_exact/>\n</app>\n"
             + version.xml_doc.decode().replace("</app_version>", f"{identity}</app_version>")
             + self._workunit(project, name, inputs, resources)
-            + output.replace("<UPLOAD_URL/>", upload_url).replace("<result>", result)
+            + output.replace("<UPLOAD_URL/>", project.setting("upload_url")).replace(
+                "<result>", result
+            )
         )
 
     def _workunit(self, project, name, inputs, resources):

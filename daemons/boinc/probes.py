@@ -1,0 +1,60 @@
+"""Asking the project's own web server what a client would. Each probe gives a fault, or None."""
+
+import http.client
+import re
+import urllib.request
+
+from daemons.boinc.project import Project
+
+_TIMEOUT_SECONDS = 20
+_LONGEST_REPLY = 1 << 20
+_SIZE_REQUEST = b"<data_server_request>\n<get_file_size>exact_check</get_file_size>\n"
+_NETWORK_ERRORS = (OSError, ValueError, http.client.HTTPException)
+
+
+def download_fault(url: str) -> str | None:
+    try:
+        _ask(url, "HEAD")
+    except _NETWORK_ERRORS as error:
+        return f"cannot download {url}: {_cause(error)}"
+    return None
+
+
+def scheduler_fault(project: Project) -> str | None:
+    """A healthy scheduler merely complains of the empty request."""
+    url = project.setting("master_url")
+    try:
+        named = re.search(r'(?:<scheduler>\s*|"boinc_scheduler" href=")([^<"\s]+)', _ask(url))
+        if not named:
+            return f"the page {url} names no scheduler"
+        reply = _ask(url := named[1], "POST", b"")
+    except _NETWORK_ERRORS as error:
+        return f"cannot reach {url}: {_cause(error)}"
+    if "<scheduler_reply>" not in reply or "<project_is_down/>" in reply:
+        return f"the scheduler {url} says: {_message(reply)}"
+    return None
+
+
+def upload_fault(project: Project) -> str | None:
+    url = project.setting("upload_url")
+    try:
+        reply = _ask(url, "POST", _SIZE_REQUEST)
+    except _NETWORK_ERRORS as error:
+        return f"cannot reach {url}: {_cause(error)}"
+    return None if "<file_size>" in reply else f"the upload handler {url} says: {_message(reply)}"
+
+
+def _ask(url: str, method: str = "GET", body: bytes | None = None) -> str:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    request = urllib.request.Request(url, body, method=method)
+    with direct.open(request, timeout=_TIMEOUT_SECONDS) as reply:
+        return str(reply.read(_LONGEST_REPLY).decode(errors="replace"))
+
+
+def _cause(error: Exception) -> str:
+    return str(getattr(error, "reason", error))
+
+
+def _message(reply: str) -> str:
+    found = re.search(r"<message[^>]*>(.*?)</message>", reply, re.DOTALL)
+    return found[1].strip() if found else "nothing that a client understands"
