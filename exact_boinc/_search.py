@@ -14,10 +14,9 @@ from daemons.master.search import create_search
 from daemons.store.database import Store
 from exact_boinc._arrays import are_text, block_of
 from exact_boinc._model import FilePath, Model
-from exact_cli import searches
 from exact_cli.local.processes import ProcessWorkers
 from exact_cli.local.runner import run_search
-from exact_cli.progress import progress_bar
+from exact_cli.searches import run_with_progress
 from exact_core.data.contents import Contents
 from exact_core.data.dataset import ImageSet
 from exact_core.data.images.arrays import images_of_blocks
@@ -67,11 +66,8 @@ def search(
             store, prepared, chosen, name=name, source="arrays", seed=seed, budget=budget
         )
         del data, prepared  # The store has them now.
-        if progress:
-            with progress_bar(found.name) as show:
-                run_search(found, pool, lambda: show(*searches._headway(found)))
-        else:
-            run_search(found, pool)
+        run = run_with_progress if progress else run_search
+        run(found, pool)
         return Model(status.model(found), status.status(found))
 
 

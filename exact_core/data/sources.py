@@ -1,7 +1,5 @@
 """From what the user calls DATA, a known name or a path, to a data set."""
 
-import math
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +13,7 @@ from exact_core.data.labels import label_order, number_labels
 from exact_core.data.notes import spell_shape
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
 from exact_core.data.readers.detect import read_contents
-from exact_core.data.tables.columns import Wanted
+from exact_core.data.tables.columns import Wanted, are_pixels
 from exact_core.errors import DataError
 
 Source = str | Path
@@ -61,12 +59,11 @@ def load_feature_files(
 
 
 def load_either(source: Source, options: ReadOptions) -> ImageSet | FeatureSet:
-    """Flat rows count as images if their columns are numbered and make a square of 4x4 or more."""
+    """Flat rows count as features unless their columns look like pixels."""
     contents = read_source(source, options, Wanted())
     if _has_flat_rows(contents, options):
         count = contents.blocks[0].values.shape[1]
-        stems = {re.sub(r"\d+", "", name.lower()) for name in contents.columns}
-        if len(stems) > 1 or count < 16 or math.isqrt(count) ** 2 != count:
+        if not are_pixels(contents.columns, count):
             return _features(contents)
     return _images(contents, options)
 

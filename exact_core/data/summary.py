@@ -1,6 +1,8 @@
 """What a data set holds, and what about it may mislead a search."""
 
 import hashlib
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -51,11 +53,17 @@ def quick_warnings(data: DataSet) -> Iterator[str]:
         yield f"tiny classes, with fewer than {TINY_CLASS} training examples: {first_few(tiny, 20)}"
     spellings = defaultdict(list)
     for label in data.labels:
-        spellings[label.strip().casefold()].append(repr(label))
+        spellings[_bare(label)].append(repr(label))
     if alike := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
         yield f"these are separate classes, though spelled alike: {first_few(alike)}"
     if isinstance(data, ImageSet) and data.shape.height * data.shape.width > LARGE_IMAGE:
         yield "a search on images this large is slow; consider a smaller --size, such as 64"
+
+
+def _bare(label: str) -> str:
+    """Without what varies with the typist. Signs and points within stay: A- is not A+."""
+    text = unicodedata.normalize("NFKC", label).casefold().rstrip(". ")
+    return re.sub(r"[\s_'\"\u2018-\u201f]|(?<=[^\W\d])[-\u2010-\u2015](?=\w)", "", text)
 
 
 def _counts(data: DataSet, part: Part) -> dict[str, int]:

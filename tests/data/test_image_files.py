@@ -213,3 +213,10 @@ def test_a_stray_ordinary_image_does_not_darken_the_deep_ones(tmp_path):
         save_image(tmp_path / "a" / f"{n}.tif", np.array([[0, 2, 510]], np.uint16))
     save_image(tmp_path / "a" / "preview.png", np.array([[0, 1, 255]], np.uint8))
     assert load_images(tmp_path).pixels.reshape(3, 3).tolist() == [[0, 1, 255]] * 3
+
+
+def test_a_list_finds_a_name_with_a_decomposed_accent(tmp_path):
+    for name in "e\N{COMBINING ACUTE ACCENT}.png", "plain.png":
+        save_image(tmp_path / name, RGB)
+    rows = [["é.png", "a"], ["plain.png", "b"]]
+    assert len(load_images(write_rows(tmp_path / "list.csv", rows))) == 2

@@ -53,3 +53,10 @@ def test_bad_arguments_are_explained(tmp_path):
     assert "1 to 1024" in refusal("data", "inspect", "mnist-sample", "--size", "0")
     table = write_rows(tmp_path / "a.csv", [["x", "label"], [1, 2]])
     assert "no text encoding" in refusal("data", "inspect", table, "--encoding", "hex")
+
+
+def test_labels_that_differ_by_a_slip_are_pointed_out(tmp_path):
+    labels = "T-cell", "t cell.", "O'Neil", "O\N{RIGHT SINGLE QUOTATION MARK}Neil", "A-", "A+", "A"
+    rows = [["x", "label"], *enumerate([*labels, "1", "-1", "1.5", "15"])]
+    _, alike = inspect(write_rows(tmp_path / "a.csv", rows))["warnings"]
+    assert alike.endswith(f": {labels[2]!r} and {labels[3]!r}, 'T-cell' and 't cell.'")

@@ -70,6 +70,7 @@ SPELLINGS = {
     "index column": "".join(f"{n or ''},{row}\n" for n, row in enumerate(CLEAN.splitlines())),
     "header repeated": CLEAN.replace("-2", "dose,weight,label\n-2"),
     "footnote": CLEAN + "\nSource: the ward's records\n",
+    "invisible characters": CLEAN.replace("ill", "ill\N{ZERO WIDTH SPACE}\0", 1),
     "decomposed accent": CLEAN.replace("é", "e\N{COMBINING ACUTE ACCENT}"),
 }
 
@@ -140,6 +141,7 @@ def test_rows_with_missing_values_are_left_out_and_counted(read):
     [
         (["10", "2", "7"], ("2", "7", "10")),
         (["1,0", "2,5", "1"], ("1", "2.5")),
+        (["a b", "a\N{NO-BREAK SPACE}b", '"a\nb"', "a  b"], ("a b",)),
         (["007", "NA", "None"], ("007", "NA", "None")),
     ],
 )
@@ -234,3 +236,12 @@ def test_too_many_rows_are_refused_before_any_is_parsed(read):
 def test_a_label_too_long_for_a_model_is_refused(read):
     with pytest.raises(DataError, match="limit of 1,000 characters"):
         read(f"x,label\n1,{'a' * 1001}\n")
+
+
+def test_text_beside_pixels_is_left_out(tmp_path):
+    pixels = noise(3, 16)
+    header = ["id", *(f"p{n}" for n in range(16)), "label", "Remarks"]
+    rows = [[f"s{n}", *row, n, "checked" * n] for n, row in enumerate(pixels)]
+    data = load_images(write_rows(tmp_path / "pixels.csv", [header, *rows]))
+    assert np.array_equal(data.pixels, pixels.reshape(3, 1, 4, 4))
+    assert data.notes == ("left out the text beside the pixels: id, Remarks",)

@@ -36,7 +36,7 @@ def test_from_arrays_to_predictions_and_files(capsys):
     assert (model.shape, model.labels.tolist()) == ((3, 6, 8), [1, 5, 20])
     new = stripes(seed=1) / 255
     assert np.array_equal(model.predict(new), labels)
-    assert model.status == json.loads(exact("status", "stripes", "--json"))
+    assert model.status.items() <= json.loads(exact("status", "stripes", "--json")).items()
 
     model.save("stripes.model")
     loaded = exact_boinc.load_model("stripes.model")

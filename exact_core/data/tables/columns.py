@@ -11,6 +11,7 @@ from exact_core.data.notes import first_few
 from exact_core.data.options import ReadOptions
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.data.tables.header import USUAL_LABEL_NAMES, Table, key_of, names_an_image
+from exact_core.data.tables.numbers import is_number
 from exact_core.errors import DataError
 
 _PART_COLUMNS = ("split", "subset")
@@ -39,6 +40,7 @@ class Columns:
     values: Sequence[int]
     ignored: Sequence[int] = ()
     nameless: Sequence[int] = ()
+    remarks: Sequence[int] = ()
 
 
 def assign_columns(table: Table, options: ReadOptions, wanted: Wanted) -> Columns:
@@ -70,15 +72,31 @@ def assign_columns(table: Table, options: ReadOptions, wanted: Wanted) -> Column
         [label] = set(values) - {file}
     if not values:
         raise DataError(f"{table.grid.path} has no column of numbers or of image files")
+    remarks = _text_beside_pixels(table, values) if file is None else []
     return Columns(
         label=label,
         part=part,
         silo=silo,
         file=file,
-        values=values if file is None else [],
+        values=[place for place in values if place not in remarks] if file is None else [],
         ignored=ignored,
         nameless=nameless,
+        remarks=remarks,
     )
+
+
+def are_pixels(names: Sequence[str], count: int) -> bool:
+    """Whether `count` columns make a square of 4x4 or more, and their `names` only number them."""
+    stems = {re.sub(r"\d+", "", name.lower()) for name in names}
+    return len(stems) <= 1 and count >= 16 and math.isqrt(count) ** 2 == count
+
+
+def _text_beside_pixels(table: Table, places: list[int]) -> list[int]:
+    """Beside features, text may be a category that matters, so there it is refused instead."""
+    numeric = [place for place in places if any(map(is_number, table.sample_of(place)))]
+    if not are_pixels([table.names[place] for place in numeric], len(numeric)):
+        return []
+    return sorted(set(places) - set(numeric))
 
 
 def _known_pixels(table: Table, trained_on: Preprocessing) -> list[int]:
@@ -107,7 +125,7 @@ def _usual_label(free: dict[str, int]) -> int | None:
 
 def _file_column(table: Table, places: list[int]) -> int | None:
     def lists_images(place: int) -> bool:
-        cells = [row.cells[place] for row in table.sample[:9] if place < len(row.cells)]
+        cells = table.sample_of(place)[:9]
         return 2 * sum(map(names_an_image, cells)) > len(cells)
 
     found = list(filter(lists_images, places))

@@ -72,6 +72,9 @@ class Table:
     def places(self) -> dict[str, int]:
         return {key_of(name): place for place, name in enumerate(self.names)}
 
+    def sample_of(self, place: int) -> list[Cell]:
+        return [row.cells[place] for row in self.sample if place < len(row.cells)]
+
     def place_of(self, name: str) -> int:
         if key_of(name) not in self.places:
             raise DataError(

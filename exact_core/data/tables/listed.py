@@ -1,5 +1,6 @@
 """Finding the image files that a table lists."""
 
+import os
 import unicodedata
 from collections import defaultdict
 from pathlib import Path
@@ -12,13 +13,18 @@ from exact_core.errors import DataError
 _Ending = tuple[str, ...]
 
 
+def listed_path(text: str) -> Path:
+    """Whatever system wrote the list, and whatever this one's locale."""
+    return Path(os.fsdecode(text.replace("\\", "/").encode()))
+
+
 def find_listed_images(contents: Contents, folder: Path) -> None:
     """Paths start at the table's `folder`. If none leads to a file, the images are sought below it.
 
     Lists often give bare names, or the paths of the computer on which they were made.
     """
     listed = contents.files
-    contents.files = [file._replace(path=folder / file.path) for file in listed]
+    contents.files = [file._replace(path=_as_stored(folder / file.path)) for file in listed]
     if not listed or any(file.path.exists() for file in contents.files):
         return
     index, found = _Index(folder), 0
@@ -27,6 +33,12 @@ def find_listed_images(contents: Contents, folder: Path) -> None:
             contents.files[place] = ImageFile(path, file.label, file.part)
             found += 1
     contents.notes.append(f"found {counted(found, 'listed image')} by name, below {folder}")
+
+
+def _as_stored(path: Path) -> Path:
+    """Files that come from macOS may have each accent apart from its letter."""
+    decomposed = Path(unicodedata.normalize("NFD", str(path)))
+    return decomposed if decomposed != path and decomposed.exists() else path
 
 
 class _Index:

@@ -10,7 +10,9 @@ MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
 
 _LARGEST_SINGLE = 3.4e38
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}", "-'")
+_PLAIN_SIGNS = str.maketrans(
+    "\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}\N{FULLWIDTH FULL STOP}", "-'."
+)
 _PLAIN = re.compile(r"-?\d+(?:\.\d*)?(?:e[-+]\d\d)?")  # The usual spelling, quick to read.
 _SPELLINGS = {
     mark: re.compile(

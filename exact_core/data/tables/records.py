@@ -5,7 +5,6 @@ The one rule for missing values: a row that lacks its label or any value is left
 
 import itertools
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
@@ -22,13 +21,14 @@ from exact_core.data.options import ReadOptions
 from exact_core.data.splits import PART_NAMES, Part
 from exact_core.data.tables.columns import Wanted, assign_columns
 from exact_core.data.tables.header import find_table, text_of
-from exact_core.data.tables.listed import find_listed_images
+from exact_core.data.tables.listed import find_listed_images, listed_path
 from exact_core.data.tables.numbers import evident_mark, needs_mark, parse_number
 from exact_core.data.tables.rows import Cell, Delimited, Row
 from exact_core.errors import DataError
 from exact_core.limits import MAX_EXAMPLES
 
 _VALUES_IN_A_BLOCK = 1 << 20
+_INVISIBLE = str.maketrans("", "", "\0\N{ZERO WIDTH SPACE}\N{SOFT HYPHEN}\N{BOM}")
 _DECIMAL = re.compile(r"(-?\d+)(?:[.,](\d+))?")
 
 
@@ -56,6 +56,7 @@ class _TableReader:
         self._labels: set[str] = set()
         self._incomplete_rows: list[int] = []
         self._gaps: Counter[int] = Counter()
+        self._name = lru_cache(1 << 14)(_as_seen)
         self._number = lru_cache(1 << 14)(self._parse)
 
     def read(self) -> Contents:
@@ -72,13 +73,17 @@ class _TableReader:
             if columns.file is None:
                 contents.blocks.append(self._block(chunk))
             else:
-                contents.files += (ImageFile(Path(row.file), row.label, row.part) for row in chunk)
+                contents.files += (
+                    ImageFile(listed_path(row.file), row.label, row.part) for row in chunk
+                )
             if columns.silo is not None:
                 contents.silo_keys += [record.silo for record in chunk]
         _respell_numeric_labels(contents, self._labels)
         find_listed_images(contents, self._path.parent)
         if nameless := [place + 1 for place in columns.nameless]:
             contents.notes.append(f"left out each column with no name: {first_few(nameless)}")
+        if remarks := [names[place] for place in columns.remarks]:
+            contents.notes.append(f"left out the text beside the pixels: {first_few(remarks)}")
         if rows := self._incomplete_rows:
             gaps = [f"{names[place]!r} ({count:,})" for place, count in self._gaps.most_common()]
             contents.lost.append(
@@ -98,7 +103,7 @@ class _TableReader:
         text_places = self._label, columns.silo, columns.file
         for count, row in enumerate(self._table, 1):
             check_amount(count, len(columns.values))
-            texts = ["" if n is None else sys.intern(text_of(row.cells[n])) for n in text_places]
+            texts = ["" if n is None else text_of(row.cells[n]) for n in text_places]
             gaps = [
                 n for n, text in zip(text_places, texts, strict=True) if n is not None and not text
             ]
@@ -108,10 +113,10 @@ class _TableReader:
                 self._incomplete_rows.append(row.number)
                 self._gaps.update(gaps)
                 continue
-            label, silo, file = texts
+            label, silo, file = self._name(texts[0]), self._name(texts[1]), texts[2]
             self._labels.add(label)
             check_classes(len(self._labels))
-            yield _Record(row.number, label, self._part(row), silo, file.replace("\\", "/"), values)
+            yield _Record(row.number, label, self._part(row), silo, file, values)
 
     def _values(self, row: Row) -> NDArray[np.float32]:
         places = self._columns.values
@@ -172,6 +177,11 @@ class _TableReader:
     def _error(self, row: Row, place: int, problem: str) -> DataError:
         where = f"{self._path}, row {row.number}, column {self._table.names[place]!r}"
         return DataError(f"{where}: {text_of(row.cells[place])[:60]!r} {problem}")
+
+
+def _as_seen(name: str) -> str:
+    """Names that a spreadsheet shows alike are the same name."""
+    return " ".join(name.translate(_INVISIBLE).split())
 
 
 def _respell_numeric_labels(contents: Contents, labels: set[str]) -> None:
