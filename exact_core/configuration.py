@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.inspect import LiteralType, StructType, type_info
 
 from exact_core.errors import ExactError
 
@@ -28,8 +29,11 @@ def with_changes(settings: SettingsT, changes: Table) -> SettingsT:
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$.")
         problem = problem.replace("`object`", "a table").replace("`", "")
-        where = f"wrong value for {place.rstrip('`')}: " if place else ""
-        raise SettingsError(where + problem) from None
+        if not (key := place.rstrip("`")):
+            raise SettingsError(problem) from None
+        if words := _words_for(key, type(settings)):
+            problem += f"; choose from {', '.join(words)}"
+        raise SettingsError(f"wrong value for {key}: {problem}") from None
 
 
 def with_file(
@@ -77,6 +81,15 @@ def _merged(base: Table, changes: Table, prefix: str, whole: Table) -> Table:
         both_tables = isinstance(base[key], dict) and isinstance(value, dict)
         merged[key] = _merged(base[key], value, f"{name}.", whole) if both_tables else value
     return merged
+
+
+def _words_for(key: str, settings: type[msgspec.Struct]) -> list[str]:
+    """The values of a setting that takes one of a few words."""
+    kind = type_info(settings)
+    for name in key.split("."):
+        if isinstance(kind, StructType):
+            kind = next((field.type for field in kind.fields if field.name == name), kind)
+    return list(map(str, kind.values)) if isinstance(kind, LiteralType) else []
 
 
 def _suggestion(name: str, settings: Table) -> str:

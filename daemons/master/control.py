@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from daemons.master.claim import current_ledger
 from daemons.master.errors import SearchError
 from daemons.master.exchange import give_up, in_flight
-from daemons.master.ledger import Budget
+from daemons.master.ledger import NO_BUDGET, Budget
 from daemons.master.search import Search
 
 __all__ = ["Budget", "Progress", "State", "cancel", "pause", "progress", "resume"]
@@ -58,15 +58,20 @@ def cancel(search: Search) -> None:
     search.store.write(end)
 
 
-def resume(search: Search, budget: Budget = Budget()) -> None:  # noqa: B008
-    """Lets the search go on. A limit that `budget` gives replaces the old total."""
+def resume(search: Search, budget: Budget = NO_BUDGET) -> None:
+    """Lets the search go on. A limit that `budget` gives replaces the old total.
+
+    Given one kind of limit, a spent limit of the other kind is lifted.
+    """
 
     def go_on(connection: Connection) -> None:
         ledger = current_ledger(connection, search)
         if ledger.state == "cancelled":
             raise SearchError(f"search {search.name!r} was cancelled, and cannot be resumed")
-        ledger.budget_genomes = budget.genomes or ledger.budget_genomes
-        ledger.budget_minutes = budget.minutes or ledger.budget_minutes
+        if budget.genomes or (budget.minutes and ledger.genomes_are_spent):
+            ledger.budget_genomes = budget.genomes
+        if budget.minutes or (budget.genomes and ledger.minutes_are_spent):
+            ledger.budget_minutes = budget.minutes
         if ledger.is_spent:
             done = f"{ledger.evaluated:,} genomes in {ledger.seconds / 60:.1f} minutes"
             option = "--genomes" if ledger.genomes_are_spent else "--minutes"

@@ -29,6 +29,9 @@ class Budget:
             raise SearchError(f"the budget must be more than 0 minutes, not {self.minutes}")
 
 
+NO_BUDGET = Budget()
+
+
 @dataclass(kw_only=True)
 class Ledger:
     """`seconds` is the running time up to `clock_at`, which is None while the clock stands."""
@@ -71,8 +74,13 @@ class Ledger:
         return self.budget_genomes is not None and self.evaluated >= self.budget_genomes
 
     @property
+    def minutes_are_spent(self) -> bool:
+        """However short the time, a local runner may wait for its first result."""
+        return self.seconds >= self._budget_seconds and (self.evaluated > 0 or self.runner is None)
+
+    @property
     def is_spent(self) -> bool:
-        return self.genomes_are_spent or self.seconds >= self._budget_seconds
+        return self.genomes_are_spent or self.minutes_are_spent
 
     def settle(self) -> None:
         """Brings the clock up to now, and finishes the search if its budget is spent."""

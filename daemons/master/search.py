@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 
 from daemons.master.datasets import StoredData, get_test_images, put_data
 from daemons.master.errors import SearchError
-from daemons.master.ledger import Budget, Ledger
+from daemons.master.ledger import NO_BUDGET, Budget, Ledger
 from daemons.store import blobs, names
 from daemons.store.database import Store
 from daemons.store.tables.searches import ledgers, searches
@@ -77,7 +77,7 @@ def create_search(
     name: str | None = None,
     source: str = "",
     seed: int = 0,
-    budget: Budget = Budget(),  # noqa: B008
+    budget: Budget = NO_BUDGET,
     engine: Engine = "local",
     optimizer: Optimizer | None = None,
     workers: int | None = None,
@@ -95,7 +95,7 @@ def create_search(
         check_trainable(first, settings)
     except GenomeError as error:
         raise SearchError(f"even the minimal genome is too large: {error}") from None
-    if budget == Budget():
+    if budget == NO_BUDGET:
         workers = workers or _USUAL_WORKERS[engine]
         budget = Budget(genomes=max(settings.genomes, settings.genomes_per_worker * workers))
     plan = settings.training.plan(data.pack.shape, len(data.pack.training))

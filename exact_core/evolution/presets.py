@@ -57,4 +57,6 @@ def overridden(settings: Settings, changes: Table) -> Settings:
             "[hyperparameters] has no effect while the simplex evolves them; "
             "set simplex.enabled = false, or change simplex.initial"
         )
+    if not changed.simplex.enabled and changes.get("simplex", {}).keys() - {"enabled"}:
+        raise SettingsError("[simplex] has no effect while simplex.enabled is false")
     return changed

@@ -15,23 +15,30 @@ from tests.support.system import require_module, require_program
 class MariaDB:
     """Anyone who can reach the socket may do anything, under any user name."""
 
-    def __init__(self):
+    def __init__(self, *options):
         require_module("MySQLdb", "pip install mysqlclient")
         self._program = require_program("mariadbd", "mariadb-server")
         # Not pytest's folder: a socket's path must be short.
         self.folder = Path(tempfile.mkdtemp(prefix="exact-mariadb-"))
         self.socket = self.folder / "socket"
         (self.folder / "data").mkdir()
+        self.options = list(options)
         self._numbers = itertools.count(1)
         self._process = None
 
     def start(self):
         """Returns once the server answers. Does nothing if it runs already."""
+        if not any((self.folder / "data").iterdir()):
+            # InnoDB cannot recover from a crash until its new files have been closed once.
+            self._launch()
+            self.stop()
+        if self._process is None:
+            self._launch()
+
+    def _launch(self):
         import MySQLdb
 
-        if self._process is not None:
-            return
-        log = self.folder / "log"
+        log = self.folder / "log.err"
         self._process = subprocess.Popen(
             [
                 self._program,
@@ -46,6 +53,7 @@ class MariaDB:
                 "--innodb-log-file-size=32M",
                 "--innodb-flush-log-at-trx-commit=2",
                 "--innodb-use-native-aio=0",
+                *self.options,
             ],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
