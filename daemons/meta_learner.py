@@ -6,6 +6,7 @@ crash between any two steps leaves at most a stale workunit, which the next pass
 """
 
 import logging
+from functools import partial
 
 import click
 
@@ -21,7 +22,9 @@ from daemons.master.federation import dispatching
 from daemons.master.federation.control import progress
 from daemons.master.federation.federation import Federation
 from daemons.master.federation.rounds import take_in
+from daemons.master.federation.silos import Silo
 from daemons.master.federation.turns import Turn, open_turns
+from daemons.master.heartbeats import beat
 from exact_core.errors import ExactError
 
 log = logging.getLogger(__name__)
@@ -51,6 +54,7 @@ class MetaLearner:
                     self._tend(federation)
             self._cancel_stale(federations)
             if self._sweep.due():
+                self._loop.store.write(partial(beat, daemon="meta-learner"))
                 for name in self._queue.revalidate_deferred():
                     log.info("[%s] Offered to the validator again", name)
                 self._clear_away(federations)
@@ -103,9 +107,16 @@ class MetaLearner:
         for turn, silo in dispatching.due_turns(federation):
             if self._loop.stopping():
                 return
-            name = round_work.create_workunit(self._queue, federation, turn, silo)
-            dispatching.adopt(federation, turn, silo, name)
-            log.info("[%s] Created%s", name, f" for host {silo.host}" if silo.host else "")
+            self._issue(federation, turn, silo)
+
+    def _issue(self, federation: Federation, turn: Turn, silo: Silo) -> None:
+        # BOINC would take the workunit, and keep it for ever without a word.
+        if silo.host and not self._queue.has_host(silo.host):
+            dispatching.note_problem(federation, turn, f"the project has no host {silo.host}")
+            return
+        name = round_work.create_workunit(self._queue, federation, turn, silo)
+        dispatching.adopt(federation, turn, silo, name)
+        log.info("[%s] Created%s", name, f" for host {silo.host}" if silo.host else "")
 
     def _cancel_stale(self, federations: list[Federation]) -> None:
         """One that a volunteer has finished goes on, or that volunteer would get no credit."""

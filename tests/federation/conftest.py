@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from daemons.boinc.queue import AppQueue
@@ -74,3 +77,21 @@ def submit(backend, loop, tmp_path):
         return Trial(backend, loop.store, tmp_path, hosts, policy)
 
     return create
+
+
+@pytest.fixture
+def client_folder(tmp_path):
+    """Makes the folder of a BOINC client that is attached to projects, given as {URL: host}."""
+
+    def make(projects):
+        folder = Path(tempfile.mkdtemp(prefix="client ", dir=tmp_path))
+        (folder / "projects").mkdir()
+        entries = "".join(
+            f"<project>\n<master_url>{url}</master_url>\n<project_name>R & D</project_name>\n"
+            f"<hostid>{host}</hostid>\n</project>\n"
+            for url, host in projects.items()
+        )
+        (folder / "client_state.xml").write_text(f"<client_state>\n{entries}</client_state>\n")
+        return folder
+
+    return make

@@ -80,6 +80,13 @@ def test_a_silo_that_moves_leaves_its_old_host_nothing(backend, submit, tend):
     assert problems(trial) == [None, None, None]
 
 
+def test_a_host_that_the_project_lacks_is_reported(submit, tend):
+    trial = submit(hosts={2: 12, 3: 999})
+    tend()
+    assert silo_status(trial, 3) == ("waiting", "the project has no host 999")
+    assert trial.workunits(3) == []
+
+
 def falsified(backend, task, honest, **changes):
     job = backend.inputs(backend.workunit(task.workunitid))[0].read_bytes()
     result = read_round_result(honest, job)

@@ -1,5 +1,6 @@
 """Federations that take milliseconds, on made-up patients."""
 
+import re
 import tomllib
 
 import numpy as np
@@ -9,6 +10,7 @@ from daemons.master.federation.rounds import job_of, take_in
 from daemons.master.federation.silos import get_silo
 from daemons.master.federation.turns import open_turns
 from exact_core.data.options import ReadOptions
+from exact_core.kernel.lstm import WEIGHT_COUNT
 from exact_core.metaopt.round import run_round
 from exact_core.metaopt.settings import federation_settings
 from exact_core.metaopt.silos import make_federation_data
@@ -68,3 +70,18 @@ def finish(federation):
         for turn in turns:
             take_in(federation, turn, answer(federation, turn))
     return federation
+
+
+def assert_only_weights_curve_and_counts(upload, horizon):
+    """Accounts for every byte of an upload, without the product's own reader."""
+    number = r" -?0x[01](?:\.[0-9a-f]{1,6})?p[-+]\d{1,3}"
+    lines = [
+        "exact round-result 1",
+        'job "[0-9a-f]{64}"',
+        r"rows \d{1,8}",
+        r"restarts \d{1,7}",
+        f"optimizer_weights(?:{number}){{{WEIGHT_COUNT}}}",
+        f"probe_curve(?:{number}){{{horizon}}}",
+        "sha256 [0-9a-f]{64}",
+    ]
+    assert re.fullmatch("".join(f"{line}\n" for line in lines), upload.decode("ascii"))

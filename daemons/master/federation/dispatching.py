@@ -110,6 +110,11 @@ def drop(federation: Federation, workunit: str, problem: str | None = None) -> N
     federation.store.write(record)
 
 
+def note_problem(federation: Federation, turn: Turn, problem: str) -> None:
+    """Says why a turn has no workunit. It stays due."""
+    federation.store.write(lambda c: update_turn(c, federation, turn, problem=problem))
+
+
 def renew(connection: Connection, federation: Federation, ledger: Ledger) -> None:
     """Gives a round that is under way a new deadline, and its silos new attempts."""
     turns = open_turns(federation)
