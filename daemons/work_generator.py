@@ -129,12 +129,13 @@ class WorkGenerator:
     def _room(self, search: Search) -> int:
         """How many more jobs the search should queue.
 
-        A job that waits was bred from parents that grow stale, and a small search would spend
-        its whole budget on the first generation. So the queue grows only with the demand.
+        A job that waits was bred from parents that grow stale, so the queue grows only with demand.
         """
         waiting = len(self._queue.ids(_workunits_of(search), OPEN, NOTHING_SENT))
-        started = progress(search).in_flight - waiting
-        return max(search.settings.population.size, started) - waiting
+        in_flight = progress(search).in_flight
+        room = max(search.settings.population.size, in_flight - waiting) - waiting
+        most = dispatches.most_in_flight(search)
+        return room if most is None else min(room, most - in_flight)
 
     def _stage(self, search: Search, name: str, job: Assignment) -> Order:
         data_file = files.stage_data(self._project, search.data.digest, search.pack)

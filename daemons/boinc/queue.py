@@ -142,6 +142,8 @@ class AppQueue:
             *conditions,
             workunit.c.file_delete_state == FileDeleteState.NEW,
             workunit.c.need_validate == 0,
+            # Otherwise the transitioner is about to offer them.
+            workunit.c.transition_time > _NOW,
             _has_task(
                 result.c.outcome == Outcome.SUCCESS,
                 result.c.validate_state.not_in([ValidateState.VALID, ValidateState.INVALID]),

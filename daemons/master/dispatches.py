@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, select
 
+from daemons.master.control import progress
 from daemons.master.exchange import give_up
 from daemons.master.search import Search
 from daemons.store.tables.workunits import tasks, workunits
@@ -12,6 +13,9 @@ from daemons.store.tables.workunits import tasks, workunits
 # The one reason for giving a genome up that is no problem.
 CANCELLED = "cancelled"
 
+_FEWEST_GENERATIONS = 2
+# With fewer, a few hosts that never answer would hold a search up until their deadline.
+_ALWAYS_IN_FLIGHT = 10
 _LONGEST_REASON = 1000
 _UNSETTLED = ~workunits.c.settled
 
@@ -90,6 +94,15 @@ def write_off(connection: Connection, search: Search, dispatch: Dispatch, reason
     """For a dispatch that has no workunit, and will get none."""
     fail(connection, search, dispatch, reason)
     update(connection, [dispatch.id], settled=True)
+
+
+def most_in_flight(search: Search) -> int | None:
+    """Enough hosts would take a whole budget at once, and no genome would have a trained parent."""
+    if (budget := progress(search).budget.genomes) is None:
+        return None
+    generations = max(search.settings.genomes_per_worker, _FEWEST_GENERATIONS)
+    most = max(budget // generations, search.settings.population.size, _ALWAYS_IN_FLIGHT)
+    return min(most, budget)
 
 
 def next_share_start(connection: Connection, search_id: int) -> float:

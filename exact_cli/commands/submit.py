@@ -6,6 +6,7 @@ import click
 from msgspec.structs import replace
 
 from daemons.master.control import progress
+from daemons.master.dispatches import most_in_flight
 from daemons.master.heartbeats import silent_daemons
 from daemons.master.search import Search
 from daemons.store.database import Store
@@ -54,13 +55,14 @@ def submit(request: SearchRequest, epochs: int | None, job_minutes: int | None) 
 def _describe(search: Search, lengths: JobLengths) -> str:
     budget, plan = progress(search).budget, search.plan
     limits = [
-        *([counted(budget.genomes, "genome")] if budget.genomes else []),
         *([_duration(60 * budget.minutes)] if budget.minutes else []),
+        *([counted(budget.genomes, "genome")] if budget.genomes else []),
     ]
     images = plan.epoch_images(search.data.training_images)
     first, grown = (lengths.seconds(each, plan.epochs) for each in (lengths.first, lengths.grown))
+    at_once = f", at most {most:,} at a time" if (most := most_in_flight(search)) else ""
     return (
-        f"Submitted {search.name}, with a budget of {' or '.join(limits)}.\n"
+        f"Submitted {search.name}, with a budget of {' or '.join(limits)}{at_once}.\n"
         f"A job trains for {counted(plan.epochs, 'epoch')} of {images:,} images.\n"
         f"On a core that does {HOST_OPERATIONS_PER_SECOND / 1e9:.0f} GFLOPS it takes about "
         f"{_duration(first)} at first, and {_duration(grown)} after {GENERATIONS} generations."

@@ -25,7 +25,7 @@ def test_the_daemons_take_up_a_submitted_search_as_promised(backend, generate, a
     assimilate()
     db = backend.project.store_url
     output, warnings = submitted(db, "--name", "digits", "--genomes", "1", "--epochs", "2000")
-    assert "Submitted digits, with a budget of 1 genome." in output
+    assert "Submitted digits, with a budget of 1 genome," in output
     assert "Warning" not in warnings
     generate()
     [workunit] = backend.workunits()

@@ -103,14 +103,14 @@ def test_other_apps_and_local_searches_are_left_alone(backend, loop, submit, gen
 
 
 def test_a_search_queues_more_only_as_hosts_take_its_work(backend, submit, generate):
-    submit(population=3)
+    submit(population=3, genomes=40)
     totals = []
-    for _ in range(4):
+    for _ in range(5):
         generate()
         generate()
         totals.append(len(backend.workunits()))
         send_all(backend)
-    assert totals == [3, 6, 12, 24]
+    assert totals == [3, 6, 12, 20, 20], "half of the budget waits for trained parents"
 
 
 def test_the_budget_counts_genomes_in_flight(backend, submit, generate):

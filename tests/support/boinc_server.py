@@ -17,7 +17,7 @@ from tests.support.boinc_client import Client, wait_until
 from tests.support.cli import exact
 from tests.support.system import ROOT
 
-_QUICK_SETTINGS = {"min_sendwork_interval": "0", "next_rpc_delay": "3"}
+_QUICK_SETTINGS = {"min_sendwork_interval": "0", "next_rpc_delay": "3", "max_wus_to_send": "2"}
 _QUICK_OPTIONS = "--sleep_interval 1"
 
 _APP_INFO = """<app_info>
