@@ -1,6 +1,7 @@
 """The optimizer outside the suite, with NumPy and with PyTorch."""
 
 import copy
+import importlib
 import io
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from exact_core.formats.optimizer import write_optimizer
 from exact_core.metaopt.learner import Learner, Stage
 from exact_core.metaopt.optimizer import Optimizer, Stepper
 from tests.support.silos import small_task
+from tests.support.system import require_module
 
 SHAPES = [(7, 5), (5,), (), (0, 3)]
 TASK = small_task(episodes=12, horizon=60, meta_rate=0.01)
@@ -32,12 +34,13 @@ def path(learned, tmp_path):
 
 @pytest.fixture
 def torch():
-    return pytest.importorskip("torch", reason="needs PyTorch: pip install '.[reference]'")
+    require_module("torch", "make reference")
+    return importlib.import_module("torch")
 
 
 @pytest.fixture
 def adapter(torch):
-    return pytest.importorskip("exact_boinc.torch").LSTMOptimizer
+    return importlib.import_module("exact_boinc.torch").LSTMOptimizer
 
 
 def arrays(seed):

@@ -9,7 +9,7 @@ from exact_core.metaopt.optimizee import Optimizee
 from exact_core.metaopt.optimizer import Stepper
 from tests.support.silos import random_optimizer, small_task
 
-torch = pytest.importorskip("torch", reason="needs PyTorch: pip install '.[reference]'")
+torch = pytest.importorskip("torch", reason="needs torch: make reference")
 reference = pytest.importorskip("tests.support.reference_lstm")
 
 

@@ -28,8 +28,16 @@ JOB = first_job(SETTINGS, DATA, private=True)
 # Recorded once test_against_pytorch.py had passed. A new digest needs a new arithmetic version.
 GOLDEN = {
     "pearson": ({}, {}, "840ff979baef8b318494066d3709cbce"),
-    "spearman": ({"inputs": "log-sign"}, {"sampled_coordinates": 0}, "68a8e2d47e18c53128d0c336d3a71b5d"),
-    "fedavg": ({"hidden": "17x2,40,1"}, {"activation": "relu", "batch_size": 33}, "0f88c29d7e2daa53c4f5a21d819fac28"),
+    "spearman": (
+        {"inputs": "log-sign"},
+        {"sampled_coordinates": 0},
+        "68a8e2d47e18c53128d0c336d3a71b5d",
+    ),
+    "fedavg": (
+        {"hidden": "17x2,40,1"},
+        {"activation": "relu", "batch_size": 33},
+        "0f88c29d7e2daa53c4f5a21d819fac28",
+    ),
 }
 
 

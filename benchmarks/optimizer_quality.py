@@ -1,0 +1,63 @@
+"""A federated optimizer against tuned Adam on the holdout, and past its horizon.
+
+.venv/bin/python benchmarks/optimizer_quality.py fashion-mnist
+"""
+
+import sys
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from exact_core.formats.optimizer import write_optimizer
+from exact_core.metaopt.arena import Arena
+from exact_core.metaopt.federation import federate
+from exact_core.metaopt.scores import Summary, summarise
+from exact_core.metaopt.settings import federation_settings
+from exact_core.metaopt.silos import make_federation_data
+
+LEAST_GAIN = 0.05
+LONG_RUN = 1000
+
+
+@click.command(help=__doc__)
+@click.argument("source", metavar="DATA")
+@click.option("--hidden", default="20,20,20,20,20", show_default=True)
+@click.option("--seed", default=0)
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="Keep the optimizer.")
+def main(source: str, hidden: str, seed: int, output: Path | None) -> None:
+    settings = federation_settings({"hidden": hidden, "seed": seed})
+    data = make_federation_data([source], settings)
+    *_, last = federate(settings, list(filter(None, data.silos)))
+    if output:
+        output.write_bytes(write_optimizer(last.overall))
+
+    def learned(arena: Arena) -> Summary:
+        return summarise({n: arena.learned(last.optimizers.__getitem__, n) for n in arena.tasks})
+
+    arena = Arena(settings, data)
+    adam = summarise({silo: arena.hand_made("adam", silo, tuned=True) for silo in arena.tasks})
+    adam_mean, _ = show(f"Adam at {sorted(set(adam.rates.values()))}", adam)
+    short_mean, short_final = show("LSTM", learned(arena))
+    longer = replace(settings, evaluation=replace(settings.evaluation, steps=LONG_RUN))
+    _, long_final = show("LSTM", learned(Arena(longer, data)))
+    gain = 1 - short_mean / adam_mean
+    print(f"mean loss {gain:.1%} under tuned Adam's; the target is {LEAST_GAIN:.0%}")
+    sys.exit(gain < LEAST_GAIN or long_final >= short_final)
+
+
+def show(name: str, summary: Summary) -> tuple[float, float]:
+    if summary.mean_loss is None or summary.final_loss is None:
+        sys.exit(f"{name} diverged")
+    print(
+        f"{name}, {len(summary.curve):,} steps: "
+        f"mean loss {summary.mean_loss:.3f} ± {summary.spread.mean_loss:.3f}, "
+        f"test loss {summary.final_loss:.3f} ± {summary.spread.final_loss:.3f}, "
+        f"accuracy {summary.accuracy:.1%}",
+        flush=True,
+    )
+    return summary.mean_loss, summary.final_loss
+
+
+if __name__ == "__main__":
+    main()
