@@ -96,8 +96,9 @@ def settings_for(
         "seed": seed,
         "training": {"episodes": episodes},
         "evaluation": {"fine_tune_episodes": fine_tune},
+        "split": EXPERIMENTS[experiment].get("split", {}) | {"drugs": drugs},
     }
-    return federation_settings(values | {"split": values.get("split", {}) | {"drugs": drugs}})
+    return federation_settings(values)
 
 
 def run(
