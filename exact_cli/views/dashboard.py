@@ -6,7 +6,6 @@ import socket
 from collections.abc import Collection
 
 from flask import Flask, Response, abort, request
-from werkzeug.exceptions import HTTPException
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from daemons.store.database import Store
@@ -47,15 +46,11 @@ def dashboard_app(store: Store, host_names: Collection[str] = ()) -> Flask:
     def report() -> str:
         return report_page(store, request.args.get("name", ""), live=True)
 
-    @app.errorhandler(HTTPException)
-    def refused(error: HTTPException) -> tuple[str, int]:
-        return _error_page(error.name, error.description), error.code or 500
-
     @app.errorhandler(ExactError)
     def failed(error: ExactError) -> tuple[str, int]:
-        if isinstance(error, BadNameError):
-            return _error_page("Not Found", error), 404
-        return _error_page("The store cannot be read", error), 503
+        is_unknown = isinstance(error, BadNameError)
+        title, code = ("Not found", 404) if is_unknown else ("The store cannot be read", 503)
+        return render("error.html", title=title, message=str(error), live=True), code
 
     @app.after_request
     def add_headers(response: Response) -> Response:
@@ -89,7 +84,3 @@ def _is_address(name: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _error_page(title: str, message: object) -> str:
-    return render("error.html", title=title, message=str(message), live=True)

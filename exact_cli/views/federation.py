@@ -30,13 +30,15 @@ def _snapshot(federation: Federation) -> dict[str, Any]:
         "status": status(federation),
         "rounds": rounds,
         "compared": compared,
-        "contest": compared and _contest(compared.comparison),
-        "probe_charts": _probe_charts(rounds, silos),
-        "mixtures": {silo: _mixture(rounds, silo) for silo in silos[:_MOST_MIXTURES] if rounds},
+        "contest": compared and contest_chart(compared.comparison),
+        "probe_charts": probe_charts(rounds, silos),
+        "mixtures": {
+            silo: mixture_chart(rounds, silo) for silo in silos[:_MOST_MIXTURES] if rounds
+        },
     }
 
 
-def _contest(comparison: Comparison) -> Chart | None:
+def contest_chart(comparison: Comparison) -> Chart | None:
     """A baseline at its default rate is dotted, in the colour of the tuned one."""
     methods = [_method(name) for name in comparison.optimizers]
     colours = {method: colour(index) for index, method in enumerate(dict.fromkeys(methods))}
@@ -54,7 +56,7 @@ def _method(name: str) -> str:
     return name.removesuffix("-tuned").removesuffix("-default")
 
 
-def _probe_charts(rounds: Sequence[Round], silos: range) -> list[Chart]:
+def probe_charts(rounds: Sequence[Round], silos: range) -> list[Chart]:
     """Each silo's mean loss by round, and the silos' mean curve in a few of the rounds."""
     curves = {
         closed.number: {silo: turn.curve for silo, turn in closed.silos.items() if turn.curve}
@@ -87,12 +89,10 @@ def _probe_charts(rounds: Sequence[Round], silos: range) -> list[Chart]:
     ]
 
 
-def _mixture(rounds: Sequence[Round], silo: int) -> Chart:
+def mixture_chart(rounds: Sequence[Round], silo: int) -> Chart:
     """Stacked bars: the share of each silo's result in this silo's next optimizer."""
     shown = sampled(rounds, _MOST_ROUNDS)
-    # A step begins at each round's left edge, and the last one needs a right edge too.
     edges = [(closed.number - 0.5, closed.silos[silo].shares) for closed in shown]
-    edges.append((shown[-1].number + 0.5, edges[-1][1]))
     lower: list[Point] = [(edge, 0) for edge, _ in edges]
     series = []
     for source in shown[0].silos:
@@ -102,7 +102,7 @@ def _mixture(rounds: Sequence[Round], silo: int) -> Chart:
         ]
         series.append(band(lower, upper, f"{colour(source - 1)} solid", f"Silo {source}"))
         lower = upper
-    x = Axis("Round", 0.5, edges[-1][0], whole=True)
+    x = Axis("Round", 0.5, shown[-1].number + 0.5, whole=True)
     return Chart(x, Axis("", 0, 1, percent=True), series)
 
 

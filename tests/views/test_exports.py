@@ -9,18 +9,11 @@ from lxml import etree
 from daemons.master.errors import SearchError
 from daemons.master.exchange import give_up, hand_out, take_in
 from daemons.master.search import create_search
-from daemons.store.database import Store
 from exact_cli.topologies import load_network
 from exact_cli.views.exports import genomes_csv, network_svg
 from exact_cli.views.network import draw_network
 from exact_core.genome.graph import Genome, Shape
 from tests.support.searches import diverged_result, play, small_search, small_settings, stripes
-
-
-@pytest.fixture
-def store(tmp_path):
-    with Store.open(tmp_path / "exact.db", create=True) as opened:
-        yield opened
 
 
 def rows_of(search):

@@ -23,14 +23,14 @@ function show(parts) {
 
 async function refresh() {
   const response = await fetch(location.href);
-  if (!response.ok) throw new Error(`the server answers ${response.status}`);
+  if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   show([...page.querySelector("main").children]);
 }
 
 function report(problem) {
   pulse.classList.toggle("lost", Boolean(problem));
-  pulse.textContent = problem ? "not updating: no answer from the store" : `live, ${new Date().toLocaleTimeString()}`;
+  pulse.textContent = problem ? "not updating" : `live, ${new Date().toLocaleTimeString()}`;
 }
 
 async function keepCurrent() {

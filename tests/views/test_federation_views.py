@@ -1,0 +1,52 @@
+import pytest
+
+from daemons.master.federation.records import Round
+from daemons.master.federation.turns import Outcome
+from exact_cli.views.federation import contest_chart, mixture_chart, probe_charts
+from exact_core.metaopt.comparison import Comparison
+from exact_core.metaopt.scores import Scores, Summary
+
+
+def turn(curve, shares):
+    return Outcome(curve=curve, shares=shares, problem=None if curve else "diverged")
+
+
+# In the second round silo 1 diverges, and in the third both do.
+ROUNDS = [
+    Round(number, 0, 0, {1: turn(one, shares), 2: turn(two, {})})
+    for number, one, two, shares in [
+        (1, [4, 2], [2, 2], {1: 0.75, 2: 0.25}),
+        (2, None, [2, 1], {2: 1}),
+        (3, None, None, {1: 0.5, 2: 0.5}),
+    ]
+]
+
+
+def lines(chart):
+    return {series.name: list(series.points) for series in chart.series}
+
+
+def test_probe_losses_leave_out_what_diverged():
+    by_silo, by_round = probe_charts(ROUNDS, range(1, 3))
+    assert lines(by_silo) == {"Silo 1": [(1, 3)], "Silo 2": [(1, 2), (2, 1.5)]}
+    assert lines(by_round) == {"Round 2": [(1, 2), (2, 1)], "Round 1": [(1, 3), (2, 2)]}
+    assert probe_charts(ROUNDS[2:], range(1, 3)) == []
+
+
+def test_mixing_weights_are_stacked_by_round():
+    bands = lines(mixture_chart(ROUNDS, silo=1))
+    assert bands["Silo 1"][1::2] == [(0.5, 0.75), (1.5, 0), (2.5, 0.5)]
+    assert bands["Silo 2"][::2] == bands["Silo 1"][1::2]
+    assert [top for _, top in bands["Silo 2"][1::2]] == pytest.approx([1, 1, 1])
+
+
+def test_a_diverged_baseline_has_no_curve():
+    curves = {"lstm-federated": [2, 1], "sgd-tuned": [2, 1.5], "sgd-default": []}
+    summaries = {
+        name: Summary(spread=Scores(), curve=curve, silos={}, rates={})
+        for name, curve in curves.items()
+    }
+    assert lines(contest_chart(Comparison(summaries, []))) == {
+        "lstm-federated": [(1, 2), (2, 1)],
+        "sgd-tuned": [(1, 2), (2, 1.5)],
+    }
