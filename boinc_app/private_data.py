@@ -9,18 +9,18 @@ from pathlib import Path
 from boinc_app.failures import TaskError
 from exact_core.errors import DataError, FormatError
 from exact_core.exit_status import ExitStatus
-from exact_core.formats.round import RoundJob, read_round_job
-from exact_core.formats.silo import read_silo
+from exact_core.formats.round import read_round_job
+from exact_core.formats.silo import Agreement, read_silo
 from exact_core.metaopt.round import check_agreement
 
 
 def read_private_silo(job: bytes, files: list[Path]) -> bytes:
     """The first file that agrees with the job, as a host may serve several federations."""
-    asked = read_round_job(job)
+    agreement = read_round_job(job).agreement
     status, reasons = ExitStatus.NO_PRIVATE_FILE, []
     for number, file in enumerate(files, 1):
         try:
-            return _read_agreed(asked, file)
+            return _read_agreed(agreement, file)
         except TaskError as refusal:
             status = max(status, refusal.status)
             reasons.append(f"private file {number}: {refusal}")
@@ -28,11 +28,11 @@ def read_private_silo(job: bytes, files: list[Path]) -> bytes:
     raise TaskError(status, "\n".join(reasons) or unnamed)
 
 
-def _read_agreed(job: RoundJob, file: Path) -> bytes:
+def _read_agreed(agreement: Agreement, file: Path) -> bytes:
     try:
         content = file.read_bytes()
         silo = read_silo(content)
-        check_agreement(job, silo)
+        check_agreement(agreement, silo)
     except OSError as error:
         reason = f"the BOINC client's user cannot read it: {error.strerror}"
         raise TaskError(ExitStatus.NO_PRIVATE_FILE, reason) from None

@@ -12,6 +12,7 @@ import pytest
 
 from daemons.boinc.bundle import read_bundle
 from exact_core import jobs
+from exact_core.exit_status import ExitStatus
 from exact_core.genome.graph import Shape
 from exact_core.training.recipe import Plan
 from tests.support.networks import genome_of, job_files, learnable_pack
@@ -98,10 +99,8 @@ def test_quit_saves_even_when_suspended_and_the_restart_shows_that_progress(make
 def test_damaged_checkpoints_and_a_half_unpacked_runtime_give_the_right_bytes(make_slot, task_of):
     task = task_of(0)
     slot = make_slot(*task)
-    run = jobs.start(*task)
-    run.advance()
-    (slot.folder / "checkpoint.previous").write_bytes(run.checkpoint())
-    (slot.folder / "checkpoint").write_bytes(run.checkpoint()[:-9])
+    slot.plant_checkpoints(*task)
+    os.truncate(slot.folder / "checkpoint", 999)
     (slot.folder / "unpacking").mkdir()
     (slot.folder / "unpacking" / "exact_app").write_bytes(b"half")
     assert (slot.run(), slot.finished) == (0, True)
@@ -132,7 +131,7 @@ def test_a_long_batch_does_not_delay_quit(make_slot, one_long_batch):
 
 def test_a_stalled_job_ends_with_the_reason(make_slot, one_long_batch):
     slot = make_slot(*one_long_batch)
-    assert slot.run("--stall-seconds", 1) == 3
+    assert slot.run("--stall-seconds", 1) == ExitStatus.STALLED
     assert "has stalled" in slot.stderr
 
 

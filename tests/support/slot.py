@@ -7,14 +7,42 @@ import gzip
 import mmap
 import os
 import re
+from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from daemons.boinc.bundle import read_bundle
+from daemons.boinc.resources import job_resources, round_resources
+from exact_core import jobs
+from exact_core.formats.document import kind_of
+from exact_core.formats.job import read_job
+from exact_core.formats.pack import read_pack
+from exact_core.formats.round import ROUND_JOB, read_round_job
+from exact_core.formats.silo import read_silo
 from tests.support.boinc_client import is_idle, wait_until
 
 _CHANNEL_BYTES = 1024
 _ORDERS, _STATUS = 0, 5 * _CHANNEL_BYTES
+
+
+class Use(NamedTuple):
+    cpu_seconds: float
+    memory: int
+    disk: int
+
+
+def resources_of(job, data):
+    """What the daemons would tell BOINC about these two files."""
+    if kind_of(job) == ROUND_JOB:
+        return round_resources(read_round_job(job), read_silo(data).schema, silo_bytes=len(data))
+    pack = read_pack(data)
+    return job_resources(
+        read_job(job),
+        training_images=len(pack.training),
+        validation_images=len(pack.validation),
+        pack_bytes=len(data),
+    )
 
 
 class Slot:
@@ -58,14 +86,35 @@ class Slot:
         self.start(*arguments, **options)
         return self.process.wait(120)
 
-    def wait_until(self, condition, what):
+    def plant_checkpoints(self, job, data):
+        run = jobs.start(job, data)
+        for name in "checkpoint.previous", "checkpoint":
+            run.advance()
+            (self.folder / name).write_bytes(run.checkpoint())
+
+    def measure(self, seconds=120):
+        """Runs the job, and takes its peaks in the two seconds that BOINC lingers at the end."""
+        self.start()
+        self.wait_until((self.folder / "stderr.txt").exists, "its start")
+        self.wait_until(lambda: "called boinc_finish(0)" in self.stderr, "its result", seconds)
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        files = [*self.folder.rglob("*"), self.project / "result"]  # What the client counts.
+        use = Use(
+            self.cpu_seconds(),
+            memory=1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1]),
+            disk=sum(path.stat().st_size for path in files if path.is_file()),
+        )
+        self.kill()
+        return use
+
+    def wait_until(self, condition, what, seconds=120):
         """Gives up as soon as the app has ended."""
 
         def holds():
             assert self.process.poll() is None, f"the app ended before {what}"
             return condition()
 
-        return wait_until(holds, what)
+        return wait_until(holds, what, seconds)
 
     def pause(self):
         self.order("suspend")

@@ -66,11 +66,11 @@ class StandIn(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def add_task(self, name, inputs, resources):
+    def add_task(self, name, inputs, resources, app=CNN_APP.name, template=None):
         """`inputs` are contents in the template's order. The result and its file are `name` too."""
         project = Project(self.root)
         with connect(locate(project.database_url)) as connection:
-            (version,) = (row for row in live_versions(connection) if row.app == CNN_APP.name)
+            (version,) = (row for row in live_versions(connection) if row.app == app)
         identity = (
             f"<platform>{version.platform}</platform>\n"
             f"<plan_class>{version.plan_class}</plan_class>\n"
@@ -80,19 +80,20 @@ class StandIn(ThreadingHTTPServer):
             f"<version_num>{version.version_num}</version_num>\n"
             f"<report_deadline>{time.time() + 86400}</report_deadline>"
         )
-        output = (project.templates / f"{CNN_APP.name}_out").read_text()
+        output = (project.templates / f"{app}_out").read_text()
         output = re.sub("</?output_template>", "", output).replace("<OUTFILE_0/>", name)
+        template_file = project.templates / (template or f"{app}_in")
         self._unsent.append(
-            f"<app>\n<name>{CNN_APP.name}</name>\n<fraction_done_exact/>\n</app>\n"
+            f"<app>\n<name>{app}</name>\n<fraction_done_exact/>\n</app>\n"
             + version.xml_doc.decode().replace("</app_version>", f"{identity}</app_version>")
-            + self._workunit(project, name, inputs, resources)
+            + self._workunit(template_file, app, name, inputs, resources)
             + output.replace("<UPLOAD_URL/>", project.setting("upload_url")).replace(
                 "<result>", result
             )
         )
 
-    def _workunit(self, project, name, inputs, resources):
-        template = etree.parse(project.templates / f"{CNN_APP.name}_in").getroot()
+    def _workunit(self, template_file, app, name, inputs, resources):
+        template = etree.parse(template_file).getroot()
         workunit = template.find("workunit")
         for content, info, reference in zip(
             inputs, template.findall("file_info"), workunit.findall("file_ref"), strict=True
@@ -103,7 +104,7 @@ class StandIn(ThreadingHTTPServer):
             _add(info, name=md5, url=url, md5_cksum=md5, nbytes=len(content))
             _add(reference, file_name=md5)
         bounds = {f"rsc_{key}": value for key, value in resources._asdict().items()}
-        _add(workunit, name=name, app_name=CNN_APP.name, **bounds)
+        _add(workunit, name=name, app_name=app, **bounds)
         etree.indent(template)
         return "".join(etree.tostring(part, encoding="unicode") for part in template)
 

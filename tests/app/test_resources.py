@@ -1,0 +1,60 @@
+"""A workunit's bounds against the frozen app's real use. Speed is left to the benchmark."""
+
+from dataclasses import replace
+
+import pytest
+
+from daemons.boinc.resources import round_resources
+from exact_core.formats.job import write_job
+from exact_core.formats.pack import write_pack
+from exact_core.formats.round import read_round_job
+from exact_core.genome.graph import Shape
+from exact_core.training.recipe import Plan
+from tests.support.networks import genome_of, job_for, learnable_pack
+from tests.support.silos import SCHEMA, first_job, random_optimizer, silo_file, small_settings
+from tests.support.slot import resources_of
+
+SHAPE = Shape(1, 8, 8)
+
+
+def large_maps():
+    pack = learnable_pack(SHAPE, 2, training=1024, validation=8)
+    job = job_for(pack, genome_of(SHAPE, 2, [(96, 96)]), Plan(epochs=1), batch_size=1024)
+    return write_job(job), write_pack(pack)
+
+
+def learned_optimizer():
+    pack = learnable_pack(SHAPE, 2, training=32, validation=8)
+    job = job_for(pack, genome_of(SHAPE, 2, [(100, 100)]), Plan(epochs=2), batch_size=16)
+    return write_job(replace(job, optimizer=random_optimizer())), write_pack(pack)
+
+
+def wide_round():
+    settings = small_settings({"episodes": 1, "horizon": 16}, hidden="150x150")
+    return first_job(settings, silo_file()), silo_file()
+
+
+@pytest.mark.boinc_client
+@pytest.mark.parametrize("task", [large_maps, learned_optimizer, wide_round])
+def test_memory_and_disk_bounds_hold_with_a_margin_that_is_not_wasteful(make_slot, task):
+    job, data = task()
+    bounds = resources_of(job, data)
+    # The two checkpoints are put there, since a short job may end before the client asks.
+    slot = make_slot(job, data)
+    slot.plant_checkpoints(job, data)
+    use = slot.measure()
+    assert 1.2 < bounds.memory_bound / use.memory < 4
+    assert 1.2 < bounds.disk_bound / use.disk < 4
+
+
+def test_a_private_silo_needs_memory_for_the_largest_file_but_no_disk():
+    job = read_round_job(first_job(small_settings(), silo_file(), private=True))
+    private, public = (round_resources(job, SCHEMA, silo_bytes=size) for size in (None, 10**8))
+    assert private.memory_bound > public.memory_bound
+    assert private.disk_bound < public.disk_bound
+
+
+def test_even_the_shortest_job_is_allowed_more_than_boincs_least_time_limit():
+    """The client replaces a limit of under 120 seconds by 12 hours."""
+    bounds = resources_of(first_job(small_settings(), silo_file()), silo_file())
+    assert bounds.fpops_bound / 200e9 > 120
