@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +9,7 @@ import pytest
 
 from tests.support.cli import exact
 from tests.support.datasets import write_messy_folder
-
-MANUAL = Path(__file__).parents[2] / "docs" / "models.md"
+from tests.support.manual import run_first_example
 
 
 def test_from_a_messy_folder_to_onnxruntime(tmp_path, monkeypatch):
@@ -28,8 +26,7 @@ def test_from_a_messy_folder_to_onnxruntime(tmp_path, monkeypatch):
     assert len(rows) == 36
 
     # The manual's own code, which uses nothing of this package.
-    manual = {}
-    exec(re.search(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)[1], manual)
+    manual = run_first_example("models.md")
     answers = manual["classify"]([row["input"] for row in rows])
     for row, (label, probability) in zip(rows, answers, strict=True):
         assert label == row["label"].removeprefix("'")

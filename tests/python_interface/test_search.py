@@ -8,6 +8,7 @@ import pytest
 import exact_boinc
 from tests.support.cli import exact
 from tests.support.datasets import noise
+from tests.support.manual import run_first_example
 
 QUICK = {
     "genomes": 2,
@@ -86,3 +87,8 @@ def test_libraries_are_loaded_only_when_needed():
         "assert not {'sqlalchemy', 'onnx', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_manuals_example():
+    example = run_first_example("python.md")
+    assert np.array_equal(example["predicted"], example["labels"][250:])
