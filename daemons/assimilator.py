@@ -92,7 +92,8 @@ class Assimilator:
                 outcome = self._set_aside(workunit, problem)
 
         def record(connection: Connection) -> None:
-            dispatches.confirm(connection, {workunit.name: workunit.id})
+            if dispatch.boinc_id is None:
+                dispatches.confirm(connection, {workunit.name: workunit.id})
             dispatches.replace_tasks(connection, {dispatch.id: _task_records(workunit)})
             if problem is not None:
                 dispatches.fail(connection, search, dispatch, problem)

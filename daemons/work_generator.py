@@ -5,7 +5,6 @@ So after a crash at any point, the next pass can tell what is missing and makes 
 """
 
 import logging
-from collections.abc import Iterable
 from functools import partial
 
 import click
@@ -24,7 +23,7 @@ from daemons.boinc.queue import (
     named,
     named_like,
 )
-from daemons.boinc.resources import Resources, job_resources
+from daemons.boinc.resources import job_resources
 from daemons.boinc.suite import CNN_APP, QUORUM
 from daemons.master import dispatches
 from daemons.master.control import progress
@@ -87,7 +86,7 @@ class WorkGenerator:
                 except SearchError as error:
                     self._abandon(search, dispatch, f"its job could not be made again: {error}")
                 else:
-                    orders.append(self._stage(search, dispatch.name, job))
+                    orders.append(self._stage(search, job, _order(search, job, dispatch.name)))
         return orders
 
     def _abandon(self, search: Search, dispatch: Dispatch, reason: str) -> None:
@@ -118,7 +117,7 @@ class WorkGenerator:
         while len(orders) < wanted and not self._loop.stopping():
             if not (with_room := [search for search in room if room[search] > 0]):
                 break
-            search = store.read(partial(_next_in_line, searches=with_room))
+            search = _next_in_line(with_room)
             left = room.pop(search)
             with carrying_on(f"Search {search.name} gives no job"):
                 if recorded := store.write(partial(_record_job, search=search)):
@@ -137,10 +136,10 @@ class WorkGenerator:
         most = dispatches.most_in_flight(search)
         return room if most is None else min(room, most - in_flight)
 
-    def _stage(self, search: Search, name: str, job: Assignment) -> Order:
-        data_file = files.stage_data(self._project, search.data.digest, search.pack)
-        files.stage(self._project, name, job.job)
-        return Order(name=name, inputs=(name, data_file), resources=_resources(search, job))
+    def _stage(self, search: Search, job: Assignment, order: Order) -> Order:
+        files.stage_data(self._project, search.data.digest, search.pack)
+        files.stage(self._project, order.name, job.job)
+        return order
 
     def _create(self, orders: list[Order]) -> None:
         create_work(self._project, self._queue.app_name, orders)
@@ -166,19 +165,22 @@ def _workunits_of(search: Search) -> Condition:
     return named_like(files.workunit_prefix(_tag(search)))
 
 
-def _next_in_line(connection: Connection, searches: Iterable[Search]) -> Search:
-    return min(searches, key=lambda search: dispatches.next_share_start(connection, search.id))
+def _next_in_line(searches: list[Search]) -> Search:
+    def share_start(search: Search) -> float:
+        return search.store.read(partial(dispatches.next_share_start, search_id=search.id))
+
+    return min(searches, key=share_start) if len(searches) > 1 else searches[0]
 
 
-def _record_job(connection: Connection, search: Search) -> tuple[str, Assignment] | None:
+def _record_job(connection: Connection, search: Search) -> tuple[Assignment, Order] | None:
     if (job := hand_out(search)) is None:
         return None
-    name = files.new_workunit_name(_tag(search), f"g{job.number}")
-    dispatches.add(connection, search.id, job.number, name, _resources(search, job).fpops_est)
-    return name, job
+    order = _order(search, job, files.new_workunit_name(_tag(search), f"g{job.number}"))
+    dispatches.add(connection, search.id, job.number, order.name, order.resources.fpops_est)
+    return job, order
 
 
-def _resources(search: Search, made: Assignment) -> Resources:
+def _order(search: Search, made: Assignment, name: str) -> Order:
     job = Job(
         data_digest=search.data.digest,
         seed=0,
@@ -187,12 +189,14 @@ def _resources(search: Search, made: Assignment) -> Resources:
         genome=made.genome,
         optimizer=search.optimizer,
     )
-    return job_resources(
+    resources = job_resources(
         job,
         training_images=search.data.training_images,
         validation_images=search.data.validation_images,
         pack_bytes=search.data.pack_bytes,
     )
+    inputs = name, files.data_file_name(search.data.digest)
+    return Order(name=name, inputs=inputs, resources=resources)
 
 
 @daemon_command

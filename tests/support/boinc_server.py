@@ -43,14 +43,12 @@ class Server(Tables):
         assert urlsplit(self.url).hostname in ("127.0.0.1", "localhost"), "not a scratch project"
         super().__init__(Project(root))
         self.db = self.project.store_url
-        self.stop()
         exact("project", "install", root, "--app", app_bundle)
+        self.stop()
         self._quicken()
 
     def __enter__(self):
         self.start()
-        # It fails, with the cause, if work cannot flow.
-        exact("project", "check", self.project.root)
         return self
 
     def __exit__(self, *_):

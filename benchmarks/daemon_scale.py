@@ -1,0 +1,220 @@
+"""The daemons on MariaDB at the paper's scale, with synthetic results of the paper's size.
+
+    python -m benchmarks.daemon_scale
+
+The rest of the server is the tests' stand-in. The full run needs about 8 GB in the temp folder.
+"""
+
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import click
+from msgspec.structs import replace
+
+from daemons.assimilator import Assimilator
+from daemons.boinc import files
+from daemons.boinc.hooks import COMPARE_HOOK, INIT_HOOK
+from daemons.boinc.loop import Loop
+from daemons.boinc.queue import AppQueue
+from daemons.boinc.suite import CNN_APP, QUORUM
+from daemons.master import dispatches, records
+from daemons.master.control import Budget, progress
+from daemons.master.exchange import assignment
+from daemons.master.search import create_search
+from daemons.master.status import model
+from daemons.work_generator import WorkGenerator
+from exact_cli.topologies import load_network
+from exact_core.data.examples import Examples
+from exact_core.data.sources import load_images
+from exact_core.evolution.innovations import edge_between
+from exact_core.evolution.presets import load_settings
+from exact_core.formats.result import Trained, write_result
+from exact_core.genome.graph import Genome
+from exact_core.genome.weights import Weights
+from exact_core.training.evaluation import evaluate
+from exact_core.training.score import Score
+from tests.support.backend.server import StandIn
+from tests.support.mariadb import MariaDB
+
+BATCH = 100
+PAPER_VALIDATION_IMAGES = 5000
+SWEEP_SECONDS = 10
+
+
+class Pass(NamedTuple):
+    genomes: int
+    seconds: float
+
+
+def paper_genome() -> Genome:
+    """With the edge numbers that a search would have given it."""
+    genome = load_network("paper")[0]
+    edges = (replace(e, id=edge_between(e.source, e.target).id) for e in genome.edges)
+    return Genome.of(genome.nodes, edges)
+
+
+class Project:
+    """The daemons, timed pass by pass, and volunteers who take all work at once."""
+
+    def __init__(self, backend: StandIn, genomes: int) -> None:
+        self.backend = backend
+        self.loop = Loop(backend.project, one_pass=True, sleep_interval=0)
+        self.queue = AppQueue(backend.project, CNN_APP.name)
+        self.assimilator = Assimilator(self.loop, self.queue, sweep_interval=SWEEP_SECONDS)
+        self.data = load_images("mnist-sample").prepare("test-half")
+        settings, budget = load_settings("paper"), Budget(genomes)
+        self.search = create_search(
+            self.loop.store, self.data, settings, budget=budget, engine="boinc"
+        )
+        self.generated: list[Pass] = []
+        self.assimilated: list[Pass] = []
+        self.noise = random.Random(0)
+
+    def generate(self, count: int) -> None:
+        before = progress(self.search).in_flight
+        seconds = timed(WorkGenerator(self.loop, self.queue, QUORUM * count).do_pass)
+        self.generated.append(Pass(progress(self.search).in_flight - before, seconds))
+        for replica in range(QUORUM):
+            self.backend.sql(
+                "insert into result (appid, workunitid, name, xml_doc_in, server_state, hostid)"
+                " select appid, id, concat(name, '_', :replica),"
+                " concat('<file_name>', name, '_0</file_name>'), 4, 1 + (id + :replica) % 1000"
+                " from workunit where transition_time",
+                replica=replica,
+            )
+        self.backend.sql("update workunit set transition_time = 0 where transition_time")
+
+    def assimilate(self, count: int) -> None:
+        oldest = self.backend.sql(
+            f"select id, name from workunit where not assimilate_state order by id limit {count}"
+        )
+        uploads = [self.upload(workunit.name) for workunit in oldest]
+        span = f"between {oldest[0].id} and {oldest[-1].id}"
+        self.backend.sql(
+            "update result set server_state = 5, outcome = 1, validate_state = 1,"
+            f" granted_credit = 1, received_time = unix_timestamp() where workunitid {span}"
+        )
+        self.backend.sql(
+            "update workunit set assimilate_state = 1, canonical_resultid ="
+            f" (select min(id) from result where workunitid = workunit.id) where id {span}"
+        )
+        self.assimilated.append(Pass(len(oldest), timed(self.assimilator.do_pass)))
+        self.backend.sql(
+            f"update workunit set file_delete_state = 2, transition_time = 0 where id {span}"
+        )
+        for upload in uploads:
+            upload.unlink()
+
+    def upload(self, name: str) -> Path:
+        """Scores improve all the time, so that genomes keep entering the population."""
+        dispatch = self.loop.store.read(lambda connection: dispatches.find(connection, name))
+        assert dispatch
+        number = dispatch.number
+        genome = records.topology(self.search, number)
+        error = 1e4 - number / 200 + self.noise.gauss(0, 1)
+        validation = Score(error, 1, self.search.data.validation_images)
+        result = Trained(1, Score(1.0, 1, 1), validation, Weights().completed(genome, number))
+        job_digest = records.record(self.search, number).job_digest
+        path: Path = self.backend.project.upload_path(f"{name}_0")
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(write_result(result, job_digest, genome))
+        return path
+
+    def run(self, in_flight: int) -> None:
+        # Only a trained population passes weights on, so the clock starts once there is one.
+        while progress(self.search).evaluated < self.search.settings.population.size:
+            self.generate(BATCH)
+            self.assimilate(BATCH)
+        self.generated.clear()
+        self.assimilated.clear()
+        while (now := progress(self.search)).state == "running":
+            left = (now.budget.genomes or 0) - now.evaluated - now.in_flight
+            if room := min(in_flight - now.in_flight, left, BATCH):
+                self.generate(room)
+            else:
+                self.assimilate(BATCH)
+
+    def recomputation_seconds(self) -> float:
+        best, few = model(self.search), self.data.pack.validation
+        repeats = PAPER_VALIDATION_IMAGES // len(few)
+        images = Examples(bytes(few.pixels) * repeats, few.labels * repeats)
+        return timed(
+            lambda: evaluate(best.genome, best.weights, best.hyperparameters, best.scales, images)
+        )
+
+    def validation_seconds(self) -> float:
+        """The three calls of a hook that an agreeing pair takes, for a job with its weights."""
+        best = records.best(self.search)
+        assert best
+        [workunit] = self.backend.workunits(f"name like '%-g{best.number}-%'")
+        files.stage(self.backend.project, workunit.name, assignment(self.search, best.number).job)
+        first = self.upload(workunit.name)
+        second = first.with_name(f"{workunit.name}_1")
+        second.write_bytes(first.read_bytes())
+
+        def validate() -> None:
+            for call in (INIT_HOOK, first), (INIT_HOOK, second), (COMPARE_HOOK, first, second):
+                assert self.backend.hook(*call) == 0
+
+        return statistics.median(timed(validate) for _ in range(9))
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def rates(passes: list[Pass]) -> str:
+    """Genomes a second in each fifth of the passes."""
+    fifths = [passes[len(passes) * n // 5 : len(passes) * (n + 1) // 5] for n in range(5)]
+    totals = [Pass(*map(sum, zip(*fifth, strict=True))) for fifth in fifths]
+    return "".join(f"{total.genomes / total.seconds:8.1f}" for total in totals)
+
+
+@click.command(help=__doc__)
+@click.option("--genomes", type=click.IntRange(min=600), default=12_500, show_default=True)
+def main(genomes: int) -> None:
+    in_flight = genomes * 5500 // 12_500
+    with ExitStack() as stack:
+        mariadb = MariaDB()
+        stack.callback(mariadb.remove)
+        root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        backend = StandIn(root, mariadb)
+        mariadb.execute("SET GLOBAL innodb_flush_log_at_trx_commit = 1")
+        for module in "search", "assignments":
+            first = patch(f"daemons.master.{module}.first_genome", return_value=paper_genome())
+            stack.enter_context(first)
+        # Synthetic scores would not pass it. Its cost is measured apart.
+        stack.enter_context(patch("daemons.master.results._check_score"))
+        project = Project(backend, genomes)
+        project.run(in_flight)
+
+        found = records.genomes(project.search)
+        assert [genome.state for genome in found] == ["trained"] * genomes
+        folder = mariadb.folder / "data" / project.loop.store.url.database
+        stored = sum(file.stat().st_size for file in folder.iterdir())
+        first, last = found[: genomes // 5], found[-genomes // 5 :]
+        click.echo(f"{genomes:,} genomes, {in_flight:,} in flight")
+        for title, part in ("first", first), ("last", last):
+            weights = statistics.mean(genome.cost.weights for genome in part)
+            edges = statistics.mean(genome.cost.edges for genome in part)
+            click.echo(f"{title} fifth: {weights:,.0f} weights and {edges:,.0f} edges on average")
+        click.echo(f"inserted: {statistics.mean(genome.inserted for genome in found):.0%}")
+        click.echo("genomes a second, in each fifth of a daemon's passes")
+        click.echo(f"  work generator {rates(project.generated)}")
+        click.echo(f"  assimilator    {rates(project.assimilated)}")
+        click.echo(f"store: {stored / 1e6:,.0f} MB")
+        click.echo(f"recomputation: {project.recomputation_seconds():.2f} s an inserted genome")
+        click.echo(f"validator: {1 / project.validation_seconds():.1f} workunits a second")
+
+
+if __name__ == "__main__":
+    main()
