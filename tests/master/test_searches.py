@@ -1,10 +1,16 @@
-from daemons.master.exchange import assignment, hand_out, take_in
-from daemons.master.search import open_search
+import pytest
+
+from daemons.master import records
+from daemons.master.control import progress
+from daemons.master.exchange import SearchError, assignment, hand_out, take_in
+from daemons.master.search import create_search, list_searches, open_search
+from daemons.store.names import BadNameError
+from exact_core.evolution.presets import load_settings
 from exact_core.formats.job import read_job
 from exact_core.jobs import run_job
 from exact_core.limits import MAX_LEARNED_WEIGHTS
 from exact_core.metaopt.optimizer import Optimizer
-from tests.support.searches import small_search
+from tests.support.searches import play, small_search, small_settings, stripes
 
 
 def test_a_learned_optimizer_is_stored_and_goes_into_every_job(store):
@@ -18,3 +24,45 @@ def test_a_learned_optimizer_is_stored_and_goes_into_every_job(store):
         assert take_in(search, job.number, run_job(job.job, search.pack())) == "inserted"
         assert assignment(search, job.number) == job
     assert read_job(hand_out(small_search(store)).job).optimizer is None
+
+
+def test_searches_side_by_side_do_not_touch_each_other(store):
+    settings = small_settings(population={"size": 1}, kept_ancestors=0)
+    first = small_search(store, settings, source="data/digits.npz")
+    twin = small_search(store, settings, source="digits", engine="boinc")
+    # Twins share their blobs, which the one that runs ahead must leave to the other.
+    jobs = play(first, [9, 8, 7])
+    assert play(twin, [9, 8, 7]) == jobs
+    play(twin, [6, 5, 4, 3])
+    assert (records.best(first).number, records.best(twin).number) == (3, 7)
+    assert assignment(first, 3) == jobs[2]
+    assert [search.name for search in list_searches(store)] == ["digits", "digits-2"]
+    assert list_searches(store, "boinc") == [twin]
+    with pytest.raises(BadNameError, match="the store has 'digits', 'digits-2'"):
+        open_search(store, "digit")
+
+
+def test_a_search_keeps_its_data_and_settings(store):
+    data, settings = stripes(channels=3), small_settings("fast", crossover={"rate": 0.1 + 0.2})
+    create_search(store, data, settings, name="kept", seed=(1 << 63) - 1)
+    search = open_search(store, "kept")
+    assert (search.settings, search.seed, search.prepared()) == (settings, (1 << 63) - 1, data)
+
+
+def test_the_default_budget_allows_for_the_workers(store):
+    def budget(preset, **options):
+        return progress(small_search(store, load_settings(preset), **options)).budget.genomes
+
+    fast = load_settings("fast")
+    assert budget("fast") == fast.genomes
+    assert budget("fast", workers=16) == 16 * fast.genomes_per_worker
+    assert budget("fast", engine="boinc") == 100 * fast.genomes_per_worker
+    assert budget("paper", workers=1000) == 12_500
+
+
+def test_a_search_that_cannot_start_leaves_nothing_behind(store):
+    with pytest.raises(SearchError, match=r"minimal genome is too large: .* 192 weights"):
+        small_search(store, small_settings(max_weights=191))
+    with pytest.raises(SearchError, match="the seed must be"):
+        small_search(store, seed=-1)
+    assert list_searches(store) == []

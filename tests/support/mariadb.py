@@ -15,14 +15,13 @@ from tests.support.system import require_module, require_program
 class MariaDB:
     """Anyone who can reach the socket may do anything, under any user name."""
 
-    def __init__(self, *options):
+    def __init__(self):
         require_module("MySQLdb", "pip install mysqlclient")
         self._program = require_program("mariadbd", "mariadb-server")
         # Not pytest's folder: a socket's path must be short.
         self.folder = Path(tempfile.mkdtemp(prefix="exact-mariadb-"))
         self.socket = self.folder / "socket"
         (self.folder / "data").mkdir()
-        self.options = list(options)
         self._numbers = itertools.count(1)
         self._process = None
 
@@ -53,13 +52,12 @@ class MariaDB:
                 "--innodb-log-file-size=32M",
                 "--innodb-flush-log-at-trx-commit=2",
                 "--innodb-use-native-aio=0",
-                *self.options,
             ],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
         while True:
-            assert self._process.poll() is None, log.read_text()
+            assert self._process.poll() is None, log.read_text(errors="replace")
             try:
                 self.execute("SELECT 1")
                 return
