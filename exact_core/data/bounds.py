@@ -8,6 +8,8 @@ from exact_core.genome.graph import Shape
 
 MAX_FILE_PIXELS = 80_000_000
 MAX_LABEL_LENGTH = 1000
+# The difference of two values must fit single precision.
+MAX_VALUE = 1e38
 
 
 def check_classes(count: int) -> None:

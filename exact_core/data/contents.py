@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from exact_core.data.bounds import MAX_VALUE
 from exact_core.data.labels import labels_of_array
 from exact_core.data.splits import Part, Parts
 from exact_core.errors import DataError
@@ -51,10 +52,14 @@ class Block:
             raise DataError(f"{name} has {len(values):,} examples but {len(names):,} labels")
         if values.dtype.kind == "b":
             values = values * np.uint8(255)
-        if values.size and not np.isfinite([values.min(), values.max()]).all():
-            first = np.isfinite(values).reshape(len(values), -1).all(axis=1).argmin()
-            raise DataError(f"{name}: example {first} holds NaN or infinity")
+        if values.size and not _are_usable(np.array([values.min(), values.max()])).all():
+            first = _are_usable(values).reshape(len(values), -1).all(axis=1).argmin()
+            raise DataError(f"{name}: example {first} holds NaN or a value beyond {MAX_VALUE:g}")
         return cls(name, values, names, np.full(len(values), part, np.uint8), range(len(values)))
+
+
+def _are_usable(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray(np.abs(values) <= np.float64(MAX_VALUE))
 
 
 @dataclass

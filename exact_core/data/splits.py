@@ -1,5 +1,6 @@
 """Seeded splits that keep each class's share."""
 
+import re
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Literal
@@ -27,6 +28,12 @@ PART_NAMES = {
     **dict.fromkeys(["val", "valid", "validation", "dev"], Part.VALIDATION),
     **dict.fromkeys(["test", "testing", "t10k"], Part.TEST),
 }
+
+
+def part_named_in(name: str) -> Part | None:
+    """By a word in the name of a file or an array, such as mnist_test.csv or x_train."""
+    words = re.split(r"[-._ ]", name.lower())
+    return next((PART_NAMES[word] for word in words if word in PART_NAMES), None)
 
 
 def split(

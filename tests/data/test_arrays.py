@@ -93,6 +93,7 @@ def test_arrays_are_resized_on_request(npz):
         ({"x": GREY, "y": LABELS.astype(object)}, "pickled"),
         ({"x": GREY, "y": LABELS * np.nan}, "labels are missing"),
         ({"x": GREY * np.nan, "y": LABELS}, "example 0 holds NaN"),
+        ({"x": GREY * 1e300, "y": LABELS}, "a value beyond 1e"),
         ({"x": GREY[:0], "y": LABELS[:0]}, "holds no examples"),
         ({"x": noise(6, 20, 20, 20), "y": LABELS}, "limit is 16 channels"),
     ],

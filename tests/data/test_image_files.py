@@ -143,11 +143,14 @@ def test_a_folder_without_classes_is_explained(tmp_path):
         load_images(tmp_path)
 
 
-@pytest.mark.parametrize("listed", ["{}.png", "B/{}.PNG", r"C:\Users\me\images\b\{}.png"])
+@pytest.mark.parametrize("listed", ["{}.png", "{}", "B/{}.PNG", r"C:\Users\me\images\b\{}.png"])
 def test_listed_images_are_found_below_the_list(tmp_path, listed):
     for n in range(2):
         save_image(tmp_path / "images" / "b" / f"{n}.png", noise(6, 9, seed=n))
-    rows = [["photo", "species"], *([listed.format(n), "b"] for n in range(2))]
+    rows = [
+        ["image_id", "species" if "." in listed else "label"],
+        *([listed.format(n), "b"] for n in range(2)),
+    ]
     data = load_images(write_rows(tmp_path / "list.csv", rows))
     assert data.digest == load_images(tmp_path / "images").digest
     assert "found 2 listed images by name" in data.notes[0]

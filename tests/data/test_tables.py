@@ -245,3 +245,21 @@ def test_text_beside_pixels_is_left_out(tmp_path):
     data = load_images(write_rows(tmp_path / "pixels.csv", [header, *rows]))
     assert np.array_equal(data.pixels, pixels.reshape(3, 1, 4, 4))
     assert data.notes == ("left out the text beside the pixels: id, Remarks",)
+
+
+def test_numbered_columns_go_by_their_numbers(tmp_path):
+    pixels, order = noise(3, 16), sorted(range(16), key=str)
+    rows = [["label", *(f"pixel{n}" for n in order)], *([1, *row[order]] for row in pixels)]
+    data = load_images(write_rows(tmp_path / "pixels.csv", rows))
+    assert np.array_equal(data.pixels, pixels.reshape(3, 1, 4, 4))
+
+
+def test_a_folder_with_a_table_for_each_part(tmp_path):
+    write_rows(tmp_path / "trial_train.csv", [["u", "v", "label"], [1, 2, "a"], [3, 4, "b"]])
+    write_rows(tmp_path / "trial_test.csv", [["Label", "U", "V"], ["b", 5, 6]], ";")
+    data = load_features(tmp_path)
+    assert data.features.tolist() == [[1, 2], [3, 4], [5, 6]]
+    assert (data.classes.tolist(), data.parts.tolist()) == ([0, 1, 1], [0, 0, 2])
+    write_rows(tmp_path / "val.csv", [["v", "u", "label"], [1, 2, "a"]])
+    with pytest.raises(DataError, match=r"val\.csv does not have the columns of .*trial_train"):
+        load_features(tmp_path)

@@ -8,6 +8,7 @@ from exact_core.data.readers.cifar import is_cifar_batch, read_cifar
 from exact_core.data.readers.folders import read_any_images, read_class_folders, visible_entries
 from exact_core.data.readers.idx import is_idx_images, read_idx_files
 from exact_core.data.readers.npz import read_npy, read_npz
+from exact_core.data.readers.part_tables import part_tables, read_part_tables
 from exact_core.data.tables.columns import Wanted
 from exact_core.data.tables.records import read_table
 from exact_core.data.tables.rows import TABLE_SUFFIXES
@@ -21,7 +22,7 @@ def read_contents(path: Path, options: ReadOptions, wanted: Wanted) -> Contents:
     elif wanted.silo_column:
         raise DataError(f"{path} is not a table, so it has no column {wanted.silo_column!r}")
     elif path.is_dir():
-        contents = _read_folder(path, wanted)
+        contents = _read_folder(path, options, wanted)
     elif name.endswith(IMAGE_SUFFIXES) and not wanted.labels:
         contents = Contents(files=[ImageFile(path)])
     elif name.endswith(".npz"):
@@ -43,18 +44,21 @@ def read_contents(path: Path, options: ReadOptions, wanted: Wanted) -> Contents:
     return contents
 
 
-def _read_folder(folder: Path, wanted: Wanted) -> Contents:
+def _read_folder(folder: Path, options: ReadOptions, wanted: Wanted) -> Contents:
     entries = visible_entries(folder)
     if idx_files := list(filter(is_idx_images, entries)):
         return read_idx_files(idx_files)
     if batches := list(filter(is_cifar_batch, entries)):
         return read_cifar(batches)
     if len(entries) == 1 and _is_wrapper(entries[0]):
-        return _read_folder(entries[0], wanted)  # Archives often unpack into one more folder.
+        return _read_folder(entries[0], options, wanted)
+    if wanted.labels and (tables := part_tables(entries)):
+        return read_part_tables(tables, options)
     return read_class_folders(folder) if wanted.labels else read_any_images(folder)
 
 
 def _is_wrapper(path: Path) -> bool:
+    """Archives often unpack into one more folder."""
     if not path.is_dir() or path.is_symlink():
         return False
     return not any(entry.name.lower().endswith(IMAGE_SUFFIXES) for entry in visible_entries(path))

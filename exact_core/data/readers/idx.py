@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from exact_core.data.bounds import check_amount
 from exact_core.data.contents import Block, Contents
-from exact_core.data.splits import PART_NAMES, Part
+from exact_core.data.splits import Part, part_named_in
 from exact_core.errors import DataError
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -28,8 +28,7 @@ def read_idx_files(paths: list[Path]) -> Contents:
     """Each image file with the label file beside it. Its name says which part it is."""
     chosen: dict[Part, Path] = {}
     for path in sorted(paths):
-        words = re.split(r"[-._ ]", path.name.lower())
-        part = next((PART_NAMES[word] for word in words if word in PART_NAMES), Part.TRAINING)
+        part = part_named_in(path.name) or Part.TRAINING
         other = chosen.setdefault(part if len(paths) > 1 else Part.TRAINING, path)
         if path.name.removesuffix(".gz") != other.name.removesuffix(".gz"):
             raise DataError(f"{path.parent} mixes two data sets: {other.name} and {path.name}")

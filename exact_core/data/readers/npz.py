@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from exact_core.data.bounds import check_amount
 from exact_core.data.contents import Block, Contents
 from exact_core.data.notes import first_few
-from exact_core.data.splits import PART_NAMES, Part
+from exact_core.data.splits import PART_NAMES, Part, part_named_in
 from exact_core.errors import DataError
 
 _ROLES = {
@@ -60,7 +60,7 @@ def _meanings(path: Path, keys: list[str]) -> dict[tuple[Part, str], str]:
     meant: dict[tuple[Part, str], str] = {}
     for key in keys:
         words = re.split(r"[-_]", key.lower())
-        part = next((PART_NAMES[word] for word in words if word in PART_NAMES), Part.TRAINING)
+        part = part_named_in(key) or Part.TRAINING
         role = _ROLES.get("_".join(word for word in words if word not in PART_NAMES))
         if role and (other := meant.setdefault((part, role), key)) != key:
             raise DataError(f"{path} holds both {other} and {key}; keep one of them")

@@ -10,11 +10,14 @@ from typing import NamedTuple
 from exact_core.data.notes import first_few
 from exact_core.data.options import ReadOptions
 from exact_core.data.preprocessing import Preprocessing
-from exact_core.data.tables.header import USUAL_LABEL_NAMES, Table, key_of, names_an_image
+from exact_core.data.readers.folders import images_under
+from exact_core.data.tables.header import USUAL_LABEL_NAMES, Table, key_of, names_an_image, text_of
 from exact_core.data.tables.numbers import is_number
 from exact_core.errors import DataError
 
 _PART_COLUMNS = ("split", "subset")
+_ID_COLUMN = re.compile(r"\b(id|image|file)")
+_NUMBERED = re.compile(r"(\D*)(\d{1,9})")
 _NAMELESS = re.compile(r"|unnamed: \d+")
 
 
@@ -73,12 +76,13 @@ def assign_columns(table: Table, options: ReadOptions, wanted: Wanted) -> Column
     if not values:
         raise DataError(f"{table.grid.path} has no column of numbers or of image files")
     remarks = _text_beside_pixels(table, values) if file is None else []
+    values = [place for place in values if place not in remarks] if file is None else []
     return Columns(
         label=label,
         part=part,
         silo=silo,
         file=file,
-        values=[place for place in values if place not in remarks] if file is None else [],
+        values=_in_numbered_order(table, values),
         ignored=ignored,
         nameless=nameless,
         remarks=remarks,
@@ -134,4 +138,23 @@ def _file_column(table: Table, places: list[int]) -> int | None:
             f"{table.grid.path} lists images in the columns "
             f"{first_few([table.names[place] for place in found])}; --ignore all but one"
         )
+    if not found and len(places) == 1 and _holds_ids_of_images(table, places[0]):
+        return places[0]
     return found[0] if found else None
+
+
+def _holds_ids_of_images(table: Table, place: int) -> bool:
+    """File names without their suffix."""
+    ids = set(map(text_of, table.sample_of(place)))
+    if all(map(is_number, ids)) and not _ID_COLUMN.search(key_of(table.names[place])):
+        return False
+    return any(path.stem in ids for path in images_under(table.grid.path.parent, []))
+
+
+def _in_numbered_order(table: Table, places: list[int]) -> list[int]:
+    """pixel10 belongs after pixel9, even if a program has sorted the columns as text."""
+    matches = [_NUMBERED.fullmatch(table.names[place]) for place in places]
+    numbered = [(match[1].lower(), int(match[2])) for match in matches if match]
+    if len(numbered) < len(places) or len({stem for stem, _ in numbered}) > 1:
+        return places
+    return [place for _, place in sorted(zip(numbered, places, strict=True))]

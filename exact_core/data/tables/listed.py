@@ -21,11 +21,11 @@ def listed_path(text: str) -> Path:
 def find_listed_images(contents: Contents, folder: Path) -> None:
     """Paths start at the table's `folder`. If none leads to a file, the images are sought below it.
 
-    Lists often give bare names, or the paths of the computer on which they were made.
+    Lists often give bare names or ids, or the paths of the computer on which they were made.
     """
     listed = contents.files
     contents.files = [file._replace(path=_as_stored(folder / file.path)) for file in listed]
-    if not listed or any(file.path.exists() for file in contents.files):
+    if not listed or any(file.path.is_file() for file in contents.files):
         return
     index, found = _Index(folder), 0
     for place, file in enumerate(listed):
@@ -46,10 +46,11 @@ class _Index:
         self._whole: dict[_Ending, list[Path]] = defaultdict(list)
         self._ending_in: dict[_Ending, list[Path]] = defaultdict(list)
         for path in images_under(folder, []):
-            endings = _endings(path.relative_to(folder))
-            self._whole[endings[0]].append(path)
-            for ending in endings:
-                self._ending_in[ending].append(path)
+            for spelling in path, path.with_suffix(""):
+                endings = _endings(spelling.relative_to(folder))
+                self._whole[endings[0]].append(path)
+                for ending in endings:
+                    self._ending_in[ending].append(path)
 
     def only_match(self, listed: Path) -> Path | None:
         """The image whose path ends in the listed one, or in whose path the listed one ends."""

@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Iterable
 
+from exact_core.data.bounds import MAX_VALUE
 from exact_core.data.tables.rows import Cell
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
 
-_LARGEST_SINGLE = 3.4e38
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _PLAIN_SIGNS = str.maketrans(
     "\N{MINUS SIGN}\N{RIGHT SINGLE QUOTATION MARK}\N{FULLWIDTH FULL STOP}", "-'."
@@ -38,7 +38,7 @@ def parse_number(cell: Cell, mark: str) -> float | None:
         value = float(f"{sign}{digits}.{fraction}e{int(exponent or 0) - 2 * len(percent)}")
     else:
         return _TRUTHS.get(text)
-    return value + 0.0 if abs(value) < _LARGEST_SINGLE else None  # Adding turns -0 into 0.
+    return value + 0.0 if abs(value) <= MAX_VALUE else None  # Adding turns -0 into 0.
 
 
 def is_number(cell: Cell) -> bool:
