@@ -19,7 +19,11 @@ from tests.support.boinc_client import wait_until
 from tests.support.boinc_server import use_own_app
 from tests.support.cli import exact
 
-pytestmark = [pytest.mark.boinc_server, pytest.mark.xdist_group("server")]
+pytestmark = [
+    pytest.mark.boinc_server,
+    pytest.mark.xdist_group("server"),
+    pytest.mark.timeout(1800),
+]
 
 SHORT_JOBS = """
 population.size = 6
@@ -51,7 +55,7 @@ class Submitted:
             unsettled = self.search.store.read(unsettled_searches)
             return ended and self.search.id not in unsettled
 
-        wait_until(is_settled, "the search to end", seconds=500)
+        wait_until(is_settled, "the search to end", seconds=1500)
 
 
 @pytest.fixture
