@@ -2,6 +2,7 @@
 
 from array import array
 
+from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from libc.stdint cimport uint32_t, uintptr_t
 from libc.string cimport memset
 
@@ -18,17 +19,37 @@ GROUP_IMAGES = LANES
 # Smaller errors at the outputs teach nothing, and would breed subnormals further back.
 cdef double NEGLIGIBLE_ERROR = 1e-12
 
-# One row of Network.edges.
-cdef enum:
-    SOURCE, FILTER, FILTER_SIZE
+cdef extern from "cnn/memory.h":
+    void clear_fresh_memory(char *memory, size_t size)
+
+# An edge, with its nodes as places in Network.nodes and its filter as an offset in the parameters.
+cdef struct link:
+    int source, target, filter, filter_size
 
 
 cdef inline int groups_for(int images) noexcept nogil:
     return (images + LANES - 1) // LANES
 
 
-cdef void *aligned(bytearray memory):
+cdef void *allocate(list owner, size_t size) except NULL:
+    """Zeroed and aligned to a cache line. It lives as long as `owner`."""
+    cdef bytearray memory = PyByteArray_FromStringAndSize(NULL, size + 63)
+    clear_fresh_memory(memory, size + 63)
+    owner.append(memory)
     return <void *>((<uintptr_t><char *>memory + 63) & ~<uintptr_t>63)
+
+
+cdef const link **link_lists(list owner, list lists) except NULL:
+    """List n runs from the nth pointer up to the next."""
+    cdef const link **starts = <const link **>allocate(owner, (len(lists) + 1) * sizeof(link *))
+    cdef link *free = <link *>allocate(owner, sum(map(len, lists)) * sizeof(link))
+    for place, links in enumerate(lists):
+        starts[place] = free
+        for source, target, filter_at, filter_size in links:
+            free[0] = link(source, target, filter_at, filter_size)
+            free += 1
+    starts[len(lists)] = free
+    return starts
 
 
 cdef class Network:
@@ -43,11 +64,13 @@ cdef class Network:
     cdef Py_ssize_t norms_at
 
     cdef const cnn_routines *routines
-    cdef bytearray node_memory, map_memory
+    cdef list memory
     cdef feature_map *nodes  # inputs, then hidden nodes by depth, then outputs
+    cdef const link **incoming  # by source
+    cdef const link **outgoing  # by target, from the last to the first
     cdef float *filter_sums
+    cdef float *value_gradient  # of the one node that the backward pass is at
     cdef int inputs, first_output, node_count, batch_size
-    cdef int[::1] edges, first_edge  # node n is fed by rows first_edge[n] to first_edge[n + 1]
     cdef float[::1] levels, kept_levels
     cdef double[::1] class_probabilities
     cdef float input_dropout, hidden_dropout
@@ -72,38 +95,38 @@ cdef class Network:
         self.weights = self.parameters = array("f", [0]) * (self.norms_at + norm_values)
         self.weight_gradients = self.gradients = array("f", [0]) * len(self.parameters)
         self.running = self.statistics = array("f", [0]) * norm_values
+        self.memory = []
         self.index_edges(genome)
         self.allocate_maps(genome)
 
     cdef index_edges(self, genome):
         place = {node.id: index for index, node in enumerate(genome.live_nodes)}
-        feeding = [[] for _ in place]
-        filter_at = 0
+        incoming, outgoing = [[] for _ in place], [[] for _ in place]
+        edges, filter_at = [], 0
         for edge in genome.live_edges:
             size = genome.filter_size(edge)
-            feeding[place[edge.target]] += place[edge.source], filter_at, size
+            edges.append((place[edge.source], place[edge.target], filter_at, size))
             filter_at += size
-        edges, first_edge = array("i"), array("i", [0])
-        for rows in feeding:
-            edges.extend(rows)
-            first_edge.append(len(edges))
-        self.edges, self.first_edge = edges, first_edge
+        for row in sorted(edges):
+            incoming[row[1]].append(row)
+            outgoing[row[0]].append(row)
+        self.incoming = link_lists(self.memory, incoming)
+        self.outgoing = link_lists(self.memory, [rows[::-1] for rows in outgoing])
 
     cdef allocate_maps(self, genome):
         cdef size_t lanes = groups_for(self.batch_size) * LANES, size
         cdef size_t sums_size = LANES * max(map(genome.filter_size, genome.live_edges))
-        self.node_memory = bytearray(self.node_count * sizeof(feature_map) + 64)
-        self.map_memory = bytearray((3 * lanes * genome.cost.pixels + sums_size) * 4 + 64)
-        self.nodes = <feature_map *>aligned(self.node_memory)
-        self.filter_sums = <float *>aligned(self.map_memory)
-        cdef float *free = self.filter_sums + sums_size
+        cdef size_t largest_map = lanes * max([node.pixels for node in genome.live_nodes])
+        cdef size_t floats = sums_size + largest_map + 2 * lanes * genome.cost.pixels
+        self.nodes = <feature_map *>allocate(self.memory, self.node_count * sizeof(feature_map))
+        self.filter_sums = <float *>allocate(self.memory, floats * sizeof(float))
+        self.value_gradient = self.filter_sums + sums_size
+        cdef float *free = self.value_gradient + largest_map
         cdef int index
         for index, node in enumerate(genome.live_nodes):
             size = lanes * node.pixels
-            self.nodes[index] = feature_map(
-                free, free + size, free + 2 * size, node.height, node.width, 0, 1
-            )
-            free += 3 * size
+            self.nodes[index] = feature_map(free, free + size, node.height, node.width, 0, 1)
+            free += 2 * size
 
     def backpropagate(
         self, const unsigned char[::1] pixels, const unsigned short[::1] labels,
@@ -127,7 +150,6 @@ cdef class Network:
                     right = <int>noise.next_below(2 * shift + 1) - shift
                 self.load(image, &pixels[0], batch[image], &self.levels[0], down, right)
             self.forward_training(images, noise, alpha)
-            self.clear_gradients(images)
             for image in range(images):
                 error += self.judge(image, labels[batch[image]], &correct)
                 self.blame_outputs(image, labels[batch[image]])
@@ -213,19 +235,36 @@ cdef class Network:
             load_channel(self.nodes + channel, image, pixels, levels + 256 * channel, down, right)
             pixels += self.nodes.height * self.nodes.width
 
+    cdef inline void add_edge(self, const link *edge, int group) noexcept nogil:
+        cdef const feature_map *source = self.nodes + edge.source
+        cdef const feature_map *target = self.nodes + edge.target
+        self.routines.convolve(
+            group_of(target, target.sum, group), group_of(source, source.value, group),
+            &self.weights[edge.filter],
+        )
+
     cdef void add_up(self, int index, int images) noexcept nogil:
-        """A node's sum takes its edges in id order."""
         cdef feature_map *node = self.nodes + index
-        cdef feature_map *source
         cdef int group, edge
         for group in range(groups_for(images)):
             memset(group_of(node, node.sum, group).values, 0, 4 * group_size(node))
-            for edge in range(self.first_edge[index], self.first_edge[index + 1], 3):
-                source = self.nodes + self.edges[edge + SOURCE]
-                self.routines.convolve(
-                    group_of(node, node.sum, group), group_of(source, source.value, group),
-                    &self.weights[self.edges[edge + FILTER]],
-                )
+            for edge in range(self.incoming[index + 1] - self.incoming[index]):
+                self.add_edge(self.incoming[index] + edge, group)
+
+    cdef void clear_outputs(self, int images) noexcept nogil:
+        cdef int index
+        for index in range(self.first_output, self.node_count):
+            memset(self.nodes[index].sum, 0, 4 * groups_for(images) * LANES)
+
+    cdef void add_to_outputs(self, int index, int images) noexcept nogil:
+        """Now, while the node's values are in the cache: an output does little with each."""
+        cdef const link *edge
+        cdef int group
+        for group in range(groups_for(images)):
+            edge = self.outgoing[index]
+            while edge < self.outgoing[index + 1] and edge.target >= self.first_output:
+                self.add_edge(edge, group)
+                edge += 1
 
     cdef void infer_group(
         self, const unsigned char *pixels, Py_ssize_t first, Py_ssize_t stop
@@ -233,9 +272,10 @@ cdef class Network:
         cdef int images = min(<Py_ssize_t>LANES, stop - first), index, norm
         for index in range(images):
             self.load(index, pixels, first + index, &self.kept_levels[0], 0, 0)
-        for index in range(self.inputs, self.node_count):
-            self.add_up(index, images)
-            if index < self.first_output:
+        self.clear_outputs(images)
+        for index in range(self.first_output):
+            if index >= self.inputs:
+                self.add_up(index, images)
                 norm = 2 * (index - self.inputs)
                 self.nodes[index].mean = self.running[norm]
                 self.nodes[index].variance = self.running[norm + 1]
@@ -243,11 +283,13 @@ cdef class Network:
                     self.nodes + index, images, &self.weights[self.norms_at + norm],
                     <float>(1.0 - self.hidden_dropout),
                 )
+            self.add_to_outputs(index, images)
 
     cdef void forward_training(self, int images, Stream noise, float alpha) noexcept nogil:
         cdef feature_map *node
         cdef int index, norm
         cdef float dropout, rest = <float>(1.0 - alpha)
+        self.clear_outputs(images)
         for index in range(self.first_output):
             node = self.nodes + index
             dropout = self.input_dropout if index < self.inputs else self.hidden_dropout
@@ -260,8 +302,7 @@ cdef class Network:
                 self.running[norm + 1] = alpha * node.variance + rest * self.running[norm + 1]
             if dropout:
                 self.routines.drop(node, images, dropout, <uint32_t>noise.next_bits())
-        for index in range(self.first_output, self.node_count):
-            self.add_up(index, images)
+            self.add_to_outputs(index, images)
 
     cdef double judge(self, int image, int label, int *correct) noexcept nogil:
         cdef const feature_map *outputs = self.nodes + self.first_output
@@ -269,54 +310,50 @@ cdef class Network:
         correct[0] += most_likely(outputs, classes, image) == label
         return softmax(outputs, classes, image, label, &self.class_probabilities[0])
 
-    cdef void clear_gradients(self, int images) noexcept nogil:
-        cdef feature_map *node
-        cdef int index
-        for index in range(self.inputs, self.node_count):
-            node = self.nodes + index
-            memset(node.gradient, 0, 4 * groups_for(images) * group_size(node))
-
     cdef void blame_outputs(self, int image, int label) noexcept nogil:
         cdef double error
         cdef int output
         for output in range(self.class_probabilities.shape[0]):
             error = self.class_probabilities[output] - (output == label)
-            if not -NEGLIGIBLE_ERROR < error < NEGLIGIBLE_ERROR:
-                self.nodes[self.first_output + output].gradient[image] = <float>(
-                    error / self.batch_size
-                )
+            if -NEGLIGIBLE_ERROR < error < NEGLIGIBLE_ERROR:
+                error = 0
+            self.nodes[self.first_output + output].sum[image] = <float>(error / self.batch_size)
 
     cdef void backward(self, int images) noexcept nogil:
-        """A node's gradient takes the nodes that it feeds from the last to the first."""
+        """Goes by the edges' sources, so that each large map comes from memory only once."""
+        cdef feature_map *node
         cdef int index, edge
         cdef Py_ssize_t norm
-        for index in range(self.node_count - 1, self.inputs - 1, -1):
-            if index < self.first_output:
+        for index in range(self.first_output - 1, -1, -1):
+            node = self.nodes + index
+            if index >= self.inputs:
+                memset(self.value_gradient, 0, 4 * groups_for(images) * group_size(node))
+            for edge in range(self.outgoing[index + 1] - self.outgoing[index]):
+                self.back_through_edge(self.outgoing[index] + edge, images)
+            if index >= self.inputs:
                 norm = self.norms_at + 2 * (index - self.inputs)
                 self.routines.deactivate(
-                    self.nodes + index, images, &self.weights[norm], &self.weight_gradients[norm]
+                    node, images, &self.weights[norm], &self.weight_gradients[norm],
+                    self.value_gradient,
                 )
-            for edge in range(self.first_edge[index], self.first_edge[index + 1], 3):
-                self.back_through_edge(&self.edges[edge], self.nodes + index, images)
 
-    cdef void back_through_edge(
-        self, const int *edge, const feature_map *target, int images
-    ) noexcept nogil:
-        cdef const feature_map *source = self.nodes + edge[SOURCE]
+    cdef void back_through_edge(self, const link *edge, int images) noexcept nogil:
+        cdef const feature_map *source = self.nodes + edge.source
+        cdef const feature_map *target = self.nodes + edge.target
         cdef int group
-        memset(self.filter_sums, 0, 4 * LANES * <size_t>edge[FILTER_SIZE])
+        memset(self.filter_sums, 0, 4 * LANES * <size_t>edge.filter_size)
         for group in range(groups_for(images)):
             self.routines.add_filter_gradient(
                 self.filter_sums, group_of(source, source.value, group),
-                group_of(target, target.gradient, group),
+                group_of(target, target.sum, group),
             )
-            if edge[SOURCE] >= self.inputs:
+            if edge.source >= self.inputs:
                 self.routines.convolve(
-                    group_of(source, source.gradient, group),
-                    group_of(target, target.gradient, group), &self.weights[edge[FILTER]],
+                    group_of(source, self.value_gradient, group),
+                    group_of(target, target.sum, group), &self.weights[edge.filter],
                 )
         self.routines.end_sums(
-            &self.weight_gradients[edge[FILTER]], self.filter_sums, edge[FILTER_SIZE]
+            &self.weight_gradients[edge.filter], self.filter_sums, edge.filter_size
         )
 
 

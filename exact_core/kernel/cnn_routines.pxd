@@ -11,7 +11,6 @@ cdef extern from "cnn.h" nogil:
     ctypedef struct feature_map:
         float *sum
         float *value
-        float *gradient
         int height, width
         float mean, variance
 
@@ -25,7 +24,7 @@ cdef extern from "cnn.h" nogil:
         void measure(feature_map *, int) noexcept nogil
         void activate(const feature_map *, int, const float *, float) noexcept nogil
         void drop(const feature_map *, int, float, uint32_t) noexcept nogil
-        void deactivate(const feature_map *, int, const float *, float *) noexcept nogil
+        void deactivate(const feature_map *, int, const float *, float *, float *) noexcept nogil
         void nesterov(float *, float *, const float *, size_t, nesterov_settings) noexcept nogil
         double multiply_add_burst(int, float *) noexcept nogil
 

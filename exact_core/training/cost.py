@@ -41,8 +41,8 @@ def optimizer_operations(job: Job, training_images: int) -> float:
 
 
 def memory_bytes(genome: Genome, batch_size: int) -> int:
-    """The kernel's buffers: three maps a node, and the weights with their companions."""
+    """The kernel's buffers: two maps a node, a spare one, and the weights with their companions."""
     lanes = -(-batch_size // GROUP_IMAGES) * GROUP_IMAGES
     largest_filter = max(map(genome.filter_size, genome.live_edges))
-    maps = 3 * lanes * genome.cost.pixels
+    maps = lanes * (2 * genome.cost.pixels + max(node.pixels for node in genome.live_nodes))
     return 4 * (maps + GROUP_IMAGES * largest_filter + 5 * genome.cost.weights)

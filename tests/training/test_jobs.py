@@ -10,7 +10,7 @@ from exact_core.formats.document import digest_of
 from exact_core.formats.job import write_job
 from exact_core.formats.pack import write_pack
 from exact_core.formats.result import Diverged, largest_result_bytes, read_result
-from exact_core.genome.graph import Genome, Shape
+from exact_core.genome.graph import Edge, Genome, Shape
 from exact_core.training.evaluation import evaluate
 from exact_core.training.recipe import Plan
 from tests.support import reference_cnn
@@ -112,6 +112,18 @@ def test_a_job_restored_after_every_batch_ends_in_the_same_bytes(job):
     assert run.result() == jobs.run_job(content, DATA)
     assert (progress[0], progress[-1]) == (0, 1)
     assert all(before <= after for before, after in pairwise(progress))
+
+
+def test_sums_go_by_the_nodes_order_and_not_by_edge_ids():
+    job = JOBS["annealed"]
+    edges = (Edge(9999 - edge.id, edge.source, edge.target) for edge in job.genome.edges)
+    filters = {9999 - number: values for number, values in job.weights.filters.items()}
+    renumbered = replace(
+        job,
+        genome=Genome.of(job.genome.nodes, edges),
+        weights=replace(job.weights, filters=filters),
+    )
+    assert result_of(renumbered).validation == result_of(job).validation
 
 
 def test_training_learns():

@@ -15,9 +15,10 @@ typedef struct {
     int height, width;
 } plane;
 
-/* A node's three maps. Lanes past the batch's last image hold zero in all of them. */
+/* A node's two maps, with zero in the lanes past the batch's last image. The backward pass
+ * replaces the sum by its gradient. */
 typedef struct {
-    float *sum, *value, *gradient;
+    float *sum, *value;
     int height, width;
     float mean, variance; /* what `activate` normalises with */
 } feature_map;
@@ -37,8 +38,9 @@ typedef struct {
     /* `norm` is the scale and the shift; every value is multiplied by `keep`. */
     void (*activate)(const feature_map *map, int images, const float *norm, float keep);
     void (*drop)(const feature_map *map, int images, float rate, uint32_t key);
-    /* Turns the gradient of the values into that of the sums. */
-    void (*deactivate)(const feature_map *map, int images, const float *norm, float *norm_gradient);
+    /* Replaces the sums by their gradient, and uses up `value_gradient`. */
+    void (*deactivate)(const feature_map *map, int images, const float *norm, float *norm_gradient,
+                       float *value_gradient);
 
     void (*nesterov)(float *weights, float *velocities, const float *gradients, size_t count,
                      nesterov_settings settings);

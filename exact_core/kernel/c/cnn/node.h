@@ -98,18 +98,18 @@ INLINE vec through_activation(vec gradient, vec value) {
 }
 
 static void deactivate(const feature_map *node, int images, const float *norm,
-                       float *norm_gradient) {
+                       float *norm_gradient, float *value_gradient) {
     const feature_map map = *node;
     const float inverse = inverse_deviation(map);
     vec scale_sums[PARTS], shift_sums[PARTS];
     clear_sums(scale_sums);
     clear_sums(shift_sums);
     EACH_VECTOR(map, images) {
-        vec gradient = through_activation(v_load(map.gradient + HERE), v_load(map.value + HERE));
+        vec gradient = through_activation(v_load(value_gradient + HERE), v_load(map.value + HERE));
         vec x = normalised(map.sum + HERE, map.mean, inverse);
         scale_sums[part] = v_fma(gradient, x, scale_sums[part]);
         shift_sums[part] = v_add(shift_sums[part], gradient);
-        v_store(map.gradient + HERE, gradient);
+        v_store(value_gradient + HERE, gradient);
     }
     norm_gradient[0] = total_of(scale_sums);
     norm_gradient[1] = total_of(shift_sums);
@@ -119,7 +119,7 @@ static void deactivate(const feature_map *node, int images, const float *norm,
     const vec gain = v_set(norm[0] * inverse);
     EACH_VECTOR(map, images) {
         vec x = normalised(map.sum + HERE, map.mean, inverse);
-        vec gradient = v_fma(x, via_variance, v_sub(v_load(map.gradient + HERE), via_mean));
-        v_store(map.gradient + HERE, in_batch(v_mul(gradient, gain), images - first_image, part));
+        vec gradient = v_fma(x, via_variance, v_sub(v_load(value_gradient + HERE), via_mean));
+        v_store(map.sum + HERE, in_batch(v_mul(gradient, gain), images - first_image, part));
     }
 }
