@@ -105,6 +105,8 @@ def _describe_tasks(tasks: dict[str, Any]) -> dict[str, str]:
         ).format_map(tasks),
         "hosts": f"{len(tasks['hosts']):,}, with {tasks['credit']:,.2f} credit in all",
     }
+    if tasks["silent_daemons"]:
+        lines["warning"] = f"no {' and no '.join(tasks['silent_daemons'])} is at work on this store"
     if tasks["problems"]:
         lines["last fault"] = "workunit {workunit}: {reason}".format_map(tasks["problems"][0])
     return lines

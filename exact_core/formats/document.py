@@ -33,12 +33,10 @@ _WORDS: dict[bytes, Scalar] = {b"true": True, b"false": False, b"none": None}
 
 
 def _spell(value: Scalar) -> str:
-    if value is None or isinstance(value, bool):
+    if isinstance(value, int) or value is None:
         return str(value).lower()
     if isinstance(value, str):
         return f'"{quote(value, errors="surrogatepass")}"'
-    if isinstance(value, int):
-        return str(value)
     if not math.isfinite(value):
         raise ValueError("NaN and infinity are never written")
     digits, exponent = value.hex().split("p")
@@ -46,6 +44,8 @@ def _spell(value: Scalar) -> str:
 
 
 def _parse(token: bytes) -> Scalar:
+    if token.isdigit() and not token.startswith(b"0"):
+        return int(token)
     if token in _WORDS:
         return _WORDS[token]
     text = token.decode("ascii")

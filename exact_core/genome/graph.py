@@ -98,8 +98,8 @@ class Genome(Struct, frozen=True, dict=True):
         return abs(source.height - target.height) + 1, abs(source.width - target.width) + 1
 
     def filter_size(self, edge: Edge) -> int:
-        height, width = self.filter_shape(edge)
-        return height * width
+        source, target = self.node[edge.source], self.node[edge.target]
+        return (abs(source.height - target.height) + 1) * (abs(source.width - target.width) + 1)
 
     def macs(self, edge: Edge) -> int:
         source, target = self.node[edge.source], self.node[edge.target]
