@@ -10,7 +10,15 @@ from daemons.master.claim import current_ledger
 from daemons.master.errors import SearchError
 from daemons.master.ledger import Ledger
 from daemons.master.networks import get_topology, get_weights, put_topology
-from daemons.master.rows import GenomeRow, Origin, get_population, get_row, parents_of, to_json
+from daemons.master.rows import (
+    GenomeRow,
+    Origin,
+    get_population,
+    get_row,
+    origin_of,
+    parents_of,
+    to_json,
+)
 from daemons.master.search import Search
 from daemons.store import blobs
 from daemons.store.tables.searches import genomes
@@ -63,7 +71,7 @@ def assignment(search: Search, number: int) -> Assignment:
             get_topology(search.store, row.topology),
             msgspec.json.decode(row.hyperparameters, type=Hyperparameters),
             [get_row(connection, search, parent) for parent in parents_of(row)],
-            msgspec.json.decode(row.origin, type=Origin),
+            origin_of(row),
         )
         if rebuilt.job_digest != row.job_digest:
             raise SearchError(f"the store is damaged: the job of genome {number} has changed")
@@ -134,8 +142,10 @@ def _hold_inheritance(
     weights = tuple(parent.weights if inherits else None for parent in parents)
     for digest in filter(None, weights):
         blobs.hold(connection, digest)
-    # Without a trained parent there is no function to preserve.
-    return Origin(weights, child.zeroed if any(weights) else ())
+    if not any(weights):
+        return Origin(weights)  # There is no function for zeroed filters to preserve.
+    # A trained parent is the fitter one, and so the first.
+    return Origin(weights, child.zeroed, origin_of(parents[0]).generation + 1)
 
 
 def _assemble(
@@ -154,7 +164,7 @@ def _assemble(
     job = Job(
         data_digest=search.data.digest,
         seed=Stream(search.seed, "job", number).bits() >> 1,
-        plan=search.plan,
+        plan=search.plan_for(origin.generation),
         hyperparameters=hyperparameters,
         genome=genome,
         weights=inherit(

@@ -25,7 +25,8 @@ def put_topology(connection: Connection, genome: Genome) -> str:
 
 def put_weights(connection: Connection, weights: Weights) -> str:
     filters = {edge: values.tobytes() for edge, values in weights.filters.items()}
-    return blobs.put(connection, msgspec.msgpack.encode(_PackedWeights(filters, weights.norms)))
+    packed = msgspec.msgpack.encode(_PackedWeights(filters, weights.norms))
+    return blobs.put(connection, packed, compress=False)  # Trained values hardly shrink.
 
 
 # A blob never changes, so these caches, sized for the paper's population, cannot go stale.

@@ -16,6 +16,7 @@ from daemons.master.rows import (
     get_population,
     get_row,
     member_of,
+    origin_of,
     to_json,
     update_row,
 )
@@ -94,7 +95,7 @@ def _read(search: Search, row: GenomeRow, content: bytes) -> Result:
     except FormatError as error:
         raise ResultError(f"genome {row.number}: {error}") from None
     if isinstance(result, Trained) and not (
-        result.epoch <= search.plan.epochs
+        result.epoch <= search.plan_for(origin_of(row).generation).epochs
         and result.training.correct <= result.training.examples <= search.data.training_images
         and result.validation.correct <= result.validation.examples == search.data.validation_images
     ):

@@ -4,10 +4,9 @@ Those are the replayable ones: in flight, in the population, or among at most `k
 former members. Each holds its own weights and its parents'.
 """
 
-import msgspec
 from sqlalchemy import Connection, select
 
-from daemons.master.rows import GenomeRow, Origin, get_row, parents_of, update_row
+from daemons.master.rows import GenomeRow, get_row, origin_of, parents_of, update_row
 from daemons.master.search import Search
 from daemons.store import blobs
 from daemons.store.tables.searches import genomes
@@ -15,7 +14,7 @@ from daemons.store.tables.searches import genomes
 
 def retire(connection: Connection, search: Search, row: GenomeRow) -> None:
     """Leaves the genome its topology, hyperparameters, parents and scores."""
-    for digest in (row.weights, *msgspec.json.decode(row.origin, type=Origin).weights):
+    for digest in (row.weights, *origin_of(row).weights):
         if digest is not None:
             blobs.release(connection, digest)
     update_row(connection, search, row.number, replayable=False, weights=None, origin=None)

@@ -16,10 +16,15 @@ GenomeRow = Row[*tuple[Any, ...]]
 
 
 class Origin(msgspec.Struct, frozen=True):
-    """What a job needs beyond its row: the blob of each parent's weights, if it had any by then."""
+    """What a job needs beyond its row.
+
+    weights: the blob of each parent's weights, if it had any by then.
+    generation: how many trainings in a row those weights have had.
+    """
 
     weights: tuple[str | None, ...]
-    zeroed: tuple[int, ...]
+    zeroed: tuple[int, ...] = ()
+    generation: int = 0
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -38,6 +43,10 @@ def to_json(value: object) -> str:
 
 def parents_of(row: GenomeRow) -> tuple[int, ...]:
     return tuple(number for number in (row.parent, row.other_parent) if number is not None)
+
+
+def origin_of(row: GenomeRow) -> Origin:
+    return msgspec.json.decode(row.origin, type=Origin)
 
 
 def get_row(connection: Connection, search: Search, number: int) -> GenomeRow:

@@ -57,6 +57,9 @@ class Search:
             return None
         return read_optimizer(self.store.read(lambda connection: blobs.get(connection, digest)))
 
+    def plan_for(self, generation: int) -> Plan:
+        return self.settings.training.lengthened(self.plan, generation)
+
     def pack(self) -> bytes:
         """The data file of this search's jobs."""
         return self.store.read(lambda connection: blobs.get(connection, self.data.digest))

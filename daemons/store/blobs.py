@@ -12,13 +12,13 @@ from daemons.store.tables.common import blob_chunks, blobs
 CHUNK_BYTES = 480 * 1024
 
 
-def put(connection: Connection, content: bytes) -> str:
+def put(connection: Connection, content: bytes, *, compress: bool = True) -> str:
     """Stores `content` unless it is there already, and counts one more holder."""
     digest = hashlib.sha256(content).hexdigest()
     if not _count_holders(connection, digest, +1):
         connection.execute(blobs.insert(), {"digest": digest, "size": len(content), "holders": 1})
         for number, start in enumerate(range(0, len(content), CHUNK_BYTES)):
-            chunk = zlib.compress(content[start : start + CHUNK_BYTES], level=1)
+            chunk = zlib.compress(content[start : start + CHUNK_BYTES], level=int(compress))
             connection.execute(
                 blob_chunks.insert(), {"digest": digest, "number": number, "content": chunk}
             )

@@ -10,11 +10,14 @@ DEFAULT_PRESET = "fast"
 # Each preset is what it changes in the defaults, in the form of a user's file.
 PRESETS: dict[str, Table] = {
     "fast": {
-        "genomes": 40,
-        "genomes_per_worker": 20,
+        "genomes": 30,
+        "genomes_per_worker": 15,
         "data": {"validation": "training", "fraction": 0.1},
         "population": {"size": 4, "tournament": 4},
-        "mutation": {"count": 4, "weights": {"add_layers": 100, "widen_layer": 36}},
+        "mutation": {
+            "count": 6,
+            "weights": {"enable_edge": 0.5, "add_layers": 100, "widen_layer": 60},
+        },
         "crossover": {"rate": 0.1},
         "inheritance": {"norms": True},
         "simplex": {"enabled": False},

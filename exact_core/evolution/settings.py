@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import asdict, astuple
+from msgspec.structs import asdict, astuple, replace
 
 from exact_core.genome.graph import Shape
 from exact_core.limits import MAX_EPOCHS, MAX_EXAMPLES, MAX_SIDE, MAX_WEIGHTS
@@ -16,6 +16,7 @@ from exact_core.training.recipe import Fraction, Hyperparameters, Plan
 MAX_GENOMES = 1_000_000_000
 
 _MOST_AUTO_EPOCHS = 30
+_MOST_LENGTHENING = 8
 _SIDE_PER_AUTO_SHIFT = 12
 
 _Weight = Annotated[float, Meta(ge=0, le=1e6)]
@@ -150,17 +151,28 @@ class TrainingSettings(_Section, frozen=True):
     """A `Plan`, of which two values can be left to suit the data."""
 
     epochs: Annotated[int, Meta(ge=1, le=MAX_EPOCHS)] | Literal["auto"] = 50
+    lengthen_every: Annotated[int, Meta(ge=1, le=MAX_GENOMES)] = 5
     images_per_epoch: Annotated[int, Meta(ge=0, le=MAX_EXAMPLES)] = 0
     keep: Literal["best-training", "best-validation", "last"] = "best-training"
     anneal: bool = False
     shift: Annotated[int, Meta(ge=0, le=MAX_SIDE)] | Literal["auto"] = 0
 
     def plan(self, shape: Shape, training_images: int) -> Plan:
-        """With `auto` epochs, a set smaller than `images_per_epoch` is repeated to make that up."""
+        """The first generation's. `auto` epochs repeat a small set to fill `images_per_epoch`."""
         repeats = min(max(round(self.images_per_epoch / training_images), 1), _MOST_AUTO_EPOCHS)
         auto = {"epochs": repeats, "shift": min(shape.height, shape.width) // _SIDE_PER_AUTO_SHIFT}
-        values = asdict(self)
+        values = {key: getattr(self, key) for key in Plan.__struct_fields__}
         return Plan(**values | {key: auto[key] for key in auto if values[key] == "auto"})
+
+    def lengthened(self, first: Plan, generation: int) -> Plan:
+        """`auto` epochs grow along a line of descent, so that a job's gain stays above the noise.
+
+        Stored jobs are rebuilt with this method, so its results never change.
+        """
+        if self.epochs != "auto":
+            return first
+        factor = min(1 + generation // self.lengthen_every, _MOST_LENGTHENING)
+        return replace(first, epochs=first.epochs * factor)
 
 
 class Settings(_Section, frozen=True):

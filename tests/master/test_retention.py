@@ -1,14 +1,13 @@
 import random
 from collections import Counter
 
-import msgspec
 import pytest
 from sqlalchemy import select
 
 from daemons.master import records
 from daemons.master.control import cancel
 from daemons.master.exchange import SearchError, assignment, give_up, hand_out, take_in
-from daemons.master.rows import Origin
+from daemons.master.rows import origin_of
 from daemons.master.status import model
 from daemons.store.tables.common import blobs
 from daemons.store.tables.searches import genomes
@@ -30,7 +29,7 @@ def stored_weights(search):
         others = Counter([search.data.digest, search.data.test_digest])
         weights = Counter()
         for row in connection.execute(select(genomes)):
-            inherited = msgspec.json.decode(row.origin, type=Origin).weights if row.origin else ()
+            inherited = origin_of(row).weights if row.origin else ()
             weights.update(filter(None, (row.weights, *inherited)))
             others[row.topology] += 1
         holders = dict(connection.execute(select(blobs.c.digest, blobs.c.holders)).all())

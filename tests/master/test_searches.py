@@ -66,3 +66,14 @@ def test_a_search_that_cannot_start_leaves_nothing_behind(store):
     with pytest.raises(SearchError, match="the seed must be"):
         small_search(store, seed=-1)
     assert list_searches(store) == []
+
+
+@pytest.mark.parametrize(("epochs", "expected"), [("auto", [1, 1, 2, 2, 3, 3]), (2, [2] * 6)])
+def test_auto_epochs_grow_with_the_generations_and_not_with_the_jobs(store, epochs, expected):
+    training = {"epochs": epochs, "lengthen_every": 2}
+    search = small_search(store, small_settings(population={"size": 1}, training=training))
+    jobs = play(search, [9, 8, 7, 6, 99, 99])
+    assert [job.plan.epochs for job in jobs] == expected
+    job = hand_out(search)
+    assert assignment(search, job.number).plan == job.plan == jobs[-1].plan
+    assert take_in(search, job.number, run_job(job.job, search.pack())) != "ignored"
