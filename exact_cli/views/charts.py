@@ -48,18 +48,21 @@ class Axis:
         whole: bool = False,
         percent: bool = False,
     ) -> Self:
-        """A logarithmic axis only where the values are positive and span most of a decade."""
+        """A logarithmic axis only where the positive values span most of a decade."""
         low, high = min(values), max(values)
-        if log := log and 0 < 8 * low <= high:
-            low, high = math.log10(low), math.log10(high)
+        least_positive = min(filter(None, values), default=math.inf)
+        if log := log and 8 * least_positive <= high:
+            low, high = math.log10(least_positive), math.log10(high)
         padding = _PADDING * (high - low)
         if math.isclose(low, high, rel_tol=1e-4):
             padding = 0.05 * high or 0.5
         return cls(title, low - padding, high + padding, log, whole, percent)
 
     def place(self, value: float) -> float:
-        """From 0 at the axis's low end to 1 at its high end."""
-        return ((math.log10(value) if self.log else value) - self.low) / (self.high - self.low)
+        """From 0 at the low end, where a logarithmic axis puts a zero, to 1 at the high end."""
+        if self.log:
+            value = math.log10(value) if value else self.low
+        return (value - self.low) / (self.high - self.low)
 
     @property
     def ticks(self) -> list[Tick]:

@@ -171,16 +171,20 @@ def _untangle(rows: list[list[Box]], span: float, centre: float) -> None:
     """Sugiyama's barycentre rule. Channels and classes keep their order."""
     for row in rows:
         _spread(row, span, centre)
+    hidden = list(enumerate(rows[1:-1]))
     for sweep in range(_SWEEPS):
-        for row in rows[1:-1] if sweep % 2 else rows[-2:0:-1]:
+        for number, row in hidden if sweep % 2 else reversed(hidden):
             row.sort(key=lambda box: fmean(other.x for other in box.neighbours))
-            _spread(row, span, centre)
+            _spread(row, span, centre, lean=(-1) ** number if len(row) < _FEWEST_PLACES else 0)
 
 
-def _spread(row: list[Box], span: float, centre: float) -> None:
-    """Evenly over the span, or over its middle if the boxes are few."""
+def _spread(row: list[Box], span: float, centre: float, lean: int = 0) -> None:
+    """Evenly over the span, or over its middle if the boxes are few.
+
+    Such rows `lean` to alternate sides, or an edge that skips one would hide behind its boxes.
+    """
     slack = max(0, span / max(len(row), _FEWEST_PLACES) - _room(row) / len(row))
-    left = centre - (_room(row) + slack * len(row)) / 2
+    left = centre + 0.4 * lean * slack - (_room(row) + slack * len(row)) / 2
     for box in row:
         box.x = round(left + (box.room + slack) / 2)
         left += box.room + slack

@@ -24,7 +24,7 @@ def test_an_axis_holds_its_values_and_has_a_few_distinct_ticks(values, log):
         (Axis.over([0, 1], whole=True), "0 1"),
         (Axis.over([0.91, 1], percent=True), "92% 94% 96% 98% 100%"),
         (Axis.over([7840, 4e6], log=True), "10k 30k 100k 300k 1M 3M"),
-        (Axis.over([1e-6, 0.02], log=True), "1e-6 1e-5 0.0001 0.001 0.01"),
+        (Axis.over([0, 1e-6, 0.02], log=True), "1e-6 1e-5 0.0001 0.001 0.01"),
     ],
 )
 def test_ticks_are_round_numbers(axis, labels):

@@ -54,6 +54,7 @@ def fitness_charts(genomes: Sequence[GenomeRecord]) -> list[Chart]:
             for line in ("best", "mean", "worst")
         )
         series = [
+            Series("dots", best[-1:], "c0", notes=[f"Best loss {history[-1].best:.4g}"]),
             Series("steps", best, "c0", "Best"),
             Series("steps", mean, "c2 thin", "Mean"),
             Series("steps", worst, "c1 thin", "Worst"),
