@@ -36,13 +36,14 @@ def file_change(
         yield Change([f"back up {path.name} as {backup.name}", *steps], replace)
 
 
-def folder_change(path: Path, step: str, *, like: Path) -> Iterator[Change]:
-    def create() -> None:
-        path.mkdir()
+def folder_change(path: Path, step: str, *, like: Path) -> Change:
+    """Makes the folder if need be, and gives it the owner and mode of `like`."""
+
+    def apply() -> None:
+        path.mkdir(exist_ok=True)
         _copy_access(like, path)
 
-    if not path.exists():
-        yield Change([step], create)
+    return Change([step], apply)
 
 
 def _copy_access(source: Path, target: Path) -> None:

@@ -1,13 +1,10 @@
 """Finding whatever would stop work from flowing through a project. It changes nothing."""
 
 import os
-import pwd
 import re
 import shutil
-import stat
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -20,6 +17,7 @@ from daemons.boinc.install import connect, file_changes, store_changes
 from daemons.boinc.project import Project
 from daemons.boinc.signatures import is_signed
 from daemons.boinc.versions import PLAN_CLASS_FILE, app_file_path, libc_floors, live_versions
+from daemons.boinc.web_user import find_web_user, may_write
 from daemons.boinc.xml_file import Element, text_of
 from daemons.store.engines import locate
 from exact_core.errors import ExactError
@@ -47,7 +45,7 @@ class Finding(NamedTuple):
 def diagnose(project: Project) -> Iterator[Finding]:
     """A check that cannot run is itself a finding, and the others go on."""
     checks: list[tuple[Callable[[Project], Iterator[Finding]], str]] = [
-        (_installation, "make the project's files readable to this user"),
+        (_installation, "see that this path exists, and that this user may read it"),
         (_store, "start MySQL, or correct the store's URL with `exact project install --db`"),
         (_programs, "make bin/ readable to this user"),
         (_folders, "correct config.xml, or create the folder"),
@@ -92,24 +90,13 @@ def _folders(project: Project) -> Iterator[Finding]:
             yield Finding(f"{folder} has only {free // 10**6} MB free", "free some disk space")
     if not os.access(download, os.W_OK):
         yield Finding(f"this user cannot stage files in {download}", "run as the project's user")
-    web_user = project.setting("httpd_user", "apache")
-    try:
-        account = pwd.getpwnam(web_user)
-    except KeyError:
+    user = find_web_user(project)
+    if user is None:
         fix = "set <httpd_user> in config.xml to the web server's user"
-        yield Finding(f"there is no user {web_user}, so old files are never deleted", fix, False)
-        return
-    if not _may_write(account, upload):
-        fix = f"add {web_user} to the folder's group, and run chmod g+ws on it"
-        yield Finding(f"the web server's user {web_user} cannot write to {upload}", fix)
-
-
-def _may_write(account: pwd.struct_passwd, folder: Path) -> bool:
-    status = folder.stat()
-    if status.st_uid == account.pw_uid:
-        return bool(status.st_mode & stat.S_IWUSR)
-    in_group = status.st_gid in os.getgrouplist(account.pw_name, account.pw_gid)
-    return bool(status.st_mode & (stat.S_IWGRP if in_group else stat.S_IWOTH))
+        yield Finding("the web server's user is unknown, so old files stay for ever", fix, False)
+    elif not may_write(user, upload):
+        fix = f"add {user.pw_name} to the folder's group, and run chmod g+ws on it"
+        yield Finding(f"the web server's user {user.pw_name} cannot write to {upload}", fix)
 
 
 def _daemons(project: Project) -> Iterator[Finding]:

@@ -1,6 +1,5 @@
 """What the suite needs in config.xml: project settings, a fair feeder, and its own daemons."""
 
-import pwd
 import re
 import socket
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import PurePath
 from daemons.boinc import suite
 from daemons.boinc.changes import Change
 from daemons.boinc.project import Project
+from daemons.boinc.web_user import BOINC_DEFAULT, find_web_user
 from daemons.boinc.xml_file import Element, XmlFile, is_on, text_of
 
 SWITCHES = {
@@ -19,13 +19,12 @@ SWITCHES = {
     "enable_assignment": "so that a job can be pinned to the host that has its data",
 }
 CONTACT_SECONDS = 600
-WEB_SERVER_USERS = ("www-data", "apache", "wwwrun", "http", "nginx")
 THIS_HOST = socket.gethostname().partition(".")[0]
 
 
 def config_changes(project: Project) -> Iterator[Change]:
     file = XmlFile(project.config_file, "boinc")
-    _edit_settings(file, file.child(file.root, "config"))
+    _edit_settings(project, file, file.child(file.root, "config"))
     _edit_daemons(file, file.child(file.root, "daemons"))
     return file.changes()
 
@@ -35,14 +34,7 @@ def program_of(entry: Element) -> str:
     return PurePath(*text_of(entry, "cmd").split()[:1]).name
 
 
-def _user_exists(name: str) -> bool:
-    try:
-        return bool(pwd.getpwnam(name))
-    except KeyError:
-        return False
-
-
-def _edit_settings(file: XmlFile, settings: Element) -> None:
+def _edit_settings(project: Project, file: XmlFile, settings: Element) -> None:
     def put(name: str, value: str, reason: str) -> None:
         file.set(settings, name, value)
         file.note(f"set <{name}> to {value}, {reason}")
@@ -55,10 +47,9 @@ def _edit_settings(file: XmlFile, settings: Element) -> None:
             put(name, "1", reason)
     if not text_of(settings, "next_rpc_delay"):
         put("next_rpc_delay", str(CONTACT_SECONDS), "or idle clients stay away for up to a day")
-    if not _user_exists(text_of(settings, "httpd_user") or "apache"):
-        user = next(filter(_user_exists, WEB_SERVER_USERS), None)
-        if user:
-            put("httpd_user", user, "or antique_file_deleter fails")
+    user = find_web_user(project)
+    if user and user.pw_name != project.setting("httpd_user", BOINC_DEFAULT):
+        put("httpd_user", user.pw_name, "or antique_file_deleter fails")
 
 
 def _edit_daemons(file: XmlFile, daemons: Element) -> None:

@@ -22,6 +22,7 @@ from daemons.boinc.config import THIS_HOST, config_changes
 from daemons.boinc.hooks import hook_scripts
 from daemons.boinc.project import Project, ProjectError
 from daemons.boinc.versions import version_changes
+from daemons.boinc.web_user import find_web_user, may_write
 from daemons.store import upgrade
 from daemons.store.database import Store
 from daemons.store.engines import engine_for, locate
@@ -64,12 +65,15 @@ def file_changes(project: Project) -> Iterator[Change]:
     for name, script in (scripts | hook_scripts(sys.executable)).items():
         steps = [f"write bin/{name}"]
         yield from file_change(project.bin / name, script.encode(), steps, mode=0o755)
+    yield from _log_folder_changes(project)
 
-    # bin/start would make it too, but closed to the web server, and the scheduler needs its log.
+
+def _log_folder_changes(project: Project) -> Iterator[Change]:
+    """bin/start makes the folder closed to the web server, whose scheduler then refuses to run."""
     logs, upload = project.root / f"log_{THIS_HOST}", project.root / project.setting("upload_dir")
-    yield from folder_change(
-        logs, f"create {logs.name}, where the scheduler can write", like=upload
-    )
+    user = find_web_user(project)
+    if user and may_write(user, upload) and not (logs.exists() and may_write(user, logs)):
+        yield folder_change(logs, f"let the scheduler write to {logs.name}", like=upload)
 
 
 def _script(project: Project, module: str) -> str:

@@ -40,7 +40,7 @@ def cpu_to_obey(slot, order):
 
 def start_computing(slot, *arguments):
     slot.start(*arguments)
-    slot.wait_until(lambda: (slot.folder / "stderr.txt").exists(), "the app to start")
+    slot.wait_until(lambda: "Computing with" in slot.stderr, "the app to start")
     begun = slot.cpu_seconds()
     slot.wait_until(lambda: slot.cpu_seconds() > begun + 0.3, "the app to compute")
 
@@ -99,8 +99,10 @@ def test_quit_saves_even_when_suspended_and_the_restart_shows_that_progress(make
 def test_damaged_checkpoints_and_a_half_unpacked_runtime_give_the_right_bytes(make_slot, task_of):
     task = task_of(0)
     slot = make_slot(*task)
-    slot.plant_checkpoints(*task)
-    os.truncate(slot.folder / "checkpoint", 999)
+    run = jobs.start(*task)
+    run.advance()
+    (slot.folder / "checkpoint.previous").write_bytes(run.checkpoint())
+    (slot.folder / "checkpoint").write_bytes(run.checkpoint()[:-9])
     (slot.folder / "unpacking").mkdir()
     (slot.folder / "unpacking" / "exact_app").write_bytes(b"half")
     assert (slot.run(), slot.finished) == (0, True)

@@ -1,6 +1,7 @@
 """A workunit's bounds against the frozen app's real use. Speed is left to the benchmark."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -15,22 +16,23 @@ from tests.support.silos import SCHEMA, first_job, random_optimizer, silo_file, 
 from tests.support.slot import resources_of
 
 SHAPE = Shape(1, 8, 8)
+ENDLESS = Plan(epochs=100_000)
 
 
 def large_maps():
-    pack = learnable_pack(SHAPE, 2, training=1024, validation=8)
-    job = job_for(pack, genome_of(SHAPE, 2, [(96, 96)]), Plan(epochs=1), batch_size=1024)
+    pack = learnable_pack(SHAPE, 2, training=512, validation=8)
+    job = job_for(pack, genome_of(SHAPE, 2, [(96, 96)]), ENDLESS, batch_size=512)
     return write_job(job), write_pack(pack)
 
 
 def learned_optimizer():
     pack = learnable_pack(SHAPE, 2, training=32, validation=8)
-    job = job_for(pack, genome_of(SHAPE, 2, [(100, 100)]), Plan(epochs=2), batch_size=16)
+    job = job_for(pack, genome_of(SHAPE, 2, [(100, 100)]), ENDLESS, batch_size=16)
     return write_job(replace(job, optimizer=random_optimizer())), write_pack(pack)
 
 
 def wide_round():
-    settings = small_settings({"episodes": 1, "horizon": 16}, hidden="150x150")
+    settings = small_settings({"horizon": 100_000}, hidden="150x150")
     return first_job(settings, silo_file()), silo_file()
 
 
@@ -39,10 +41,12 @@ def wide_round():
 def test_memory_and_disk_bounds_hold_with_a_margin_that_is_not_wasteful(make_slot, task):
     job, data = task()
     bounds = resources_of(job, data)
-    # The two checkpoints are put there, since a short job may end before the client asks.
-    slot = make_slot(job, data)
-    slot.plant_checkpoints(job, data)
-    use = slot.measure()
+    slot = make_slot(job, data, checkpoint_seconds=1)
+    slot.start()
+    checkpoints = slot.folder / "checkpoint.previous", slot.folder / "checkpoint"
+    slot.wait_until(lambda: all(map(Path.exists, checkpoints)), "its second checkpoint")
+    slot.process.suspend()
+    use = slot.use()
     assert 1.2 < bounds.memory_bound / use.memory < 4
     assert 1.2 < bounds.disk_bound / use.disk < 4
 

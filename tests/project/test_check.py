@@ -53,6 +53,7 @@ MENDED_BY_INSTALL = {
     "--allapps": lambda p: edit(p, " --allapps", ""),
     "templates/exact_cnn_in": lambda p: file(p, "templates/exact_cnn_in").unlink(),
     "bin/exact_validate_init": lambda p: file(p, "bin/exact_validate_init").write_text(""),
+    "let the scheduler write": lambda p: file(p, "log_*").chmod(0o555),
     "has no class": lambda p: file(p, "plan_class_spec.xml").unlink(),
     ".zip is missing": lambda p: file(p, "download/*.zip").unlink(),
     "does not match its signature": lambda p: file(p, "download/*.zip").write_text("x"),

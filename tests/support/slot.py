@@ -14,7 +14,6 @@ import psutil
 
 from daemons.boinc.bundle import read_bundle
 from daemons.boinc.resources import job_resources, round_resources
-from exact_core import jobs
 from exact_core.formats.document import kind_of
 from exact_core.formats.job import read_job
 from exact_core.formats.pack import read_pack
@@ -71,6 +70,7 @@ class Slot:
             f"<client_pid>{client_pid or os.getpid()}</client_pid>\n"
             f"<checkpoint_period>{checkpoint_seconds}</checkpoint_period>\n</app_init_data>\n"
         )
+        (self.folder / "stderr.txt").touch()
         with (self.folder / "boinc_mmap_file").open("w+b") as file:
             file.truncate(8 * _CHANNEL_BYTES)
             self._memory = mmap.mmap(file.fileno(), 0)
@@ -86,26 +86,15 @@ class Slot:
         self.start(*arguments, **options)
         return self.process.wait(120)
 
-    def plant_checkpoints(self, job, data):
-        run = jobs.start(job, data)
-        for name in "checkpoint.previous", "checkpoint":
-            run.advance()
-            (self.folder / name).write_bytes(run.checkpoint())
-
-    def measure(self, seconds=120):
-        """Runs the job, and takes its peaks in the two seconds that BOINC lingers at the end."""
-        self.start()
-        self.wait_until((self.folder / "stderr.txt").exists, "its start")
-        self.wait_until(lambda: "called boinc_finish(0)" in self.stderr, "its result", seconds)
+    def use(self):
+        """So far: the peak of memory, and the files that the client counts against the bound."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        files = [*self.folder.rglob("*"), self.project / "result"]  # What the client counts.
-        use = Use(
+        files = [*self.folder.rglob("*"), self.project / "result"]
+        return Use(
             self.cpu_seconds(),
             memory=1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1]),
             disk=sum(path.stat().st_size for path in files if path.is_file()),
         )
-        self.kill()
-        return use
 
     def wait_until(self, condition, what, seconds=120):
         """Gives up as soon as the app has ended."""
