@@ -1,0 +1,45 @@
+"""Compares multiples of the paper's fixed learning rate, by validation score on MNIST.
+
+python benchmarks/learning_rate.py [DATA]
+"""
+
+import sys
+
+from exact_cli.topologies import load_network
+from exact_core.data.sources import load_images
+from exact_core.formats.document import digest_of
+from exact_core.formats.job import Job, write_job
+from exact_core.formats.pack import data_digest, write_pack
+from exact_core.formats.result import Diverged, read_result
+from exact_core.jobs import run_job
+from exact_core.training.recipe import Hyperparameters, Plan
+
+PAPERS_RATE = 0.0025
+MULTIPLES = 1, 5, 25, 50
+TOPOLOGIES = "small", "medium"
+
+
+def main(source: str = "mnist") -> None:
+    pack = write_pack(load_images(source).prepare().pack)
+    for topology in TOPOLOGIES:
+        genome, _ = load_network(topology)
+        for multiple in MULTIPLES:
+            job = write_job(
+                Job(
+                    data_digest=data_digest(pack),
+                    seed=0,
+                    plan=Plan(epochs=1),
+                    hyperparameters=Hyperparameters(learning_rate=multiple * PAPERS_RATE),
+                    genome=genome,
+                )
+            )
+            result = read_result(run_job(job, pack), digest_of(job), genome)
+            if isinstance(result, Diverged):
+                outcome = "diverged"
+            else:
+                outcome = f"loss {result.validation.loss:.3f}, {result.validation.accuracy:.1%}"
+            print(f"{topology}, {multiple} times the paper's rate: {outcome}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
