@@ -63,7 +63,14 @@ def search(
     prepared = data.prepare(chosen.data.validation, chosen.data.fraction)
     with Store.open(db, create=True) as store, ProcessWorkers(workers) as pool:
         found = create_search(
-            store, prepared, chosen, name=name, source="arrays", seed=seed, budget=budget
+            store,
+            prepared,
+            chosen,
+            name=name,
+            source="arrays",
+            seed=seed,
+            budget=budget,
+            workers=pool.count,
         )
         del data, prepared  # The store has them now.
         run = run_with_progress if progress else run_search
