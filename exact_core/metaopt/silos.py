@@ -28,6 +28,7 @@ from exact_core.metaopt.rows import Holdout, Rows, Schema, SiloData
 from exact_core.metaopt.settings import MAX_WIDTH, FederationSettings, SettingsError, Split
 
 _SMALLEST_DEVIATION = 1e-30
+_ROWS_AT_ONCE = 1000
 
 
 def make_federation_data(
@@ -205,8 +206,12 @@ def _centre_and_factor(column: NDArray[np.float32]) -> tuple[float, float]:
 
 
 def _rows(data: FeatureSet, chosen: splits.Rows) -> Rows:
-    values, classes = data.features[chosen], array("H", data.classes[chosen].tobytes())
-    as_bytes = np.rint(values.clip(0, 1) * 255).astype(np.uint8)
-    if np.array_equal(np.divide(as_bytes, 255, dtype=np.float32), values):
-        return Rows(array("B", as_bytes.tobytes()), classes)
-    return Rows(array("f", values.tobytes()), classes)
+    """As bytes if that loses nothing. A block at a time, to spare memory."""
+    classes, cells = array("H", data.classes[chosen].tobytes()), array("B")
+    for block in np.array_split(chosen, 1 + len(chosen) // _ROWS_AT_ONCE):
+        values = data.features[block]
+        as_bytes = np.rint(values.clip(0, 1) * 255).astype(np.uint8)
+        if not np.array_equal(np.divide(as_bytes, 255, dtype=np.float32), values):
+            return Rows(array("f", data.features[chosen].tobytes()), classes)
+        cells.frombytes(as_bytes.tobytes())
+    return Rows(cells, classes)

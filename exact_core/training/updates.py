@@ -6,12 +6,16 @@ from typing import NamedTuple, Protocol
 from exact_core.formats.document import Reader, Writer
 from exact_core.formats.optimizer import read_stepper, write_stepper
 from exact_core.kernel.cnn import Network
+from exact_core.kernel.descent import add_scaled
 from exact_core.metaopt.optimizer import Optimizer, Stepper
 from exact_core.training.recipe import Hyperparameters
 
 _HIGHEST_MOMENTUM = 0.99
 _LOWEST_RATE = 1e-5
 _LOWEST_DECAY = 1e-6
+
+# An optimizer learns on short runs of sigmoid perceptrons, which want longer steps than a CNN.
+_LEARNED_PACE = 0.3
 
 
 class Moment(NamedTuple):
@@ -84,7 +88,9 @@ class Learned:
         self.restart()
 
     def step(self, moment: Moment) -> None:
-        self._stepper.step(self._network.parameters, self._network.gradients)
+        update = array("f", [0]) * len(self._network.parameters)
+        self._stepper.step(update, self._network.gradients)
+        add_scaled(self._network.parameters, update, _LEARNED_PACE * moment.pace)
 
     def restart(self) -> None:
         self._stepper = Stepper(self._optimizer, len(self._network.parameters))

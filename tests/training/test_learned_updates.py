@@ -10,6 +10,7 @@ from exact_core.formats.document import digest_of
 from exact_core.formats.job import read_job, write_job
 from exact_core.formats.pack import write_pack
 from exact_core.formats.result import read_result
+from exact_core.kernel.lstm import HEAD_WEIGHT_COUNT
 from exact_core.kernel.rng import Stream
 from exact_core.metaopt.optimizer import Optimizer
 from exact_core.training.recipe import Plan
@@ -22,8 +23,8 @@ IDLE = Optimizer.untrained("adam", 0.1, seed=0)
 BUSY = replace(IDLE, weights=Stream(0, "test").normals(len(IDLE.weights), 0.1))
 
 
-def filters_after(optimizer):
-    content = write_job(replace(JOB, optimizer=optimizer))
+def filters_after(optimizer, plan=JOB.plan):
+    content = write_job(replace(JOB, optimizer=optimizer, plan=plan))
     return read_result(jobs.run_job(content, DATA), digest_of(content), JOB.genome).weights.filters
 
 
@@ -31,6 +32,18 @@ def test_the_optimizer_alone_moves_the_weights():
     drawn = JOB.weights.completed(JOB.genome, JOB.seed).filters
     assert filters_after(IDLE) == drawn
     assert drawn != filters_after(BUSY) != filters_after(None)
+
+
+@pytest.mark.parametrize(("anneal", "paces"), [(False, 6), (True, 3.5)])
+def test_its_updates_are_damped_and_annealed(anneal, paces):
+    """With a bias alone in its head, this optimizer proposes 0.01 at each of the six steps."""
+    steady = Optimizer.untrained("log-sign", 0.01, seed=0)
+    steady.weights[-HEAD_WEIGHT_COUNT] = 1
+    plan = Plan(epochs=2, keep="last", anneal=anneal)
+    moved, drawn = filters_after(steady, plan), filters_after(IDLE)
+    for edge, weights in drawn.items():
+        expected = [weight + 0.3 * 0.01 * paces for weight in weights]
+        assert moved[edge].tolist() == pytest.approx(expected, abs=1e-6)
 
 
 def test_its_state_is_checkpointed(code_path, monkeypatch):
