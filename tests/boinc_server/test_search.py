@@ -113,7 +113,8 @@ def test_three_clients_finish_a_search_and_a_forger_earns_nothing(boinc_server, 
     assert cheat.total_credit == 0
     assert (work.valid, work.invalid, work.failed, work.problems) == (60, len(forged), 0, [])
 
-    wait_until(lambda: not list(boinc_server.project.root.glob("*load/*/exact-*")), "no files")
+    own_files = f"*load/*/exact-s{submitted.search.id}-*"
+    wait_until(lambda: not list(boinc_server.project.root.glob(own_files)), "its files to go")
     assert "Nothing stops work" in exact("project", "check", boinc_server.project.root)
     print(boinc_server.exact("status", submitted.name), *work.hosts, sep="\n")
     print(f"{time.monotonic() - started:.0f} s")
