@@ -1,6 +1,6 @@
 """What a workunit tells BOINC to expect. A task that passes a bound is aborted, without credit.
 
-benchmarks/app_resources.py compares these figures with measured runs.
+benchmarks/volunteer_app.py compares these figures with measured runs.
 """
 
 from typing import NamedTuple

@@ -1,9 +1,12 @@
-"""What workunits declare, against what the frozen app uses. Run `make app` first.
+"""Measures the frozen app on six kinds of task. Run `make app` first.
 
-python -m benchmarks.app_resources mnist
+python -m benchmarks.volunteer_app resources mnist
+python -m benchmarks.volunteer_app response mnist
 """
 
+import random
 import tempfile
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +25,9 @@ from tests.support.silos import first_job
 from tests.support.slot import Slot, resources_of
 
 CHECKPOINT_SECONDS = 3
+TARGET_SECONDS = 2
+ORDERS = ("suspend", "quit", "abort")
+
 app_option = click.option("--app", "bundle", type=Path, default="dist/app", show_default=True)
 
 
@@ -65,12 +71,55 @@ def measure(bundle: Path, job: bytes, data: bytes) -> str:
     )
 
 
-@click.command(help=__doc__)
+def delay(slot: Slot, order: str) -> float:
+    """From the order's arrival until the process sleeps or is gone. Quit includes a checkpoint."""
+    for checkpoint in slot.folder.glob("checkpoint*"):
+        checkpoint.unlink()
+    slot.start()
+    slot.wait_until(slot.progress, "progress")
+    time.sleep(random.random() / 4)
+    began = time.perf_counter()
+    slot.order(order)
+    while slot.process.poll() is None:
+        if order == "suspend" and slot.order_taken() and slot.process.status() == "sleeping":
+            break
+        time.sleep(0.002)
+    seconds = time.perf_counter() - began
+    slot.kill()
+    if order == "quit" and not (slot.folder / "checkpoint").exists():
+        raise click.ClickException("the app quit without a checkpoint")
+    return seconds
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+@main.command()
 @click.argument("source", metavar="DATA")
 @app_option
-def main(source: str, bundle: Path) -> None:
+def resources(source: str, bundle: Path) -> None:
+    """What workunits declare, against what the app uses."""
     for name, job, data in tasks(source):
         click.echo(f"{name:25} {measure(bundle, job, data)}")
+
+
+@main.command()
+@click.argument("source", metavar="DATA")
+@app_option
+@click.option("--repeats", default=5, show_default=True)
+def response(source: str, bundle: Path, repeats: int) -> None:
+    """The longest delay in obeying each of the client's orders. The target is 2 seconds."""
+    worst = 0.0
+    for name, job, data in tasks(source):
+        with tempfile.TemporaryDirectory() as folder:
+            slot = Slot(Path(folder), bundle, job, data)
+            slowest = {order: max(delay(slot, order) for _ in range(repeats)) for order in ORDERS}
+        click.echo(f"{name:25} " + ", ".join(f"{key} {slowest[key]:.2f} s" for key in ORDERS))
+        worst = max(worst, *slowest.values())
+    if worst > TARGET_SECONDS:
+        raise click.ClickException(f"over the target of {TARGET_SECONDS} s")
 
 
 if __name__ == "__main__":
