@@ -54,7 +54,7 @@ _COLUMNS: dict[str, Callable[[GenomeRecord], object]] = {
     **{name: attrgetter(name) for name in ("inserted", "in_population", "arrival", "seconds")},
     **{
         f"{images}_{measure}": _score(images, measure)
-        for images in ("validation", "training")
+        for images in ("validation", "training", "test")
         for measure in ("loss", "accuracy")
     },
     "kept_epoch": attrgetter("kept_epoch"),

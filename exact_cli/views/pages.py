@@ -6,7 +6,7 @@ from daemons.master.federation.federation import list_federations, open_federati
 from daemons.master.search import list_searches, open_search
 from daemons.store.database import Store
 from exact_cli.kinds import kind_of
-from exact_cli.views.federation import federation_page
+from exact_cli.views.federation.page import federation_page
 from exact_cli.views.rendering import render
 from exact_cli.views.search.page import search_page
 

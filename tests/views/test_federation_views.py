@@ -1,10 +1,12 @@
+from statistics import fmean
+
 import pytest
 
-from daemons.master.federation.records import Round
+from daemons.master.federation.records import Round, rounds
 from daemons.master.federation.turns import Outcome
-from exact_cli.views.federation import contest_chart, mixture_chart, probe_charts
-from exact_core.metaopt.comparison import Comparison
-from exact_core.metaopt.scores import Scores, Summary
+from exact_cli.views.federation.curves import contest_chart, mixture_chart, probe_charts
+from exact_cli.views.federation.preview import preview
+from tests.views.scenes import small_federation
 
 
 def turn(curve, shares):
@@ -42,11 +44,21 @@ def test_mixing_weights_are_stacked_by_round():
 
 def test_a_diverged_baseline_has_no_curve():
     curves = {"lstm-federated": [2, 1], "sgd-tuned": [2, 1.5], "sgd-default": []}
-    summaries = {
-        name: Summary(spread=Scores(), curve=curve, silos={}, rates={})
-        for name, curve in curves.items()
-    }
-    assert lines(contest_chart(Comparison(summaries, []))) == {
+    assert lines(contest_chart(curves)) == {
         "lstm-federated": [(1, 2), (2, 1)],
         "sgd-tuned": [(1, 2), (2, 1.5)],
     }
+
+
+def test_the_preview_gives_baselines_the_probe_s_own_model_and_batches(store, tmp_path):
+    federation = small_federation(store, "f", tmp_path)
+    last = rounds(federation)[-1]
+    number, silo, curves = preview(federation, last)
+
+    assert (number, silo) == (2, 3)
+    assert list(curves) == ["lstm-federated", "adam-tuned", "rmsprop-tuned", "sgd-tuned"]
+    assert curves["lstm-federated"] == last.silos[3].curve
+    assert {curve[0] for curve in curves.values()} == {last.silos[3].curve[0]}
+    # At its default rate Adam gets nowhere in so few steps.
+    assert fmean(curves["adam-tuned"][-5:]) < 0.6 * curves["adam-tuned"][0]
+    assert preview(federation, ROUNDS[2]) is None

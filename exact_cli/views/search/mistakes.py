@@ -120,7 +120,7 @@ def _predict(
     def piece(start: int) -> tuple[NDArray[np.intp], NDArray[np.float32], NDArray[np.float32]]:
         span = slice(start, start + _PIECE_IMAGES)
         truths = examples.labels[span]
-        table = np.reshape(probabilities(model, images[span].tobytes()), (len(truths), -1))
+        table = np.reshape(probabilities(model, images[span].ravel().data), (len(truths), -1))
         of_truth = table[range(len(truths)), truths].clip(np.finfo(np.float32).smallest_subnormal)
         return table.argmax(axis=1), table.max(axis=1), -np.log(of_truth)
 

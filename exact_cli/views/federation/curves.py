@@ -1,59 +1,26 @@
-"""What a page shows of a federation: its loss curves, and its mixing weights by round."""
+"""A federation's loss curves, and its mixing weights by round."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any
 
-from daemons.master.federation import records
-from daemons.master.federation.comparisons import stored_comparison
-from daemons.master.federation.federation import Federation
 from daemons.master.federation.records import Round
-from daemons.master.federation.status import status
 from exact_cli.views.charts import Axis, Chart, Point, Series, band, colour, sampled, xs, ys
-from exact_cli.views.rendering import render
-from exact_core.metaopt.comparison import Comparison
 
-_MOST_MIXTURES = 20
 _MOST_ROUNDS = 100
 _MOST_CURVES = 5
+_METHODS = "lstm-federated", "lstm-local", "lstm-centralized", "adam", "rmsprop", "sgd"
 
 
-def federation_page(federation: Federation, *, live: bool = False) -> str:
-    views = federation.store.read(lambda _: _snapshot(federation))
-    return render("federation.html", federation=federation, live=live, **views)
-
-
-def _snapshot(federation: Federation) -> dict[str, Any]:
-    rounds, compared = records.rounds(federation), stored_comparison(federation)
-    silos = federation.settings.silos
-    return {
-        "status": status(federation),
-        "rounds": rounds,
-        "compared": compared,
-        "contest": compared and contest_chart(compared.comparison),
-        "probe_charts": probe_charts(rounds, silos),
-        "mixtures": {
-            silo: mixture_chart(rounds, silo) for silo in silos[:_MOST_MIXTURES] if rounds
-        },
-    }
-
-
-def contest_chart(comparison: Comparison) -> Chart | None:
-    """A baseline at its default rate is dotted, in the colour of the tuned one."""
-    methods = [_method(name) for name in comparison.optimizers]
-    colours = {method: colour(index) for index, method in enumerate(dict.fromkeys(methods))}
+def contest_chart(curves: Mapping[str, Sequence[float]]) -> Chart | None:
+    """By optimizer. A baseline at its default rate is dotted, in the colour of the tuned one."""
     series = []
-    for method, (name, summary) in zip(methods, comparison.optimizers.items(), strict=True):
-        stroke = "" if name == "lstm-federated" else "thin dashed" if "default" in name else "thin"
-        if summary.curve:
-            series.append(
-                Series("line", _by_step(summary.curve), f"{colours[method]} {stroke}", name)
-            )
+    for name, curve in curves.items():
+        method = name.removesuffix("-tuned").removesuffix("-default")
+        stroke = "" if name == _METHODS[0] else "thin dashed" if "default" in name else "thin"
+        if curve:
+            style = f"{colour(_METHODS.index(method))} {stroke}"
+            series.append(Series("line", _by_step(curve), style, name))
     return _loss_chart(series, "Step", "Training loss") if series else None
-
-
-def _method(name: str) -> str:
-    return name.removesuffix("-tuned").removesuffix("-default")
 
 
 def probe_charts(rounds: Sequence[Round], silos: range) -> list[Chart]:
