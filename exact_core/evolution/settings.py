@@ -160,9 +160,14 @@ class TrainingSettings(_Section, frozen=True):
     def plan(self, shape: Shape, training_images: int) -> Plan:
         """The first generation's. `auto` epochs repeat a small set to fill `images_per_epoch`."""
         repeats = min(max(round(self.images_per_epoch / training_images), 1), _MOST_AUTO_EPOCHS)
-        auto = {"epochs": repeats, "shift": min(shape.height, shape.width) // _SIDE_PER_AUTO_SHIFT}
-        values = {key: getattr(self, key) for key in Plan.__struct_fields__}
-        return Plan(**values | {key: auto[key] for key in auto if values[key] == "auto"})
+        auto_shift = min(shape.height, shape.width) // _SIDE_PER_AUTO_SHIFT
+        return Plan(
+            epochs=repeats if self.epochs == "auto" else self.epochs,
+            images_per_epoch=self.images_per_epoch,
+            keep=self.keep,
+            anneal=self.anneal,
+            shift=auto_shift if self.shift == "auto" else self.shift,
+        )
 
     def lengthened(self, first: Plan, generation: int) -> Plan:
         """`auto` epochs grow along a line of descent, so that a job's gain stays above the noise.
