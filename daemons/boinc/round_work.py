@@ -22,7 +22,8 @@ from exact_core.formats.silo import read_silo
 
 # BOINC sends no task that it expects to be late, and replaces one that is.
 _SHORTEST_TASK_SECONDS = 600
-_REFUSAL = re.compile(r"^(?:Error: |(?=private file ))(.{1,300})", re.MULTILINE)
+# The lines of the app's stderr that say why it failed.
+_REFUSAL = re.compile(r"^(?:Error: |(?=private file |\w{1,40}Error\b))(.{1,300})", re.MULTILINE)
 
 
 def workunits_of(federation: Federation) -> Condition:

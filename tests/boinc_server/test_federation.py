@@ -102,6 +102,8 @@ def test_two_private_sites_reach_the_local_bytes_and_upload_no_data(boinc_server
     hosts = {silo: trial.enrol(silo, client) for silo, client in sites.items()}
 
     def copy_uploads():
+        time.sleep(0.2)
+        assert [task.stderr_out for task in trial.tasks("outcome > 1")] == []
         for task in trial.tasks("outcome = 1"):
             with suppress(FileNotFoundError):
                 uploads[task.id] = boinc_server.output(task).read_bytes()
