@@ -69,7 +69,6 @@ class MetaLearner:
                     outcome = self._assimilate(workunit, *wanted[workunit.name])
                 else:
                     outcome = "Stale: no round waits for it"
-                workunit.remove_uploads(self._project)
                 self._queue.mark_assimilated(workunit.id)
                 log.info("%s %s", label, outcome)
 
@@ -133,7 +132,7 @@ class MetaLearner:
         ]
         others = [federation for federation in federations if federation not in done]
         for federation in done:
-            round_work.unstage_federation(self._project, federation, others)
+            round_work.unstage_federation(self._queue, federation, others)
             dispatching.mark_staged(federation, False)
             log.info("Federation %s: its files are removed", federation.name)
 

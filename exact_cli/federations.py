@@ -92,6 +92,8 @@ def describe(status: dict[str, Any]) -> str:
         lines["deadline"] = f"{due:%Y-%m-%d %H:%M %Z}, if {status['min_silos']} silos have answered"
     if status["digest"]:
         lines["digest"] = status["digest"]
+    if status["silent_daemons"]:
+        lines["warning"] = "no meta-learner is at work on this store; is it the project's (--db)?"
     title = f"Federation {status['name']}: {status['state']}"
     silos = text_table(list(map(_silo_row, status["silos"])))
     return "\n".join([title, *(f"  {key:<11}{text}" for key, text in lines.items()), "", silos])

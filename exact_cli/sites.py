@@ -88,7 +88,7 @@ def find_site(folder: Path, url: str | None) -> Site:
     if not state.is_file():
         raise SiteError(f"{folder} is not a BOINC client's data folder; name that with --boinc-dir")
     if os.geteuid() not in (0, state.stat().st_uid):
-        raise SiteError(f"run this as root or as the BOINC client's user, {state.owner()}")
+        raise SiteError(f"run this as root or as the BOINC client's user, who owns {state}")
     # The client does not escape what projects send it, so the file may not be well-formed.
     root = etree.fromstring(state.read_bytes() or b"<empty/>", etree.XMLParser(recover=True))
     projects = [] if root is None else root.findall("project")

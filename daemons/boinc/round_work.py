@@ -79,9 +79,12 @@ def failure_of(queue: AppQueue, workunit: Workunit) -> str:
 
 
 def unstage_federation(
-    project: Project, federation: Federation, others: Collection[Federation]
+    queue: AppQueue, federation: Federation, others: Collection[Federation]
 ) -> None:
-    """Removes its files, but for those that it shares with `others`."""
+    """Once its workunits are settled, removes its files, but for those that `others` share."""
+    project = queue.project
+    for workunit in queue.workunits(queue.ids(workunits_of(federation)).values()):
+        workunit.remove_uploads(project)
     in_use = {silo.data for other in others for silo in list_silos(other)}
     for silo in list_silos(federation):
         if silo.data and silo.data not in in_use:

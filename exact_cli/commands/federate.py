@@ -12,7 +12,6 @@ import msgspec
 from daemons.master.federation import creation, dispatching
 from daemons.master.federation.comparisons import current_comparison
 from daemons.master.federation.federation import open_federation
-from daemons.master.heartbeats import silent_daemons
 from daemons.store.database import Store
 from exact_cli import federations, options
 from exact_cli.commands import cancel, export, pause, resume, status
@@ -136,13 +135,6 @@ def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -
             hosts=hosts,
         ).name
         click.echo(federations.describe(federations.status(store, name)))
-        if store.read(lambda connection: silent_daemons(connection, ["meta-learner"])):
-            click.echo(
-                f"Warning: no meta-learner is at work on the store {store.name}, so the federation "
-                "waits. Is that the project's store (--db or $EXACT_DB), and is the project "
-                "started?",
-                err=True,
-            )
     if private:
         click.echo(
             f"\nEach site needs the agreed file: {command_line('export', name)} -o agreed.common\n"

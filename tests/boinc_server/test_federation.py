@@ -164,9 +164,9 @@ def test_a_mismatch_a_broken_validator_and_kills_only_delay_it(boinc_server, sub
 
 def test_a_round_goes_on_without_a_site_that_misses_the_deadline(boinc_server, submit, sites):
     trial = submit("--rounds", 1, "--deadline-hours", 20 / 3600)
-    sites[3].command("--set_run_mode", "never")
     trial.enrol(2, sites[2])
     boinc_server.host_of(sites[3])
+    sites[3].command("--project", boinc_server.url, "nomorework")
     with boinc_server.new_client(sites[2].folder.with_name("volunteer")):
         trial.enrol(3, sites[3])
         trial.wait_until_finished(lambda: time.sleep(1))

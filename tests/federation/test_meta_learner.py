@@ -14,6 +14,7 @@ from daemons.master.federation.dispatching import enrol
 from daemons.master.federation.federation import FederationError
 from daemons.master.federation.status import status
 from daemons.store.tables.federations import federation_ledgers
+from exact_cli.federations import describe
 from exact_core.formats.round import read_round_result, write_round_result
 
 CANCELLED = 16
@@ -50,6 +51,13 @@ def test_each_silo_gets_one_workunit_and_a_private_one_gets_no_data(backend, sub
         (other.id, 13),
     ]
     assert (public.delay_bound, private.delay_bound) == (24 * 3600, 48 * 3600)
+
+
+def test_status_says_whether_the_daemon_is_at_work(submit, tend):
+    trial = submit()
+    assert "no meta-learner is at work" in describe(status(trial.federation))
+    tend()
+    assert status(trial.federation)["silent_daemons"] == []
 
 
 def test_nothing_goes_out_until_every_private_silo_has_its_host(backend, submit, tend):
@@ -115,11 +123,14 @@ def test_a_curve_that_the_optimizer_does_not_give_is_rejected(backend, submit, t
     backend.report(task, 12, falsified(backend, task, trial.honest(task), **FORGERIES[forgery]))
     tend()
     assert backend.tasks(f"id = {task.id}")[0].granted_credit == 0
-    assert not backend.output(task).exists()
     assert silo_status(trial, 2) == ("issued", "the validator rejected the result of host 12")
     trial.work(12, 13)
     tend()
     assert (problems(trial), len(trial.workunits(2, round=1))) == ([None] * 3, 2)
+    cancel(trial.federation)
+    for _ in range(3):
+        tend()
+    assert not backend.output(task).exists()
 
 
 def test_the_hook_script_accepts_only_a_whole_answer_to_its_own_job(backend, submit, tend):

@@ -11,16 +11,19 @@ from daemons.master.federation.dispatching import is_given_up
 from daemons.master.federation.federation import Federation
 from daemons.master.federation.silos import Silo, list_silos
 from daemons.master.federation.turns import Outcome, Turn, open_turns
+from daemons.master.heartbeats import silent_daemons
 from exact_core.formats.document import digest_of
 
 
 def status(federation: Federation) -> dict[str, Any]:
     """Ready for JSON. `digest` is the last line of the optimizer file that export would write."""
 
-    def load(_: Connection) -> dict[str, Any]:
+    def load(connection: Connection) -> dict[str, Any]:
         now = progress(federation)
         turns = {turn.silo: turn for turn in open_turns(federation)}
         last = records.rounds(federation, first=now.rounds_done)
+        on_boinc = federation.engine == "boinc"
+        needs_daemon = on_boinc and bool(turns)
         outcomes = last[0].silos if last else {}
         return {
             "name": federation.name,
@@ -32,7 +35,8 @@ def status(federation: Federation) -> dict[str, Any]:
             "rounds_done": now.rounds_done,
             "rounds": now.rounds,
             "deadline": now.deadline,
-            "min_silos": federation.policy.min_silos if federation.engine == "boinc" else None,
+            "min_silos": federation.policy.min_silos if on_boinc else None,
+            "silent_daemons": silent_daemons(connection, ["meta-learner"]) if needs_daemon else [],
             "digest": digest_of(records.optimizer_file(federation)) if last else None,
             "silos": [
                 _describe(federation, silo, turns.get(silo.number), outcomes.get(silo.number))
