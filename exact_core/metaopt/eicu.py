@@ -1,5 +1,6 @@
 """eICU's `patient` and `medication` tables, as drug indicators and discharge status."""
 
+import re
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from exact_core.errors import DataError
 LABELS = ("Alive", "Expired")
 
 _STAY = "patientunitstayid"
+_DRESSED_ID = re.compile(r"(\d{1,3}(?:\W\d{3})+|\d+)(?:[.,]00?)?")
 _CLASSES = {label.lower(): place for place, label in enumerate(LABELS)}
 
 
@@ -69,7 +71,7 @@ def read_eicu(folder: Path, options: ReadOptions) -> Stays:
     for _, (stay, name) in stream_columns(medication, [_STAY, "drugname"], options):
         if not (drug := _drug(name)):
             nameless += 1
-        elif (place := places.get(stay)) is None:
+        elif (place := places.get(_plain_id(stay))) is None:
             strays += 1
         elif not orders[drug] or orders[drug][-1] != place:
             orders[drug].append(place)
@@ -95,11 +97,20 @@ def _read_patients(path: Path, options: ReadOptions) -> tuple[dict[str, tuple[st
             continue
         if status.lower() not in _CLASSES:
             raise DataError(f"{path}, row {row}: unitdischargestatus is not Alive or Expired")
-        facts = hospital, _CLASSES[status.lower()]
-        if stays.setdefault(stay, facts) != facts:
+        facts = _plain_id(hospital), _CLASSES[status.lower()]
+        if stays.setdefault(_plain_id(stay), facts) != facts:
             raise DataError(f"{path}, row {row} repeats a stay with another hospital or status")
         check_amount(len(stays))
+    if not stays:
+        raise DataError(f"{path} has no stay with a hospital and a discharge status")
     return dict(sorted(stays.items())), unusable
+
+
+@lru_cache(1 << 14)
+def _plain_id(text: str) -> str:
+    """Data frames and spreadsheets turn 141765 into 141765.0 or 141,765."""
+    match = _DRESSED_ID.fullmatch(text)
+    return re.sub(r"\D", "", match[1]) if match else text
 
 
 @lru_cache(1 << 14)

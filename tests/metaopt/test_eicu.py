@@ -62,12 +62,21 @@ def test_stays_become_drug_indicators_and_discharge_status(tmp_path, resave):
     assert "1 stay with no hospital or status, 1 order with no drug name and 1" in data.notes[0]
 
 
+@pytest.mark.parametrize("stay", ["141000.0", '"141,000"', "141.000", "141 000", '"141.000,00"'])
+def test_a_stay_is_found_however_a_spreadsheet_spells_its_id(tmp_path, stay):
+    folder = eicu(tmp_path, PATIENTS + "141000,,59.0,Alive\n", MEDICATION + f"16,{stay},ZINC,1\n")
+    data = indicators(folder)
+    assert data.features[:, data.feature_names.index("ZINC")].tolist() == [0, 1, 0, 0]
+    assert data.silo_keys[1] == "59"
+
+
 @pytest.mark.parametrize(
     ("tables", "cause"),
     [
         ({"patients": PATIENTS.replace("Expired", "Dead")}, "row 3: .* not Alive or Expired"),
         ({"patients": PATIENTS + "3,,59,Expired\n"}, "row 6 repeats a stay"),
         ({"patients": PATIENTS.replace("hospitalid", "ward")}, "no column 'hospitalid'"),
+        ({"patients": PATIENTS.splitlines()[0]}, "has no stay"),
         ({"medication": "patientunitstayid,drugname\n9,INSULIN\n"}, "names no drug"),
     ],
 )
