@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <fcntl.h>
 #include <filesystem>
+#include <fstream>
 #include <string>
 #include <unistd.h>
 
@@ -20,13 +21,21 @@ static void flush_to_disk(const fs::path& path) {
     close(file);
 }
 
+// What boinc_temporary_exit does, which only the shared library has.
+[[noreturn]] static void postpone(int seconds, const char* reason) {
+    std::ofstream(TEMPORARY_EXIT_FILE) << seconds << '\n' << reason << '\n';
+    std::exit(EXIT_SUCCESS);
+}
+
 // The folder gets its name only when it is whole, so a power cut cannot leave half a runtime.
 static void unpack(const fs::path& archive, const fs::path& folder) {
     const fs::path partial = "unpacking";
     fs::remove_all(partial);
+    const auto unpacked_at_most = 4 * fs::file_size(archive);
+    if (fs::space(".").available < unpacked_at_most) postpone(600, "Waiting for free disk space");
     fs::create_directory(partial);
     if (boinc_zip(UNZIP_IT, archive.c_str(), partial.c_str()) != 0) {
-        throw std::runtime_error("cannot unpack " + archive.string() + "; is the disk full?");
+        throw std::runtime_error("cannot unpack " + archive.string());
     }
     fs::permissions(partial / "exact_app", fs::perms::owner_exec, fs::perm_options::add);
     for (const auto& entry : fs::recursive_directory_iterator(partial)) flush_to_disk(entry);

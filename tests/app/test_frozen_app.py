@@ -156,6 +156,14 @@ def test_a_bad_input_fails_the_task_with_the_cause(make_slot, task_of):
     assert "Traceback" not in slot.stderr
 
 
+def test_a_disk_too_full_to_unpack_on_postpones_the_task(make_slot, task_of):
+    slot = make_slot(*task_of(0))
+    (archive,) = slot.project.glob("*.zip")
+    os.truncate(archive, shutil.disk_usage(slot.folder).free)  # A hole, which takes no space.
+    assert (slot.run(), slot.finished) == (0, False)
+    assert "Waiting for free disk space" in (slot.folder / "boinc_temporary_exit").read_text()
+
+
 def test_a_shortage_of_memory_postpones_the_task(make_slot):
     shape = Shape(1, 8, 8)
     genome = genome_of(shape, 2, [(400, 400)])
