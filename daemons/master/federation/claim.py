@@ -31,12 +31,13 @@ def claim(federation: Federation) -> Iterator[Callable[[], None]]:
             ledger.runner = ledger.heard_at = None
             ledger.save(connection)
 
+    held_at = federation.store.write(hold)
+
     def tick() -> None:
         nonlocal held_at
         if time.monotonic() - held_at > SILENCE_SECONDS / 4:
             held_at = federation.store.write(hold)
 
-    held_at = federation.store.write(hold)
     try:
         yield tick
     finally:
