@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -29,13 +30,15 @@ from exact_core.training.score import Score
 NAME = "paper-size"
 TARGET_SECONDS = 3
 PAPER_EDGES = 616
+SPURT_GENOMES = 150
 
 
 def invented_result(search: Search, job: Assignment, done: float) -> bytes:
     """Networks grow late, since small ones are quicker to breed."""
     noise = random.Random(job.number)
-    off_course = abs(job.genome.cost.edges / PAPER_EDGES - done**3)
-    loss = 0.02 * math.exp(5 * off_course + 2 * (1 - done) + noise.gauss(0, 0.05))
+    size, wanted = job.genome.cost.edges / PAPER_EDGES, done**8
+    lack = 1 - min(size, 2 * wanted - size)
+    loss = 0.02 * math.exp(3 * lack + 1 - done + noise.gauss(0, 0.05))
 
     def score(images: int) -> Score:
         return Score(loss * images, round(images * max(1 - loss / 3, 0)), images)
@@ -56,8 +59,11 @@ def create(store: Store, source: str, genomes: int) -> Search:
 
 
 def breed(search: Search, genomes: int) -> None:
+    """The paper's three mutations a child grow too slowly, so the last children get many more."""
+    changes = {"mutation": {"count": 30}, "population": {"tournament": 50}}
+    spurting = replace(search, settings=overridden(search.settings, changes))
     with click.progressbar(length=genomes, label="Breeding", file=sys.stderr) as bar:
-        while job := hand_out(search):
+        while job := hand_out(spurting if bar.pos >= genomes - SPURT_GENOMES else search):
             take_in(search, job.number, invented_result(search, job, job.number / genomes))
             bar.update(job.number - bar.pos)
 

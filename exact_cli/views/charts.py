@@ -150,8 +150,8 @@ def ys(series: Iterable[Series]) -> list[float]:
 
 
 def colour(index: int) -> str:
-    """The style of one of ten colours that are told apart easily."""
-    return f"c{index % 10}"
+    """The style of one of twelve colours that are told apart easily."""
+    return f"c{index % 12}"
 
 
 def sampled(items: Sequence[T], most: int = _MOST_SAMPLES) -> Sequence[T]:

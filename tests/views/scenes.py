@@ -139,6 +139,6 @@ SCENES = {
         store, name, blotches([f"species {n}" for n in range(300)]), genomes=2
     ),
     "new federation": lambda *where: small_federation(*where, done=0),
-    "12 silos": lambda *where: small_federation(*where, silos=12, done=1),
+    "13 silos": lambda *where: small_federation(*where, silos=13, done=1),
     "compared": lambda *where: small_federation(*where, compared=True),
 }

@@ -35,7 +35,7 @@ SECTIONS = dict.fromkeys(SCENES, SEARCH) | {
     "all diverged": "nothing",
     "volunteers": f"{SEARCH} volunteers",
     "new federation": "nothing silos",
-    "12 silos": "baselines probe mixing silos",
+    "13 silos": "baselines probe mixing silos",
     "compared": "baselines probe mixing silos",
 }
 
