@@ -35,7 +35,7 @@ lint: .venv/with-lint+test+mpi+app
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-app: .venv/with-app
+app: .venv/with-app$(SERVER)
 	$(BIN)/python scripts/build_app.py
 
 # PyTorch, for the benchmarks and the tests that compare with it. It is a large download.
