@@ -47,6 +47,4 @@ def engine_for(url: URL) -> Engine:
             },
         )
     except ImportError:
-        raise StoreError(
-            "a MySQL store needs the mysqlclient package: pip install 'exact-boinc[server]'"
-        ) from None
+        raise StoreError("a MySQL store needs its driver: pip install mysqlclient") from None

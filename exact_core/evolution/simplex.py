@@ -27,10 +27,10 @@ def next_hyperparameters(
 
 
 def _uniform(ranges: Ranges, stream: Stream) -> Hyperparameters:
-    values = {
-        name: low + stream.uniform() * (high - low + (name in _WHOLE_NUMBERS))
-        for name, (low, high) in asdict(ranges).items()
-    }
+    values = {}
+    for name, (low, high) in asdict(ranges).items():
+        margin = 0.5 if name in _WHOLE_NUMBERS else 0  # Rounding would halve the ends' chance.
+        values[name] = low - margin + stream.uniform() * (high - low + 2 * margin)
     return _within(ranges, values)
 
 
@@ -50,5 +50,5 @@ def _within(ranges: Ranges, values: dict[str, float]) -> Hyperparameters:
     clamped: dict[str, Any] = {}
     for name, (low, high) in asdict(ranges).items():
         value = min(max(values[name], low), high)
-        clamped[name] = int(value) if name in _WHOLE_NUMBERS else value
+        clamped[name] = round(value) if name in _WHOLE_NUMBERS else value
     return Hyperparameters(**clamped)

@@ -46,7 +46,7 @@ def test_later_values_lie_on_one_line_from_the_others_mean_through_the_best():
     for drawn in draws(population_of(best, *others), reported=500):
         positions.append(position := (drawn.learning_rate - 0.02) / 0.01)
         assert drawn.momentum == pytest.approx(0.6 - 0.2 * position)
-        assert drawn.batch_size == int(100 + 100 * position)
+        assert drawn.batch_size == round(100 + 100 * position)
         assert drawn.weight_decay == best.weight_decay
     assert (min(positions), max(positions)) == pytest.approx((-0.5, 1.5), abs=0.02)
 
