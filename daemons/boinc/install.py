@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, inspect
+from sqlalchemy import URL, Connection, func, inspect, select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.schema import CreateSchema
 
@@ -50,8 +50,7 @@ def connect(url: URL) -> Iterator[Connection]:
         with engine.connect() as connection:
             yield connection
     except DBAPIError as error:
-        cause = error.orig.args[-1] if error.orig else error
-        raise ProjectError(f"database {url.set(query={})}: {cause}") from error
+        raise ProjectError(f"database {url.set(query={})}: {_cause(error)}") from error
     finally:
         engine.dispose()
 
@@ -109,11 +108,17 @@ def store_changes(project: Project, store_url: str | None = None) -> Iterator[Ch
 
 
 def _create_database(server: URL, name: str) -> None:
-    try:
-        with connect(server) as connection:
+    with connect(server) as connection:
+        user, _, host = connection.scalars(select(func.current_user())).one().rpartition("@")
+        try:
             connection.execute(CreateSchema(name))
-    except ProjectError as error:
-        raise ProjectError(
-            f"{error}. As MySQL's administrator, run: CREATE DATABASE `{name}`; GRANT ALL ON"
-            f" `{name}`.* TO `{server.username}`@`localhost`; or name another store with --db"
-        ) from error
+        except DBAPIError as error:
+            raise ProjectError(
+                f"cannot create the database {name}: {_cause(error)}. As MySQL's administrator,"
+                f" run: CREATE DATABASE `{name}`; GRANT ALL ON `{name}`.* TO `{user}`@`{host}`;"
+                " or name another store with --db"
+            ) from error
+
+
+def _cause(error: DBAPIError) -> object:
+    return error.orig.args[-1] if error.orig else error

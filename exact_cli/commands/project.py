@@ -49,7 +49,7 @@ def install(folder: Path, bundle: Path, db: str | None, dry_run: bool) -> None:
     else:
         store = locate(target.store_url).difference_update_query(["charset"])
         click.echo(
-            f"Installed. In {folder}, run bin/start; if the project is running, bin/stop first.\n"
+            f"Installed. In {target.root}, run bin/start (if it runs, bin/stop first).\n"
             f"Scientists give the store as --db or $EXACT_DB: {store}",
             err=True,
         )
