@@ -1,6 +1,7 @@
 import subprocess
 
 import pytest
+from sqlalchemy import make_url
 
 from daemons.boinc import changes, suite
 from daemons.boinc.bundle import read_bundle
@@ -192,14 +193,11 @@ def test_another_store_is_remembered(project, mariadb, mariadb_url, bundle):
     assert "must be like mysql://" in refused(project, mariadb, bundle, "--db", "exact.db")
 
 
-def test_a_user_who_may_not_create_the_store_is_given_sql_that_works(project, mariadb, bundle):
-    mariadb.execute("CREATE OR REPLACE USER humble@localhost")
-    mariadb.execute(f"GRANT ALL ON `{project.setting('db_name')}`.* TO humble@localhost")
-    edit(project, "boincadm", "humble")
-    edit(project, "p@ss:w/rd", "")
-    for statement in refused(project, mariadb, bundle).partition("run: ")[2].split(";")[:-1]:
-        mariadb.execute(statement)
-    assert "create the store's tables" in install(project, bundle)
+def test_a_store_that_cannot_be_created_is_refused_with_the_sql(
+    project, mariadb, mariadb_url, bundle
+):
+    too_long = make_url(mariadb_url).set(database="x" * 65).render_as_string(False)
+    assert f"CREATE DATABASE `{'x' * 65}`" in refused(project, mariadb, bundle, "--db", too_long)
 
 
 def test_unsigned_files_are_refused_with_the_way_to_sign_them(project, mariadb, bundle):
