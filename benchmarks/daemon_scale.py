@@ -2,7 +2,7 @@
 
     python -m benchmarks.daemon_scale
 
-The rest of the server is the tests' stand-in. The full run needs about 8 GB in the temp folder.
+The rest of the server is the tests' stand-in. The full run needs about 9 GB in the temp folder.
 """
 
 import random
@@ -172,6 +172,11 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def megabytes(mariadb: MariaDB, database: str) -> float:
+    tables = Path(mariadb.folder, "data", database).iterdir()
+    return sum(table.stat().st_size for table in tables) / 1e6
+
+
 def rates(passes: list[Pass]) -> str:
     """Genomes a second in each fifth of the passes."""
     fifths = [passes[len(passes) * n // 5 : len(passes) * (n + 1) // 5] for n in range(5)]
@@ -188,10 +193,12 @@ def main(genomes: int) -> None:
         stack.callback(mariadb.remove)
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         backend = StandIn(root, mariadb)
+        # MariaDB's defaults, in place of the tests' lighter settings.
         mariadb.execute("SET GLOBAL innodb_flush_log_at_trx_commit = 1")
+        mariadb.execute(f"SET GLOBAL innodb_log_file_size = {96 << 20}")
         for module in "search", "assignments":
-            first = patch(f"daemons.master.{module}.first_genome", return_value=paper_genome())
-            stack.enter_context(first)
+            target = f"daemons.master.{module}.first_genome"
+            stack.enter_context(patch(target, return_value=paper_genome()))
         # Synthetic scores would not pass it. Its cost is measured apart.
         stack.enter_context(patch("daemons.master.results._check_score"))
         project = Project(backend, genomes)
@@ -199,8 +206,10 @@ def main(genomes: int) -> None:
 
         found = records.genomes(project.search)
         assert [genome.state for genome in found] == ["trained"] * genomes
-        folder = mariadb.folder / "data" / project.loop.store.url.database
-        stored = sum(file.stat().st_size for file in folder.iterdir())
+        database = str(project.loop.store.url.database)
+        largest = megabytes(mariadb, database)
+        # InnoDB reuses freed pages, but its files shrink only so.
+        mariadb.execute(f"OPTIMIZE TABLE {database}.exact_blob_chunks")
         first, last = found[: genomes // 5], found[-genomes // 5 :]
         click.echo(f"{genomes:,} genomes, {in_flight:,} in flight")
         for title, part in ("first", first), ("last", last):
@@ -211,7 +220,9 @@ def main(genomes: int) -> None:
         click.echo("genomes a second, in each fifth of a daemon's passes")
         click.echo(f"  work generator {rates(project.generated)}")
         click.echo(f"  assimilator    {rates(project.assimilated)}")
-        click.echo(f"store: {stored / 1e6:,.0f} MB")
+        click.echo(
+            f"store: {largest:,.0f} MB of files, {megabytes(mariadb, database):,.0f} MB in use"
+        )
         click.echo(f"recomputation: {project.recomputation_seconds():.2f} s an inserted genome")
         click.echo(f"validator: {1 / project.validation_seconds():.1f} workunits a second")
 

@@ -26,7 +26,7 @@ from daemons.boinc.queue import (
 from daemons.boinc.resources import job_resources
 from daemons.boinc.suite import CNN_APP, QUORUM
 from daemons.master import dispatches
-from daemons.master.control import progress
+from daemons.master.control import State, progress
 from daemons.master.dispatches import Dispatch
 from daemons.master.exchange import Assignment, SearchError, assignment, hand_out
 from daemons.master.heartbeats import beat
@@ -55,8 +55,8 @@ class WorkGenerator:
             self._loop.store.write(partial(beat, daemon="work generator"))
             searches = list_searches(self._loop.store, engine="boinc")
             states = {search: progress(search).state for search in searches}
-            self._create(self._recover(states))
             self._follow(states)
+            self._create(self._recover(states))
             unsent = self._queue.unsent()
             log.debug("%d tasks are unsent, of a cushion of %d", unsent, self._cushion)
             wanted = min((self._cushion - unsent) // QUORUM, _WORKUNITS_PER_PASS)
@@ -66,7 +66,7 @@ class WorkGenerator:
             self._create(orders)
             return len(orders) == _WORKUNITS_PER_PASS
 
-    def _recover(self, states: dict[Search, str]) -> list[Order]:
+    def _recover(self, states: dict[Search, State]) -> list[Order]:
         """Orders for the jobs that a crash or a fault left without a workunit."""
         store = self._loop.store
         unconfirmed = store.read(dispatches.unconfirmed)
@@ -93,7 +93,7 @@ class WorkGenerator:
         files.unstage(self._project, dispatch.name)
         self._loop.store.write(lambda c: dispatches.write_off(c, search, dispatch, reason))
 
-    def _follow(self, states: dict[Search, str]) -> None:
+    def _follow(self, states: dict[Search, State]) -> None:
         """Makes BOINC's queue and the download folder agree with each search's state."""
         unsettled = self._loop.store.read(dispatches.unsettled_searches)
         active = {s for s, state in states.items() if state not in _ENDED or s.id in unsettled}

@@ -1,7 +1,7 @@
 """What workunits and their files are called, and their staging in the download folder."""
 
 import gzip
-import uuid
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def new_workunit_name(*parts: str | int) -> str:
     `parts` are numbers or plain words, because names pass unquoted through a shell. With no
     underscore in it, the name can be read back from any output file's.
     """
-    return workunit_prefix(*parts) + uuid.uuid4().hex[:12]
+    return workunit_prefix(*parts) + os.urandom(6).hex()
 
 
 def workunit_name_of(output: Path) -> str:
