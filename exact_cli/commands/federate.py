@@ -11,6 +11,7 @@ import msgspec
 
 from daemons.master.federation import creation, dispatching
 from daemons.master.federation.comparisons import current_comparison
+from daemons.master.federation.control import progress
 from daemons.master.federation.federation import open_federation
 from daemons.store.database import Store
 from exact_cli import federations, options
@@ -81,8 +82,13 @@ def run(request: FederationRequest, sites: dict[int, str], workers: int | None, 
             )
             del data, silos  # The store has them now.
             federations.run(federation, pool)
-    suggestion = command_line("compare", federation.name).replace("exact", "exact federate", 1)
-    click.echo(f"To measure it against Adam, RMSprop and SGD: {suggestion}", err=True)
+            if progress(federation).state == "finished":
+                _suggest_comparing(federation.name)
+
+
+def _suggest_comparing(name: str) -> None:
+    command = command_line("compare", name).replace("exact", "exact federate", 1)
+    click.echo(f"To measure it against Adam, RMSprop and SGD: {command}", err=True)
 
 
 @federate.command()

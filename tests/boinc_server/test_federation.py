@@ -134,6 +134,11 @@ def test_two_private_sites_reach_the_local_bytes_and_upload_no_data(boinc_server
 
 
 def test_a_mismatch_a_broken_validator_and_kills_only_delay_it(boinc_server, submit, sites):
+    def nudge():
+        """After a failed task, a client stays away for minutes."""
+        time.sleep(5)
+        sites[3].update()
+
     exact("federate", "submit", *DATA, "--name", "another", "--seed", 1)
     exact("export", "another", "-o", "another.common")
     trial = submit("--min-silos", 3, "--attempts", 1)
@@ -142,7 +147,7 @@ def test_a_mismatch_a_broken_validator_and_kills_only_delay_it(boinc_server, sub
     try:
         healthy = trial.enrol(2, sites[2])
         trial.enrol(3, sites[3], common="another.common")
-        wait_until(lambda: trial.silo(3)["state"] == "given up", "the site's refusal")
+        wait_until(lambda: nudge() or trial.silo(3)["state"] == "given up", "the site's refusal")
         print(problem := trial.silo(3)["problem"])
         assert "is not the one that this federation agreed on" in problem
         its_deferred = f"name like '%-s2-%' and hostid = {healthy} and validate_state in (3, 4)"
@@ -152,10 +157,9 @@ def test_a_mismatch_a_broken_validator_and_kills_only_delay_it(boinc_server, sub
     trial.enrol(3, sites[3])
 
     def kill_and_restart():
-        time.sleep(5)
+        nudge()
         boinc_server.kill("exact_meta_learner")
         boinc_server.start()
-        sites[3].update()  # After a failed task, a client stays away for minutes.
 
     trial.wait_until_finished(kill_and_restart)
     trial.assert_ends_like_a_local_run()
