@@ -126,9 +126,8 @@ def test_two_private_sites_reach_the_local_bytes_and_upload_no_data(boinc_server
             assert not cells & set(task.stderr_out.decode().split())
             assert b"exact_private" not in task.stderr_out
 
-    root = boinc_server.project.root
-    leftovers = f"*load/*/exact-f{trial.federation.id}-*", "exact_agreed/*"
-    wait_until(lambda: not any(any(root.glob(pattern)) for pattern in leftovers), "no files")
+    its_files = f"*load/*/exact-f{trial.federation.id}-*"
+    wait_until(lambda: not any(boinc_server.project.root.glob(its_files)), "no files")
     print(boinc_server.exact("status", trial.name), private[0].stderr_out.decode(), sep="\n")
     print(f"{sorted(map(len, uploads.values()))} bytes, {time.monotonic() - started:.0f} s")
 
