@@ -83,7 +83,7 @@ BLOCKING = {
     "bin/create_work is missing": lambda p: file(p, "bin/create_work").unlink(),
     "chmod +x bin/exact_validate_init": lambda p: file(p, "bin/exact_validate_init").chmod(0o644),
     "upload": lambda p: shutil.rmtree(p.root / "upload"),
-    "nobody cannot write": lambda p: edit(p, f">{p.setting('httpd_user')}</h", ">nobody</h"),
+    "cannot write to": lambda p: (p.root / "upload").chmod(0o555),
     "is marked deprecated": lambda p: sql(p, "UPDATE app SET deprecated = 1"),
     "cannot download": lambda p: sql(
         p, "UPDATE app_version SET xml_doc = REPLACE(xml_doc, '/download/', '/moved/')"
