@@ -28,7 +28,7 @@ test: .venv/with-test+mpi+app$(SERVER)
 test-packaging: .venv/with-test+mpi+app$(SERVER)
 	$(BIN)/pytest -m packaging tests/test_packaging.py
 
-lint: .venv/with-lint+test+mpi+app
+lint: .venv/with-lint+mpi+app+plots+reference
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(KERNEL)) $(wildcard boinc_app/*.pyx)
@@ -38,7 +38,7 @@ lint: .venv/with-lint+test+mpi+app
 app: .venv/with-app$(SERVER)
 	$(BIN)/python scripts/build_app.py
 
-# PyTorch, for the benchmarks and the tests that compare with it. It is a large download.
+# PyTorch, for the benchmarks and the tests that compare with it, which is a large download.
 reference: .venv/with-reference
 
 $(BIN)/pip:

@@ -69,7 +69,17 @@ def breed(search: Search, genomes: int) -> None:
 
 
 def time_report(db: Path, output: Path) -> float:
-    command = [sys.executable, "-m", "exact_cli", "report", NAME, "--db", db, "-o", output]
+    command: list[str | Path] = [
+        sys.executable,
+        "-m",
+        "exact_cli",
+        "report",
+        NAME,
+        "--db",
+        db,
+        "-o",
+        output,
+    ]
     started = time.perf_counter()
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return time.perf_counter() - started

@@ -1,4 +1,4 @@
-"""Each way to install, in a fresh environment outside the checkout. `make test-packaging` runs it."""
+"""Each way to install, in a fresh environment outside the checkout: `make test-packaging`."""
 
 import json
 import os

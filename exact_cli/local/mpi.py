@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
 
 from exact_cli.local.workers import JobError, Workers
@@ -52,7 +52,7 @@ class _Ranks:
     def __init__(self, cleanup: ExitStack) -> None:
         self.count: int = _WORLD.size - 1
         self._cleanup = cleanup
-        self._executor: MPICommExecutor | None = None
+        self._executor: Executor | None = None
         self._shared = b""
 
     def submit(self, job: bytes, data: bytes) -> Future[bytes]:
@@ -62,8 +62,7 @@ class _Ranks:
             self._executor = self._cleanup.enter_context(MPICommExecutor())
         assert self._executor is not None
         own_data = None if data == self._shared else data
-        future: Future[bytes] = self._executor.submit(_run, job, own_data)
-        return future
+        return self._executor.submit(_run, job, own_data)
 
     def stop(self) -> None:
         if self._executor is None:

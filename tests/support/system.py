@@ -12,8 +12,10 @@ ROOT = Path(__file__).parents[2]
 
 def missing(what, install_command):
     """Skips the test; under $EXACT_TEST_STRICT, which CI sets, fails it."""
-    stop = pytest.fail if os.environ.get("EXACT_TEST_STRICT") else pytest.skip
-    stop(f"needs {what}: {install_command}")
+    reason = f"needs {what}: {install_command}"
+    if os.environ.get("EXACT_TEST_STRICT"):
+        pytest.fail(reason)
+    pytest.skip(reason, allow_module_level=True)
 
 
 def require_program(name, debian_package):
