@@ -16,7 +16,8 @@ from exact_core.metaopt.optimizee import Optimizee, Task, progress_of
 from exact_core.metaopt.optimizer import Optimizer, Stepper
 from exact_core.metaopt.sampling import sample_coordinates
 
-# An episode that removes less than this share of its first loss has stalled.
+# An episode has stalled unless it beats its first loss, and guessing, by this share. On skewed
+# labels an optimizer can settle for teaching a model the classes' shares and nothing else.
 _LEAST_PROGRESS = 0.02
 
 
@@ -91,7 +92,8 @@ class Learner:
             return
         self._update(gradient)
         if step + steps == self.training.horizon:
-            self._end_episode(stalled=progress_of(self.model.losses) < _LEAST_PROGRESS)
+            progress = progress_of(self.model.losses, self.model.task.guessing_loss)
+            self._end_episode(stalled=progress < _LEAST_PROGRESS)
 
     def run(self) -> Optimizer:
         while not self.done:

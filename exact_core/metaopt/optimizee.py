@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from array import array
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Protocol
 
+from exact_core.kernel.elementary import log
 from exact_core.kernel.hexfloat import all_finite
 from exact_core.kernel.perceptron import Perceptron
 from exact_core.kernel.rng import Stream
@@ -51,6 +54,12 @@ class Task:
     @property
     def parameter_count(self) -> int:
         return parameter_count(self.widths)
+
+    @cached_property
+    def guessing_loss(self) -> float:
+        """Of a model that knows only how common each class is. Infinite if there is just one."""
+        shares = [count / len(self.rows) for count in Counter(self.rows.classes).values()]
+        return math.inf if len(shares) == 1 else -math.fsum(p * log(p) for p in shares)
 
 
 class Optimizee:
@@ -103,7 +112,7 @@ def mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values)
 
 
-def progress_of(losses: Sequence[float]) -> float:
-    """The share of the first loss that is gone in the last fifth of a curve."""
-    late = mean(losses[-max(len(losses) // 5, 1) :])
-    return 1 - late / losses[0] if losses[0] > 0 else 0.0
+def progress_of(losses: Sequence[float], bar: float = math.inf) -> float:
+    """The share of the first loss, or of a lower `bar`, that is gone in a curve's last fifth."""
+    first, late = min(losses[0], bar), mean(losses[-max(len(losses) // 5, 1) :])
+    return 1 - late / first if first > 0 else 0.0

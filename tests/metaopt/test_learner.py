@@ -1,6 +1,7 @@
 """Meta-training: it learns, and it gets out of a stall."""
 
 from array import array
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -10,10 +11,11 @@ from exact_core.kernel.rng import Stream
 from exact_core.metaopt.learner import Learner, Stage
 from exact_core.metaopt.optimizee import parameter_count, progress_of
 from exact_core.metaopt.optimizer import Optimizer, Stepper
+from exact_core.metaopt.rows import Rows
 from exact_core.metaopt.sampling import sample_coordinates
 from exact_core.metaopt.scores import trained
 from exact_core.metaopt.settings import SettingsError, federation_settings
-from tests.support.silos import small_task
+from tests.support.silos import FEATURES, small_task
 
 TASK = small_task(episodes=16, horizon=60, patience=99, initial_deviation=0.01, meta_rate=0.01)
 
@@ -45,6 +47,18 @@ def test_a_restart_gets_a_deep_model_off_its_plateau(inputs):
     task = small_task((8, 8), initial_deviation=0.01, batch_size=128)
     learner = Learner(Optimizer.untrained(inputs, 0.1, seed=1), [task], 1, Stage())
     assert progress_with(learner.run(), task) > 0.5
+    assert learner.restarts == 1
+
+
+def test_a_model_that_learns_only_the_classes_shares_has_stalled():
+    """The rows are all alike, so the loss falls to the labels' entropy and no further."""
+    rows = Rows(array("B", [0]) * 20 * FEATURES, array("H", [0] * 18 + [1, 2]))
+    task = replace(small_task(episodes=2, patience=2, batch_size=512, meta_rate=1e-9), rows=rows)
+    assert task.guessing_loss == pytest.approx(0.3944, abs=1e-4)
+    start = Optimizer.untrained("adam", 0.1, seed=0).rewired_to_descend()
+    assert progress_with(start, task) > 0.4
+    learner = Learner(start, [task], 0, Stage())
+    learner.run()
     assert learner.restarts == 1
 
 
