@@ -76,8 +76,9 @@ class AppQueue:
         """Whether no other copy of a daemon is at work. The lock dies with its process."""
         lock = sa.func.md5(sa.func.concat(sa.func.database(), f"/{self.app_name}/{role}"))
         with self._engine.connect() as connection:
+            is_ours = bool(connection.scalar(sa.select(sa.func.get_lock(lock, 0))))
             try:
-                yield bool(connection.scalar(sa.select(sa.func.get_lock(lock, 0))))
+                yield is_ours
             finally:
                 connection.execute(sa.select(sa.func.release_lock(lock)))
 
