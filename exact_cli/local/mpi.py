@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
+from typing import cast
 
 from exact_cli.local.workers import JobError, Workers
 from exact_core import jobs
@@ -59,8 +60,7 @@ class _Ranks:
         if self._executor is None:
             self._shared = data
             _WORLD.bcast(data)
-            self._executor = self._cleanup.enter_context(MPICommExecutor())
-        assert self._executor is not None
+            self._executor = cast(Executor, self._cleanup.enter_context(MPICommExecutor()))
         own_data = None if data == self._shared else data
         return self._executor.submit(_run, job, own_data)
 
