@@ -1,5 +1,7 @@
 """The kernels against PyTorch in double precision."""
 
+from importlib import import_module
+
 import pytest
 
 from exact_core.kernel.rng import Stream
@@ -8,9 +10,11 @@ from exact_core.metaopt.learner import window_gradient
 from exact_core.metaopt.optimizee import Optimizee
 from exact_core.metaopt.optimizer import Stepper
 from tests.support.silos import random_optimizer, small_task
+from tests.support.system import require_module
 
-torch = pytest.importorskip("torch", reason="needs torch: make reference")
-reference = pytest.importorskip("tests.support.reference_lstm")
+require_module("torch", "make reference")
+torch = import_module("torch")
+reference = import_module("tests.support.reference_lstm")
 
 
 def error(values, expected):
