@@ -9,6 +9,7 @@ from daemons.master.federation.federation import Federation, FederationError
 from daemons.master.federation.rounds import job_of, take_in
 from daemons.master.federation.silos import list_silos
 from daemons.master.federation.turns import Turn, open_turns
+from exact_cli.local.interrupts import remembering_interrupts
 from exact_cli.local.workers import JobError, Workers
 
 _WATCH_SECONDS = 0.5
@@ -21,13 +22,14 @@ def run_federation(
 
     Each result is stored as it arrives, so only the jobs under way are done again on resuming.
     """
-    with claim(federation) as tick:
+    with remembering_interrupts() as check_interrupts, claim(federation) as tick:
         runner = _Runner(federation, workers)
         try:
             while progress(federation).state == "running" and runner.fill():
                 watch()
                 runner.collect(_WATCH_SECONDS)
                 tick()
+                check_interrupts()
         except KeyboardInterrupt:
             runner.collect(0)
             raise

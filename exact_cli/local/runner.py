@@ -16,6 +16,7 @@ from daemons.master.exchange import (
     take_in,
 )
 from daemons.master.search import Search
+from exact_cli.local.interrupts import remembering_interrupts
 from exact_cli.local.workers import JobError, Workers
 
 _WATCH_SECONDS = 0.5
@@ -28,13 +29,14 @@ def run_search(search: Search, workers: Workers, watch: Callable[[], None] = lam
     Jobs under way then stay in flight, and are the first to run when the search resumes.
     `watch` is called at least twice a second.
     """
-    with claim(search) as tick:
+    with remembering_interrupts() as check_interrupts, claim(search) as tick:
         runner = _Runner(search, workers)
         try:
             while progress(search).state == "running" and runner.fill():
                 watch()
                 runner.collect(_WATCH_SECONDS)
                 tick()
+                check_interrupts()
         except KeyboardInterrupt:
             runner.collect(0)
             raise

@@ -149,14 +149,18 @@ def test_one_mpi_worker_gives_the_local_results(options, undisturbed, start, mpi
 
 
 def test_an_mpi_search_is_stopped_and_resumed(options, start, mpiexec):
-    runner = start("run", *options, "--mpi", under=[*mpiexec, "-n", "3"])
+    three_ranks = [*mpiexec, "-n", "3"]
+    # mpiexec passes a signal on after a second, in which a short search would finish.
+    runner = start("run", *options, "--genomes", 10_000, "--mpi", under=three_ranks)
     ranks = wait_for_genomes(runner, 2)
     runner.send_signal(signal.SIGINT)
-    runner.communicate()
+    # Open MPI's own process sometimes hangs after that, so only the ranks are awaited.
     assert_all_end(ranks)
+    assert state() == "interrupted"
     finished = results()
-    assert start("resume", "bars", "--mpi", under=[*mpiexec, "-n", "3"]).wait() == 0
-    assert len(results()) == GENOMES
+    total = len(finished) + 4
+    assert start("resume", "bars", "--genomes", total, "--mpi", under=three_ranks).wait() == 0
+    assert len(results()) == total
     assert finished.items() <= results().items()
     assert "verified" in exact("verify", "bars")
 
