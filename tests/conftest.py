@@ -1,5 +1,6 @@
 """Settings for all tests. Fixtures that several folders share are in tests/fixtures/."""
 
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,9 @@ pytest_plugins = [
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and would pass that on to the commands under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

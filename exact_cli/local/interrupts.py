@@ -1,4 +1,4 @@
-"""A Ctrl-C that cannot get lost."""
+"""Puts Ctrl-C off until the store is between transactions."""
 
 import signal
 import threading
@@ -8,26 +8,25 @@ from types import FrameType
 
 
 @contextmanager
-def remembering_interrupts() -> Iterator[Callable[[], None]]:
-    """Yields a check that raises `KeyboardInterrupt` again, if a signal has raised it before.
+def deferred_interrupts() -> Iterator[Callable[[], bool]]:
+    """Yields whether a signal has come; `KeyboardInterrupt` then follows the block's end.
 
-    Python drops an exception that is raised while a finaliser runs, and the store's library has
-    many. Signals that are ignored, or that the program handles in its own way, are left alone.
+    Raised at any moment, it can leave a transaction's lock held, or be dropped by a finaliser.
+    A second signal does not wait. Those that are ignored or handled otherwise are left alone.
     """
     interrupted = False
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         nonlocal interrupted
-        interrupted = True
-        raise KeyboardInterrupt
-
-    def check() -> None:
         if interrupted:
             raise KeyboardInterrupt
+        interrupted = True
 
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
             for number in signal.SIGINT, signal.SIGTERM:
                 if signal.getsignal(number) is signal.default_int_handler:
                     restore.callback(signal.signal, number, signal.signal(number, interrupt))
-        yield check
+        yield lambda: interrupted
+    if interrupted:
+        raise KeyboardInterrupt

@@ -9,7 +9,7 @@ from daemons.master.federation.federation import Federation, FederationError
 from daemons.master.federation.rounds import job_of, take_in
 from daemons.master.federation.silos import list_silos
 from daemons.master.federation.turns import Turn, open_turns
-from exact_cli.local.interrupts import remembering_interrupts
+from exact_cli.local.interrupts import deferred_interrupts
 from exact_cli.local.workers import JobError, Workers
 
 _WATCH_SECONDS = 0.5
@@ -22,17 +22,12 @@ def run_federation(
 
     Each result is stored as it arrives, so only the jobs under way are done again on resuming.
     """
-    with remembering_interrupts() as check_interrupts, claim(federation) as tick:
+    with deferred_interrupts() as interrupted, claim(federation) as tick:
         runner = _Runner(federation, workers)
-        try:
-            while progress(federation).state == "running" and runner.fill():
-                watch()
-                runner.collect(_WATCH_SECONDS)
-                tick()
-                check_interrupts()
-        except KeyboardInterrupt:
-            runner.collect(0)
-            raise
+        while not interrupted() and progress(federation).state == "running" and runner.fill():
+            watch()
+            runner.collect()
+            tick()
         if runner.failures:
             raise FederationError(runner.failures[min(runner.failures)])
     watch()
@@ -59,8 +54,8 @@ class _Runner:
             self._running[self._workers.submit(job, self._files[turn.silo])] = turn
         return bool(self._running)
 
-    def collect(self, patience: float) -> None:
-        for future in wait(self._running, patience, FIRST_COMPLETED).done:
+    def collect(self) -> None:
+        for future in wait(self._running, _WATCH_SECONDS, FIRST_COMPLETED).done:
             turn = self._running[future]
             try:
                 take_in(self._federation, turn, future.result())

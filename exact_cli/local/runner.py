@@ -16,7 +16,7 @@ from daemons.master.exchange import (
     take_in,
 )
 from daemons.master.search import Search
-from exact_cli.local.interrupts import remembering_interrupts
+from exact_cli.local.interrupts import deferred_interrupts
 from exact_cli.local.workers import JobError, Workers
 
 _WATCH_SECONDS = 0.5
@@ -29,17 +29,12 @@ def run_search(search: Search, workers: Workers, watch: Callable[[], None] = lam
     Jobs under way then stay in flight, and are the first to run when the search resumes.
     `watch` is called at least twice a second.
     """
-    with remembering_interrupts() as check_interrupts, claim(search) as tick:
+    with deferred_interrupts() as interrupted, claim(search) as tick:
         runner = _Runner(search, workers)
-        try:
-            while progress(search).state == "running" and runner.fill():
-                watch()
-                runner.collect(_WATCH_SECONDS)
-                tick()
-                check_interrupts()
-        except KeyboardInterrupt:
-            runner.collect(0)
-            raise
+        while not interrupted() and progress(search).state == "running" and runner.fill():
+            watch()
+            runner.collect()
+            tick()
     watch()
 
 
@@ -57,8 +52,8 @@ class _Runner:
             self._running[self._workers.submit(task.job, self._pack)] = task.number
         return bool(self._running)
 
-    def collect(self, patience: float) -> None:
-        finished, _ = wait(self._running, patience, FIRST_COMPLETED)
+    def collect(self) -> None:
+        finished, _ = wait(self._running, _WATCH_SECONDS, FIRST_COMPLETED)
         for future in sorted(finished, key=self._running.__getitem__):
             number = self._running[future]
             try:

@@ -1,4 +1,4 @@
-"""Python drops the exception of a signal that arrives while a finaliser runs."""
+"""Ctrl-C at the worst moments: in a finaliser, whose exceptions Python drops, or a transaction."""
 
 import signal
 import weakref
@@ -11,22 +11,12 @@ from daemons.master import control
 from daemons.master.federation import control as federation_control
 from daemons.master.search import open_search
 from daemons.store.database import Store
-from exact_cli.local.interrupts import remembering_interrupts
+from exact_cli.local.interrupts import deferred_interrupts
 from exact_cli.local.processes import ProcessWorkers
 from exact_cli.local.rounds import run_federation
 from exact_cli.local.runner import run_search
 from tests.support.cli import exact
 from tests.support.federations import quick_federation
-
-pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-
-
-@pytest.fixture(autouse=True)
-def ctrl_c_raises():
-    """A shell's background job would ignore it."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, previous)
 
 
 def ctrl_c_in_a_finaliser():
@@ -52,12 +42,25 @@ def test_a_federation_stops():
         assert federation_control.progress(federation).state == "interrupted"
 
 
-def test_other_threads_and_ignored_signals_are_left_alone():
+def test_other_threads_and_ignored_signals_are_left_alone(request):
     def handler_in_force():
-        with remembering_interrupts():
+        with deferred_interrupts():
             return signal.getsignal(signal.SIGINT)
 
     with ThreadPoolExecutor() as thread:
         assert thread.submit(handler_in_force).result() is signal.default_int_handler
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     assert handler_in_force() is signal.SIG_IGN
+
+
+def test_only_a_second_ctrl_c_cuts_into_a_transaction():
+    def transaction(_):
+        for press in "first", "second":
+            signal.raise_signal(signal.SIGINT)
+            survived.append(press)
+
+    survived = []
+    with Store.open(create=True) as store, pytest.raises(KeyboardInterrupt), deferred_interrupts():
+        store.write(transaction)
+    assert survived == ["first"]
