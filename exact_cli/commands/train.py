@@ -49,6 +49,7 @@ _CHECKPOINT_SECONDS = 10
     metavar="PIXELS",
     help="Move training images at random by up to this much.",
 )
+@click.option("--flip", is_flag=True, help="Mirror half of the training images left to right.")
 @seed_option
 @optimizer_option
 @data_options
@@ -60,6 +61,7 @@ def train(
     batch_size: int,
     limit: int | None,
     shift: int,
+    flip: bool,
     seed: int,
     optimizer: Path | None,
     read_options: ReadOptions,
@@ -76,7 +78,7 @@ def train(
     job = Job(
         data_digest=data_digest(pack),
         seed=seed,
-        plan=Plan(epochs=epochs, anneal=True, shift=shift),
+        plan=Plan(epochs=epochs, anneal=True, shift=shift, flip=flip),
         hyperparameters=Hyperparameters(
             batch_size=batch_size,
             learning_rate=0.02,

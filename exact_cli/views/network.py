@@ -123,13 +123,14 @@ def _boxes(genome: Genome, labels: Sequence[str]) -> dict[int, Box]:
 
 
 def _links(genome: Genome, box_of: dict[int, Box]) -> list[Link]:
-    filters = defaultdict(list)
+    edges = defaultdict(list)
     for edge in genome.live_edges:
-        filters[box_of[edge.source], box_of[edge.target]].append(genome.filter_shape(edge))
+        edges[box_of[edge.source], box_of[edge.target]].append(edge)
     links = []
-    for (source, target), shapes in filters.items():
-        count = f"{len(shapes):,} filters" if len(shapes) > 1 else "Filter"
-        links.append(link := Link(source, target, f"{count} of {_size(*shapes[0])}"))
+    for (source, target), (edge, *others) in edges.items():
+        count = f"{1 + len(others):,} filters" if others else "Filter"
+        note = f"{count} of {_size(*genome.filter_shape(edge))}"
+        links.append(link := Link(source, target, "Pooling" if edge.pools else note))
         source.outgoing.append(link)
         target.incoming.append(link)
     return links

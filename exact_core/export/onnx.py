@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from exact_core.data.images.conform import Levels
@@ -27,8 +27,8 @@ class _Graph:
         self.operators: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
-    def constant(self, name: str, values: ArrayLike) -> str:
-        self.constants.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
+    def constant(self, name: str, values: ArrayLike, kind: DTypeLike = np.float32) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(values, kind), name))
         return name
 
     def apply(self, operator: str, inputs: list[str], name: str, **attributes: Any) -> str:
@@ -91,7 +91,9 @@ def _add_network(graph: _Graph, model: Model) -> None:
         incoming[edge.target].append(edge)
 
     def total(node: Node) -> str:
-        terms = [_convolution(graph, model, edge) for edge in incoming[node.id]]
+        terms = [
+            (_pooling if e.pools else _convolution)(graph, model, e) for e in incoming[node.id]
+        ]
         return graph.apply("Sum", terms, f"{_map(node)}.sum") if len(terms) > 1 else terms[0]
 
     for node in genome.live_hidden:
@@ -105,14 +107,38 @@ def _add_network(graph: _Graph, model: Model) -> None:
     graph.apply("Softmax", [graph.apply("Flatten", [outputs], "logits")], _OUTPUT, axis=1)
 
 
+def _filter(model: Model, edge: Edge) -> NDArray[np.float64]:
+    """It takes in the factor by which evaluation makes up for dropout."""
+    settings, from_input = model.hyperparameters, model.genome.node[edge.source].kind == "input"
+    kept = 1 - (settings.input_dropout if from_input else settings.hidden_dropout)
+    return kept * np.reshape(model.weights.filters[edge.id], model.genome.filter_shape(edge))
+
+
 def _convolution(graph: _Graph, model: Model, edge: Edge) -> str:
     """Along an axis on which the map grows, the filter is reversed and the source padded."""
-    genome, settings = model.genome, model.hyperparameters
-    source, target = genome.node[edge.source], genome.node[edge.target]
+    source, target = model.genome.node[edge.source], model.genome.node[edge.target]
     pads = [max(0, target.height - source.height), max(0, target.width - source.width)]
-    weights = np.reshape(model.weights.filters[edge.id], genome.filter_shape(edge))
-    weights = np.flip(weights, tuple(axis for axis, pad in enumerate(pads) if pad))
-    dropout = settings.input_dropout if source.kind == "input" else settings.hidden_dropout
+    weights = np.flip(_filter(model, edge), tuple(axis for axis, pad in enumerate(pads) if pad))
     name = f"edge{edge.id}"
-    inputs = [_map(source), graph.constant(f"{name}.filter", weights[None, None] * (1 - dropout))]
+    inputs = [_map(source), graph.constant(f"{name}.filter", weights[None, None])]
     return graph.apply("Conv", inputs, name, kernel_shape=weights.shape, pads=2 * pads)
+
+
+def _pooling(graph: _Graph, model: Model, edge: Edge) -> str:
+    """MaxPool takes only runs of one length, so each axis gathers its runs and reduces them."""
+    source, target = model.genome.node[edge.source], model.genome.node[edge.target]
+    name, value = f"edge{edge.id}", _map(source)
+    for axis, sides in (2, (source.height, target.height)), (3, (source.width, target.width)):
+        runs = graph.constant(f"{name}.runs{axis}", _runs(*sides), np.int64)
+        value = graph.apply("Gather", [value, runs], f"{name}.gathered{axis}", axis=axis)
+        value = graph.apply("ReduceMax", [value], f"{name}.max{axis}", axes=[axis + 1], keepdims=0)
+    return graph.apply("Mul", [value, graph.constant(f"{name}.weight", _filter(model, edge))], name)
+
+
+def _runs(source: int, target: int) -> NDArray[np.int64]:
+    """[target pixel][source pixels]; a short run repeats its last pixel."""
+    few, many = sorted((source, target))
+    bounds = (np.arange(few + 1) * many + few // 2) // few
+    if target > source:
+        return np.repeat(np.arange(source), np.diff(bounds))[:, None]
+    return np.minimum(bounds[:-1, None] + np.arange(np.diff(bounds).max()), bounds[1:, None] - 1)

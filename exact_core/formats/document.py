@@ -21,7 +21,8 @@ from exact_core.errors import FormatError
 from exact_core.kernel import hexfloat
 from exact_core.limits import MAX_DOCUMENT_BYTES
 
-FORMAT_VERSION = 1
+# A file names the lowest version that can hold it, so what an older release wrote stays the same.
+FORMAT_VERSION = 2
 
 Scalar = bool | int | float | str | None
 StructT = TypeVar("StructT", bound=msgspec.Struct)
@@ -69,6 +70,18 @@ def _float_fields(struct_type: type[msgspec.Struct]) -> frozenset[str]:
     return frozenset(name for name, hint in hints if hint is float or float in get_args(hint))
 
 
+@cache
+def _later_fields(struct_type: type[msgspec.Struct]) -> dict[str, int]:
+    """The fields with a `since` version. They are written unless they are zero or false."""
+    hints = get_type_hints(struct_type, include_extras=True).items()
+    return {
+        name: note.extra["since"]
+        for name, hint in hints
+        for note in get_args(hint)
+        if isinstance(note, msgspec.Meta) and note.extra
+    }
+
+
 def kind_of(content: bytes) -> str:
     """The kind that a file's header names, once the header is known to be readable."""
     header = _HEADER.match(content)
@@ -88,7 +101,11 @@ def digest_of(content: bytes) -> str:
 
 class Writer:
     def __init__(self, kind: str) -> None:
-        self._lines = [f"exact {kind} {FORMAT_VERSION}".encode()]
+        self._kind, self._version = kind, 1
+        self._lines: list[bytes] = []
+
+    def needs(self, version: int) -> None:
+        self._version = max(self._version, version)
 
     def record(self, tag: str, *values: Scalar) -> None:
         self._lines.append(" ".join([tag, *map(_spell, values)]).encode())
@@ -98,13 +115,18 @@ class Writer:
 
     def fields(self, struct: msgspec.Struct) -> None:
         """A record for each field of a flat struct, tagged with the field's name."""
+        later = _later_fields(type(struct))
         for name, value in msgspec.structs.asdict(struct).items():
+            if name in later:
+                if not value:
+                    continue
+                self.needs(later[name])
             # 0 and 0.0 are the same setting, so they must be the same bytes.
             is_float = value is not None and name in _float_fields(type(struct))
             self.record(name, float(value) if is_float else value)
 
     def finish(self) -> bytes:
-        body = b"\n".join([*self._lines, b""])
+        body = b"\n".join([f"exact {self._kind} {self._version}".encode(), *self._lines, b""])
         return body + _seal(body)
 
 
@@ -120,12 +142,15 @@ class Reader:
             raise FormatError(f"the {kind} file is cut short or altered: its checksum is wrong")
         self._kind = kind
         self._lines = io.BytesIO(content)
-        self._lines.readline()
+        self._version, self._version_needed = int(self._lines.readline().split()[2]), 1
         self._line_number = 1
         self._next = self._lines.readline()
 
     def error(self, problem: str) -> FormatError:
         return FormatError(f"{self._kind} file, line {self._line_number}: {problem}")
+
+    def needs(self, version: int) -> None:
+        self._version_needed = max(self._version_needed, version)
 
     def next_is(self, tag: str) -> bool:
         return self._next.startswith(f"{tag} ".encode())
@@ -145,7 +170,15 @@ class Reader:
             raise self.error(str(error)) from None
 
     def fields(self, struct_type: type[StructT]) -> StructT:
-        values = {name: self._only_value(name) for name in struct_type.__struct_fields__}
+        later, values = _later_fields(struct_type), {}
+        for name in struct_type.__struct_fields__:
+            if name not in later:
+                values[name] = self._only_value(name)
+            elif self.next_is(name):
+                values[name] = self._only_value(name)
+                self.needs(later[name])
+                if not values[name]:
+                    raise self.error(f"{name!r} is left out unless it is set")
         struct: StructT = self._checked(values, struct_type)
         return struct
 
@@ -153,6 +186,8 @@ class Reader:
         self._take("sha256")
         if self._next:
             raise self.error("the file goes on after its end")
+        if self._version != self._version_needed:
+            raise self.error(f"these records belong in format version {self._version_needed}")
 
     def _take(self, tag: str) -> bytes:
         self._line_number += 1

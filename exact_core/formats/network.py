@@ -2,20 +2,23 @@
 
 from array import array
 
-from msgspec.structs import astuple
-
 from exact_core import limits
 from exact_core.errors import GenomeError
 from exact_core.formats.document import Reader, Writer
-from exact_core.genome.graph import Edge, Genome, Node
+from exact_core.genome.graph import Edge, Genome, Id, Node
 from exact_core.genome.weights import Norm, Weights
+
+_EdgeValues = tuple[Id, Id, Id, bool]
 
 
 def write_genome(writer: Writer, genome: Genome) -> None:
     for node in genome.nodes:
         writer.record("node", node.id, node.kind, float(node.depth), node.height, node.width)
     for edge in genome.edges:
-        writer.record("edge", *astuple(edge))
+        tag = "pooling" if edge.pools else "edge"
+        writer.record(tag, edge.id, edge.source, edge.target, edge.enabled)
+    if genome.poolings:
+        writer.needs(2)
 
 
 def read_genome(reader: Reader) -> Genome:
@@ -23,8 +26,14 @@ def read_genome(reader: Reader) -> Genome:
     edges: list[Edge] = []
     while reader.next_is("node") and len(nodes) <= limits.MAX_NODES:
         nodes.append(reader.record("node", Node))
-    while reader.next_is("edge") and len(edges) <= limits.MAX_EDGES:
-        edges.append(reader.record("edge", Edge))
+    while len(edges) <= limits.MAX_EDGES:
+        if reader.next_is("edge"):
+            edges.append(Edge(*reader.record("edge", _EdgeValues)))
+        elif reader.next_is("pooling"):
+            edges.append(Edge(*reader.record("pooling", _EdgeValues), pools=True))
+            reader.needs(2)
+        else:
+            break
     genome = Genome.of(nodes, edges)
     try:
         genome.check()

@@ -15,10 +15,11 @@ class _Node(msgspec.Struct, forbid_unknown_fields=True):
     width: int
 
 
-class _Edge(msgspec.Struct, forbid_unknown_fields=True):
+class _Edge(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     source: Id
     target: Id
     enabled: bool = True
+    pools: bool = False
 
 
 class _Topology(msgspec.Struct):
@@ -29,7 +30,7 @@ class _Topology(msgspec.Struct):
 def write_topology(genome: Genome) -> bytes:
     """The live part alone."""
     nodes = [asdict(node) for node in genome.live_nodes]
-    edges = [{"source": edge.source, "target": edge.target} for edge in genome.live_edges]
+    edges = [_Edge(edge.source, edge.target, pools=edge.pools) for edge in genome.live_edges]
     return msgspec.json.format(msgspec.json.encode({"nodes": nodes, "edges": edges})) + b"\n"
 
 

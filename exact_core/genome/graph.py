@@ -1,4 +1,4 @@
-"""A genome: feature maps (nodes) joined by convolutions (edges).
+"""A genome: feature maps (nodes) joined by convolutions or poolings (edges).
 
 Ids are innovation numbers: within a search, the same id is the same part in every genome.
 """
@@ -6,6 +6,7 @@ Ids are innovation numbers: within a search, the same id is the same part in eve
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from operator import attrgetter
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
@@ -40,6 +41,7 @@ class Edge(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     source: Id
     target: Id
     enabled: bool = True
+    pools: bool = False
 
 
 class Cost(Struct, frozen=True):
@@ -89,27 +91,38 @@ class Genome(Struct, frozen=True, dict=True):
     def outputs(self) -> tuple[Node, ...]:
         return tuple(node for node in self.nodes if node.kind == "output")
 
+    @cached_property
+    def poolings(self) -> frozenset[int]:
+        return frozenset(edge.id for edge in self.edges if edge.pools)
+
     @property
     def input_shape(self) -> Shape:
         return Shape(len(self.inputs), self.inputs[0].height, self.inputs[0].width)
 
     def filter_shape(self, edge: Edge) -> tuple[int, int]:
+        if edge.pools:
+            return 1, 1
         source, target = self.node[edge.source], self.node[edge.target]
         return abs(source.height - target.height) + 1, abs(source.width - target.width) + 1
 
     def filter_size(self, edge: Edge) -> int:
-        source, target = self.node[edge.source], self.node[edge.target]
-        return (abs(source.height - target.height) + 1) * (abs(source.width - target.width) + 1)
+        height, width = self.filter_shape(edge)
+        return height * width
 
     def macs(self, edge: Edge) -> int:
         source, target = self.node[edge.source], self.node[edge.target]
+        if edge.pools:
+            return target.pixels
         positions = min(source.height, target.height) * min(source.width, target.width)
         return positions * self.filter_size(edge)
 
     @cached_property
     def live_edges(self) -> tuple[Edge, ...]:
-        """Enabled edges on a path from an input to an output: all that is ever computed."""
-        enabled = [edge for edge in self.edges if edge.enabled]
+        """Enabled edges on a path from an input to an output: all that is ever computed.
+
+        Convolutions come before poolings.
+        """
+        enabled = sorted((edge for edge in self.edges if edge.enabled), key=attrgetter("pools"))
         fed = _reach(self.inputs, ((edge.source, edge.target) for edge in enabled))
         used = _reach(self.outputs, ((edge.target, edge.source) for edge in enabled))
         return tuple(edge for edge in enabled if edge.source in fed and edge.target in used)
@@ -143,13 +156,13 @@ class Genome(Struct, frozen=True, dict=True):
 
     def check(self) -> None:
         """Raises `GenomeError` unless this is a trainable network within the limits."""
-        _at_most(len(self.nodes), limits.MAX_NODES, "nodes")
-        _at_most(len(self.edges), limits.MAX_EDGES, "edges")
+        at_most(len(self.nodes), limits.MAX_NODES, "nodes")
+        at_most(len(self.edges), limits.MAX_EDGES, "edges")
         self._check_nodes()
         self._check_edges()
         if not self.reaches_every_output:
             raise GenomeError("some output has no path of enabled edges from an input")
-        _at_most(self.cost.weights, limits.MAX_WEIGHTS, "weights")
+        at_most(self.cost.weights, limits.MAX_WEIGHTS, "weights")
 
     def _check_nodes(self) -> None:
         if len(self.node) < len(self.nodes):
@@ -184,7 +197,7 @@ class Genome(Struct, frozen=True, dict=True):
             joined.add((edge.source, edge.target))
 
 
-def _at_most(count: int, limit: int, things: str) -> None:
+def at_most(count: int, limit: int, things: str) -> None:
     if count > limit:
         raise GenomeError(f"the network has {count:,} {things}; the limit is {limit:,}")
 

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from exact_core.genome.graph import Genome
+from exact_core.genome.graph import Edge, Genome
 from exact_core.kernel.rng import Stream
 
 
@@ -33,12 +33,13 @@ class Weights:
         fan_in: Counter[int] = Counter()
         for edge in genome.edges:
             fan_in[edge.target] += genome.filter_size(edge)
-        filters = {
-            edge.id: self.filters.get(edge.id)
-            or Stream(seed, "filter", edge.id).normals(
-                genome.filter_size(edge), math.sqrt(2 / fan_in[edge.target])
-            )
-            for edge in genome.live_edges
-        }
+
+        def drawn(edge: Edge) -> array[float]:
+            if edge.pools:
+                return array("f", [1])
+            deviation = math.sqrt(2 / fan_in[edge.target])
+            return Stream(seed, "filter", edge.id).normals(genome.filter_size(edge), deviation)
+
+        filters = {edge.id: self.filters.get(edge.id) or drawn(edge) for edge in genome.live_edges}
         norms = {node.id: self.norms.get(node.id, Norm()) for node in genome.live_hidden}
         return Weights(filters, norms)

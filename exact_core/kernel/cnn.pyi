@@ -26,10 +26,11 @@ class Network:
         self,
         pixels: bytes | memoryview,
         labels: array[int],
-        batch: array[int],
+        examples: array[int],
         noise: Stream,
         shift: int,
         alpha: float,
+        flip: bool = False,
     ) -> tuple[float, int]: ...
     def score(
         self, pixels: bytes | memoryview, labels: array[int], start: int, stop: int

@@ -4,18 +4,25 @@ from exact_core.kernel.cnn_routines cimport LANES, feature_map, lane_of
 from exact_core.kernel.elementary cimport exp, log
 
 
+# How augmentation moves an image: it is mirrored first.
+cdef struct placement:
+    int down, right
+    bint mirrored
+
+
 cdef inline void load_channel(
     const feature_map *node, int image, const unsigned char *pixels, const float *levels,
-    int down, int right,
+    placement place,
 ) noexcept nogil:
-    """Moves the image down and right, repeating its border, and looks each byte up in `levels`."""
+    """Places the image, repeating its border, and looks each byte up in `levels`."""
     cdef float *to = lane_of(node, node.value, image)
     cdef const unsigned char *row
     cdef int height = node.height, width = node.width, y, x
+    cdef int first = (width - 1) * place.mirrored, step = 1 - 2 * place.mirrored
     for y in range(height):
-        row = pixels + min(max(y - down, 0), height - 1) * width
+        row = pixels + min(max(y - place.down, 0), height - 1) * width + first
         for x in range(width):
-            to[x * LANES] = levels[row[min(max(x - right, 0), width - 1)]]
+            to[x * LANES] = levels[row[step * min(max(x - place.right, 0), width - 1)]]
         to += width * LANES
 
 

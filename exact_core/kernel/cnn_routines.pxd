@@ -1,44 +1,60 @@
+from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint32_t
 
 
 cdef extern from "cnn.h" nogil:
-    enum: LANES
-
-    ctypedef struct plane:
-        float *values
-        int height, width
+    enum: LANES, PIECE_TAPS, PIECE_TARGETS, PIECE_POSITIONS
 
     ctypedef struct feature_map:
         float *sum
         float *value
+        float *gradient
         int height, width
+        ptrdiff_t group_step
         float mean, variance
+
+    ctypedef struct bundle:
+        const int *near
+        const int *far
+        const int *filters
+        int near_count, far_count, pools, fresh
+
+    ctypedef struct term:
+        pass
+
+    ctypedef struct run:
+        pass
+
+    ctypedef struct batch:
+        const feature_map *nodes
+        const float *weights
+        float *gradients
+        int groups, cut_rows, cut_columns
+        float *spare
+        float **maps
+        term *terms
+        run *runs
 
     ctypedef struct nesterov_settings:
         float rate, momentum, decay
 
     ctypedef struct cnn_routines:
-        void convolve(plane, plane, const float *) noexcept nogil
-        void add_filter_gradient(float *, plane, plane) noexcept nogil
-        void end_sums(float *, const float *, size_t) noexcept nogil
+        void feed(batch *, const bundle *) noexcept nogil
+        void blame(batch *, const bundle *, int) noexcept nogil
         void measure(feature_map *, int) noexcept nogil
         void activate(const feature_map *, int, const float *, float) noexcept nogil
         void drop(const feature_map *, int, float, uint32_t) noexcept nogil
-        void deactivate(const feature_map *, int, const float *, float *, float *) noexcept nogil
+        void deactivate(const feature_map *, int, const float *, float *) noexcept nogil
         void nesterov(float *, float *, const float *, size_t, nesterov_settings) noexcept nogil
         double multiply_add_burst(int, float *) noexcept nogil
 
     const cnn_routines *cnn_routines_for(const char *path)
 
 
-cdef inline size_t group_size(const feature_map *node) noexcept nogil:
-    return <size_t>node.height * node.width * LANES
-
-
-cdef inline plane group_of(const feature_map *node, float *values, int group) noexcept nogil:
-    return plane(values + group * group_size(node), node.height, node.width)
+cdef inline int groups_for(int images) noexcept nogil:
+    return (images + LANES - 1) // LANES
 
 
 cdef inline float *lane_of(const feature_map *node, float *values, int image) noexcept nogil:
     """An image's first pixel in one of the node's maps; the next is LANES floats on."""
-    return values + image // LANES * group_size(node) + image % LANES
+    return values + image // LANES * node.group_step + image % LANES

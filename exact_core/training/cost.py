@@ -1,8 +1,11 @@
 """What a job takes, known before it runs."""
 
+from collections import Counter
+
 from exact_core.formats.job import Job
 from exact_core.genome.graph import Genome
 from exact_core.kernel.cnn import GROUP_IMAGES
+from exact_core.kernel.schedule import WIDEST_STAGE
 from exact_core.metaopt.optimizer import STEP_OPERATIONS
 from exact_core.training.recipe import Plan
 
@@ -41,8 +44,10 @@ def optimizer_operations(job: Job, training_images: int) -> float:
 
 
 def memory_bytes(genome: Genome, batch_size: int) -> int:
-    """The kernel's buffers: two maps a node, a spare one, and the weights with their companions."""
+    """The kernel's buffers: two maps a node, a stage's gradients, and the weights' companions."""
     lanes = -(-batch_size // GROUP_IMAGES) * GROUP_IMAGES
+    layers = Counter((node.depth, node.pixels) for node in genome.live_nodes)
+    stage = max(min(nodes, WIDEST_STAGE) * pixels for (_, pixels), nodes in layers.items())
+    maps = lanes * (2 * (genome.cost.pixels + genome.cost.nodes) + stage)
     largest_filter = max(map(genome.filter_size, genome.live_edges))
-    maps = lanes * (2 * genome.cost.pixels + max(node.pixels for node in genome.live_nodes))
-    return 4 * (maps + GROUP_IMAGES * largest_filter + 5 * genome.cost.weights)
+    return 4 * (maps + GROUP_IMAGES * largest_filter + 7 * genome.cost.weights)

@@ -11,6 +11,9 @@ from exact_core.limits import MAX_TRAINING_BYTES
 from exact_core.training.cost import memory_bytes
 from exact_core.training.recipe import Hyperparameters
 
+_FASTEST_BATCH = 64
+_EVALUATION_BYTES = 256 << 20
+
 
 def check_memory(genome: Genome, batch_size: int) -> None:
     if (needed := memory_bytes(genome, batch_size)) > MAX_TRAINING_BYTES:
@@ -25,8 +28,12 @@ def build_network(
     weights: Weights,
     hyperparameters: Hyperparameters,
     scales: tuple[ChannelScale, ...],
-    batch_size: int = 1,
+    batch_size: int | None = None,
 ) -> Network:
+    """Without a batch size, the network is for evaluation."""
+    if batch_size is None:
+        fits = memory_bytes(genome, _FASTEST_BATCH) <= _EVALUATION_BYTES
+        batch_size = _FASTEST_BATCH if fits else 1
     check_memory(genome, batch_size)
     dropout = hyperparameters.input_dropout, hyperparameters.hidden_dropout
     network = Network(genome, scales, batch_size, *dropout)

@@ -151,6 +151,7 @@ class Trainer:
             Stream(job.seed, "noise", step),
             job.plan.shift,
             job.hyperparameters.batch_norm_alpha,
+            job.plan.flip,
         )
         pace = 1 - step / (job.plan.epochs * self._epoch_steps) if job.plan.anneal else 1.0
         self._rule.step(Moment(self._epoch, before, len(batch), pace))
@@ -187,7 +188,7 @@ class Trainer:
             set_weights(self._network, genome, kept.weights)
             self._rule.restart()
 
-        if self._epoch < plan.epochs:
+        if self._epoch < plan.epochs and not plan.is_hopeless(self._epoch, self._trained.loss):
             self._begin_epoch(self._epoch + 1)
         elif plan.keep == "best-validation":
             self._finish(kept)

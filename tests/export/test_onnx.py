@@ -13,7 +13,7 @@ from exact_core.export.onnx import to_onnx
 from exact_core.genome.graph import Edge, Genome, Node
 from tests.support.datasets import noise
 from tests.support.models import model_of, native_probabilities
-from tests.support.networks import every_edge_genome, random_genome
+from tests.support.networks import every_edge_genome, random_genome, with_poolings
 
 
 def onnx_probabilities(model, images):
@@ -31,15 +31,19 @@ def check_agreement(genome, images=5):
 
 
 @pytest.mark.parametrize("size", list(itertools.product([1, 4, 6, 9], [1, 3, 7, 11])), ids=str)
-def test_each_kind_of_edge_alone(size):
+@pytest.mark.parametrize("pools", [False, True])
+def test_each_kind_of_edge_alone(size, pools):
     nodes = [Node(0, "input", 0.0, 6, 7), Node(1, "hidden", 0.5, *size)]
     nodes += [Node(2, "output", 1.0, 1, 1), Node(3, "output", 1.0, 1, 1)]
-    check_agreement(Genome.of(nodes, [Edge(0, 0, 1), Edge(1, 1, 2), Edge(2, 1, 3)]), 20)
+    check_agreement(
+        Genome.of(nodes, [Edge(0, 0, 1, pools=pools), Edge(1, 1, 2), Edge(2, 1, 3)]), 20
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_random_graphs(seed):
-    check_agreement(random_genome(seed))
+@pytest.mark.parametrize("pooling", [0, 0.4])
+def test_random_graphs(seed, pooling):
+    check_agreement(with_poolings(random_genome(seed), seed, pooling))
 
 
 @pytest.mark.parametrize("images", [1, 17])
@@ -67,7 +71,9 @@ def test_deep_values_are_spread_as_in_training():
 
 def test_the_file_is_standard_and_describes_itself():
     labels = "zéro", 'a "b", c', "007"
-    exported = onnx.load_from_string(to_onnx(model_of(every_edge_genome(), labels)))
+    exported = onnx.load_from_string(
+        to_onnx(model_of(with_poolings(every_edge_genome(), 0), labels))
+    )
     onnx.checker.check_model(exported, full_check=True)
     assert {node.domain for node in exported.graph.node} == {""}
     [images] = exported.graph.input

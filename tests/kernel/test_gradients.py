@@ -3,17 +3,23 @@ from array import array
 import numpy as np
 import pytest
 
+from exact_cli.topologies import load_network
 from exact_core.genome.graph import Shape
+from exact_core.kernel import cnn
 from exact_core.kernel.cpu import usable_paths
 from exact_core.kernel.rng import Stream
+from exact_core.kernel.schedule import Schedule
 from exact_core.training.network import build_network
 from exact_core.training.recipe import Hyperparameters
+from tests.support.edge_by_edge import EdgeByEdge
 from tests.support.networks import (
     every_edge_genome,
     genome_of,
+    layered_genome,
     learnable_pack,
     random_genome,
     random_weights,
+    with_poolings,
 )
 from tests.support.reference_cnn import Reference, images_of
 
@@ -47,6 +53,15 @@ class Case:
         assert error == pytest.approx(self.reference.error(*self.batch, self.keys), rel=1e-5)
         np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=2e-5 * abs(expected).max())
 
+    def outcomes_on_all_paths(self, monkeypatch):
+        outcomes = set()
+        for path in usable_paths():
+            monkeypatch.setenv("EXACT_SIMD", path)
+            error, gradient = self.backpropagate()
+            predicted = self.network().probabilities(self.pack.training.pixels)
+            outcomes.add((error, gradient.tobytes(), predicted.tobytes()))
+        return outcomes
+
 
 def test_the_fixed_genome_has_every_edge_direction():
     genome = every_edge_genome()
@@ -72,17 +87,34 @@ def test_every_tile_size_matches_the_reference_with_equal_bits_on_all_paths(widt
     sizes = [(3, width), (4, width + width % 7), (2, 20), (5, 35)]
     case = Case(genome_of(Shape(1, 4, 35), 2, sizes), 17, width, dropout=0.2)
     case.assert_matches_reference()
-    outcomes = set()
-    for path in usable_paths():
-        monkeypatch.setenv("EXACT_SIMD", path)
-        error, gradient = case.backpropagate()
-        outcomes.add((error, gradient.tobytes()))
-    assert len(outcomes) == 1
+    assert len(case.outcomes_on_all_paths(monkeypatch)) == 1
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_poolings_match_the_reference_with_equal_bits_on_all_paths(seed, monkeypatch):
+    genome = with_poolings(random_genome(seed) if seed % 2 else every_edge_genome(), seed)
+    case = Case(genome, AROUND_THE_LANES[seed % 8], seed, dropout=0.3 * (seed % 3 == 0))
+    case.assert_matches_reference()
+    assert len(case.outcomes_on_all_paths(monkeypatch)) == 1
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_bundles_give_the_very_bits_of_single_edges(seed, monkeypatch):
+    genome = layered_genome(seed)
+    if seed % 4 == 0:
+        genome = with_poolings(genome, seed, 0.03)
+    case = Case(genome, [5, 17, 40, 64, 83][seed % 5], seed, dropout=0.2 * (seed % 2))
+    bundled = case.outcomes_on_all_paths(monkeypatch)
+    monkeypatch.setattr(cnn, "Schedule", EdgeByEdge)
+    assert case.outcomes_on_all_paths(monkeypatch) == bundled
+    assert len(bundled) == 1
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_gradients_match_finite_differences(seed):
-    case = Case(random_genome(seed), AROUND_THE_LANES[seed], seed, dropout=0.2 * (seed % 2))
+@pytest.mark.parametrize("pooling", [0, 0.4])
+def test_gradients_match_finite_differences(seed, pooling):
+    genome = with_poolings(random_genome(seed), seed, pooling)
+    case = Case(genome, AROUND_THE_LANES[seed], seed, dropout=0.2 * (seed % 2))
     _, gradient = case.backpropagate()
     parameters, nudge = case.reference.parameters, 1e-6
     some_weights = np.random.default_rng(seed).choice(len(parameters), 12)
@@ -97,11 +129,22 @@ def test_gradients_match_finite_differences(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_inference_matches_the_reference(seed):
-    case = Case(random_genome(seed), AROUND_THE_LANES[seed], seed, dropout=0.3)
+@pytest.mark.parametrize("pooling", [0, 0.4])
+def test_inference_matches_the_reference(seed, pooling):
+    genome = with_poolings(random_genome(seed), seed, pooling)
+    case = Case(genome, AROUND_THE_LANES[seed], seed, dropout=0.3)
     probabilities = case.network().probabilities(case.pack.training.pixels)
     expected = np.exp(case.reference.forward(case.batch[0]))
     np.testing.assert_allclose(probabilities, expected.ravel(), atol=2e-5)
+
+
+def test_the_edges_between_two_layers_make_one_bundle():
+    schedule = Schedule(load_network("layered")[0])
+    shapes = [[(len(b.near), len(b.far)) for b in stage.before] for stage in schedule.backward()]
+    assert shapes == [
+        [pair]
+        for pair in [(14, 10), (14, 10), (20, 28), (16, 20), (12, 16), (8, 12), (6, 8), (1, 6)]
+    ]
 
 
 def test_an_image_gets_the_same_bits_alone_as_in_company():

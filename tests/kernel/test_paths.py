@@ -12,6 +12,7 @@ from exact_core.errors import ExactError
 from exact_core.genome.graph import Genome, Shape
 from exact_core.genome.weights import Weights
 from exact_core.kernel.cpu import active_path, usable_paths
+from exact_core.kernel.rng import Stream
 from exact_core.training.network import build_network
 from exact_core.training.recipe import Hyperparameters
 from tests.support.networks import job_files, learnable_pack, random_genome
@@ -70,3 +71,21 @@ def test_a_multiply_add_is_rounded_once(code_path):
         twice = np.float32(float(weight) - float(weight) * float(decay))
         rounded_twice_differs += twice != expected
     assert rounded_twice_differs > 10
+
+
+@pytest.mark.parametrize("exponent", [-149, -135, -126, -100, 0, 124])
+def test_multiply_adds_at_the_ends_of_the_range_agree_on_every_path(exponent, monkeypatch):
+    """The filters' gradients are sums of products that underflow, or are nearly too large."""
+    genome = Genome.minimal(Shape(1, 3, 3), 3)
+    examples = learnable_pack(genome.input_shape).training
+    scale = (0.5, 2.0 ** -min(exponent + 3, 127))
+    weights = Weights({edge.id: array("f", [0] * 9) for edge in genome.edges})
+    gradients = set()
+    for path in usable_paths():
+        monkeypatch.setenv("EXACT_SIMD", path)
+        network = build_network(genome, weights, Hyperparameters(), (scale,), 64)
+        batch = array("I", range(64))
+        network.backpropagate(examples.pixels, examples.labels, batch, Stream(0, ""), 0, 0.1)
+        gradients.add(network.gradients.tobytes())
+    assert len(gradients) == 1
+    assert exponent < -140 or any(network.gradients)

@@ -2,6 +2,9 @@
 
 import random
 from array import array
+from itertools import chain, combinations, count, product
+
+from msgspec.structs import replace
 
 from exact_core.data.examples import ChannelScale, Examples, Pack
 from exact_core.formats.job import Job, write_job
@@ -48,6 +51,32 @@ def random_genome(seed, longest_side=9):
     return genome_of(shape, draw.randint(2, 5), sizes, lambda *_: draw.random() < 0.7)
 
 
+def with_poolings(genome, seed, share=0.4):
+    draw = random.Random(seed)
+    edges = [replace(edge, pools=draw.random() < share) for edge in genome.edges]
+    return Genome.of(genome.nodes, edges)
+
+
+def layered_genome(seed):
+    """Layers that share their work, but for a few edges that are missing or skip a layer."""
+    draw = random.Random(seed)
+    minimal = Genome.minimal(Shape(draw.randint(1, 4), 9, 8), draw.randint(2, 18))
+    layers, numbers = [minimal.inputs], count(100)
+    for place in range(1, 4):
+        size = draw.randint(1, 11 - 2 * place), draw.randint(1, 11 - 2 * place)
+        width = draw.choice([2, 3, 5, 7, 13, 26])
+        layers.append([Node(next(numbers), "hidden", place / 4, *size) for _ in range(width)])
+    layers.append(minimal.outputs)
+    chance = {1: draw.choice([1, 1, 0.95]), 2: draw.choice([0, 0.02, 1])}
+    pairs = [
+        (source.id, target.id)
+        for (first, sources), (second, targets) in combinations(enumerate(layers), 2)
+        for source, target in product(sources, targets)
+        if draw.random() < chance.get(second - first, 0)
+    ]
+    return Genome.of(chain(*layers), (Edge(n, *pair) for n, pair in enumerate(pairs)))
+
+
 def random_weights(genome, seed):
     """With norms far from their defaults, so that the cap and the leak are both met."""
     draw = Stream(seed, "test norms")
@@ -55,7 +84,8 @@ def random_weights(genome, seed):
         node.id: Norm(*array("f", [1.5 + draw.normal(), draw.normal(), draw.normal() / 4, 1.5]))
         for node in genome.live_hidden
     }
-    return Weights(norms=norms).completed(genome, seed)
+    multipliers = {edge: array("f", [draw.normal()]) for edge in sorted(genome.poolings)}
+    return Weights(multipliers, norms).completed(genome, seed)
 
 
 def learnable_pack(shape=SHAPE, classes=CLASSES, training=70, validation=70):
@@ -64,8 +94,8 @@ def learnable_pack(shape=SHAPE, classes=CLASSES, training=70, validation=70):
     size = shape.channels * shape.height * shape.width
     patterns = [[draw.below(96) for _ in range(size)] for _ in range(classes)]
 
-    def examples(count):
-        labels = array("H", [draw.below(classes) for _ in range(count)])
+    def examples(images):
+        labels = array("H", [draw.below(classes) for _ in range(images)])
         pixels = bytes(level + draw.below(160) for label in labels for level in patterns[label])
         return Examples(pixels, labels)
 

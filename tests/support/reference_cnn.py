@@ -17,6 +17,14 @@ def joins(source, target):
     return (into == out + tap if target <= source else out == into + tap).astype(float)
 
 
+def windows(source, target, cut):
+    """[target pixel, source pixel] along one axis: which pixels a pooling looks at."""
+    few, many = sorted((source, target))
+    starts = [(run * many + cut * few // 65536) // few for run in range(few)]
+    runs = np.searchsorted(starts, np.arange(many), "right") - 1 == np.arange(few)[:, None]
+    return runs if target <= source else runs.T
+
+
 def kept_by_dropout(shape, rate, key):
     images, height, width = shape
     image, pixel = np.ogrid[:images, : height * width]
@@ -32,11 +40,12 @@ def images_of(pack, examples):
     return (pixels - mean) / deviation
 
 
-def shifted(images, noise, shift):
-    moved = []
+def augmented(images, noise, plan):
+    moved, shift = [], plan.shift
     for image in images:
-        down, right = (noise.below(2 * shift + 1) - shift for _ in range(2))
-        padded = np.pad(image, [(0, 0), (shift, shift), (shift, shift)], "edge")
+        down, right = (noise.below(2 * shift + 1) - shift if shift else 0 for _ in range(2))
+        facing = image[:, :, ::-1] if plan.flip and noise.below(2) else image
+        padded = np.pad(facing, [(0, 0), (shift, shift), (shift, shift)], "edge")
         moved.append(padded[:, shift - down :, shift - right :][tuple(map(slice, image.shape))])
     return np.array(moved)
 
@@ -74,6 +83,19 @@ class Reference:
         rows, columns = self.axes(edge)
         return np.tensordot(np.tensordot(rows, weights, (1, 0)), columns, (2, 1))
 
+    def chosen(self, edge, cuts):
+        """[image, target row, target column, source pixel]: 1 at the first largest of a window."""
+        source, target = self.genome.node[edge.source], self.genome.node[edge.target]
+        rows = windows(source.height, target.height, cuts >> 16 & 0xFFFF)
+        columns = windows(source.width, target.width, cuts & 0xFFFF)
+        inside = rows[:, None, :, None] & columns[None, :, None, :]
+        seen = np.where(inside, self.values[edge.source][:, None, None], -np.inf)
+        return np.eye(source.pixels)[seen.reshape(*seen.shape[:3], -1).argmax(-1)]
+
+    def pooled(self, edge, cuts):
+        values = self.values[edge.source]
+        return np.einsum("iyxp,ip->iyx", self.chosen(edge, cuts), values.reshape(len(values), -1))
+
     def forward(self, images, dropout_keys=None):
         """Log probabilities; in training mode if there are dropout keys."""
         genome, training = self.genome, dropout_keys is not None
@@ -86,12 +108,14 @@ class Reference:
             shape = len(images), node.height, node.width
             return kept_by_dropout(shape, rate, dropout_keys[node.id]) if rate else 1
 
+        def along(edge, weights):
+            if edge.pools:
+                return weights * self.pooled(edge, dropout_keys["cuts"] if training else 0x80008000)
+            matrix = self.matrix(edge, weights)
+            return np.tensordot(self.values[edge.source], matrix, ([1, 2], [1, 3]))
+
         def total(node):
-            return sum(
-                np.tensordot(self.values[edge.source], self.matrix(edge, weights), ([1, 2], [1, 3]))
-                for edge, weights in filters.items()
-                if edge.target == node.id
-            )
+            return sum(along(*pair) for pair in filters.items() if pair[0].target == node.id)
 
         for channel, node in enumerate(genome.inputs):
             factor = dropout_factor(node, self.settings.input_dropout)
@@ -110,9 +134,12 @@ class Reference:
         return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
     def dropout_keys(self, noise):
+        """A batch's draws, among them the poolings' cuts."""
+        pools = any(edge.pools for edge in self.genome.live_edges)
+        cuts = {"cuts": noise.bits()} if pools else {}
         nodes = self.genome.inputs if self.settings.input_dropout else ()
         nodes += self.genome.live_hidden if self.settings.hidden_dropout else ()
-        return {node.id: noise.bits() % 2**32 for node in nodes}
+        return cuts | {node.id: noise.bits() % 2**32 for node in nodes}
 
     def error(self, images, labels, dropout_keys=None):
         return -self.forward(images, dropout_keys)[np.arange(len(labels)), labels].sum()
@@ -135,6 +162,13 @@ class Reference:
                 flow = flow - flow.mean() - normal * (flow * normal).mean()
                 flow *= norms[index, 0] / deviation
             for edge in (edge for edge in filters if edge.target == node.id):
+                if edge.pools:
+                    cuts = dropout_keys["cuts"]
+                    filter_gradients[edge][:] = (flow * self.pooled(edge, cuts)).sum()
+                    back = np.einsum("iyxp,iyx->ip", self.chosen(edge, cuts), flow * filters[edge])
+                    back = back.reshape(self.values[edge.source].shape)
+                    flows[edge.source] = flows.get(edge.source, 0) + back
+                    continue
                 rows, columns = self.axes(edge)
                 pairs = np.tensordot(flow, self.values[edge.source], (0, 0))
                 by_row = np.tensordot(rows, pairs, ([0, 2], [0, 2]))
@@ -151,7 +185,7 @@ def train(job, pack):
     images, labels = images_of(pack, pack.training), np.array(pack.training.labels)
     validation = images_of(pack, pack.validation), np.array(pack.validation.labels)
     rate, momentum, decay = settings.learning_rate, settings.momentum, settings.weight_decay
-    decays = np.arange(len(net.parameters)) < job.genome.cost.weights
+    decays = np.arange(len(net.parameters)) < job.genome.cost.weights - len(job.genome.poolings)
     starts = range(0, plan.images_per_epoch or len(labels), settings.batch_size)
     velocity, step, kept = 0, 0, None
     for epoch in range(1, plan.epochs + 1):
@@ -159,7 +193,7 @@ def train(job, pack):
         next_reset = settings.velocity_reset or np.inf
         for start in starts:
             batch, noise = order[start : start + starts.step], Stream(job.seed, "noise", step)
-            seen = shifted(images[batch], noise, plan.shift) if plan.shift else images[batch]
+            seen = augmented(images[batch], noise, plan)
             gradient = net.gradient(seen, labels[batch], net.dropout_keys(noise)) / starts.step
             measured = np.array([notes[3] for notes in net.notes.values()]).reshape(-1, 2)
             net.statistics += settings.batch_norm_alpha * (measured - net.statistics)

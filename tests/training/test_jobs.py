@@ -23,6 +23,7 @@ from tests.support.networks import (
     job_for,
     learnable_pack,
     random_weights,
+    with_poolings,
 )
 
 PACK = learnable_pack()
@@ -55,6 +56,14 @@ JOBS = {
         learning_rate_delta=0.2,
         weight_decay=0.2,
     ),
+    "pooled": job_for(
+        PACK,
+        with_poolings(every_edge_genome(), 1),
+        Plan(epochs=2, keep="last", anneal=True, shift=1, flip=True),
+        batch_size=20,
+        hidden_dropout=0.1,
+        weight_decay=0.01,
+    ),
     "minimal": job_for(PACK, Genome.minimal(SHAPE, CLASSES), Plan(epochs=3), batch_size=1),
 }
 
@@ -63,6 +72,7 @@ GOLDEN = {
     "dropout": "289f47d37eaa44473adc9311a767454a40aaa1afe594979bf95ebb1f170b9e66",
     "annealed": "5833f2c2cc99449ecf61a38e8828623eff0f83315fb1804bbed143046c8a0ef6",
     "rolled-back": "ad586c61d075ba3bf586a01e393974e2eaf479e42c955aa9a335880764220ad6",
+    "pooled": "626fb8152ff1e7ea600ba90cc9c8f50ae71ac33f9707031717994ca4b8c111f2",
     "minimal": "1d5e364c40d5ef60bc8bc66809c1b98de0133cfe09185f9c65fc2ebe9878dc24",
 }
 
@@ -76,6 +86,14 @@ def overflowing_job():
     weights = random_weights(SMALL, 0)
     weights.filters[1000][0] = 3e38
     return job_for(PACK, SMALL, weights=weights)
+
+
+@pytest.mark.parametrize(("hurdle", "epoch"), [(0, 6), (0.01, 2), (100, 6)])
+def test_a_hopeless_job_ends_a_quarter_of_the_way_in(hurdle, epoch):
+    job = job_for(PACK, SMALL, Plan(epochs=6, keep="last", hurdle=hurdle))
+    unhindered = result_of(job_for(PACK, SMALL, Plan(epochs=epoch, keep="last")))
+    assert result_of(job) == unhindered
+    assert unhindered.epoch == epoch
 
 
 @pytest.mark.parametrize("name", JOBS)
@@ -168,5 +186,5 @@ def test_the_wrong_data_is_refused():
 
 def test_a_network_past_the_memory_limit_is_refused_before_allocation():
     huge = genome_of(SHAPE, CLASSES, [(1024, 1024)])
-    with pytest.raises(GenomeError, match="the limit is 8,192 MiB"):
-        jobs.start(*job_files(learnable_pack(training=800), huge, batch_size=800))
+    with pytest.raises(GenomeError, match="the limit is 16,384 MiB"):
+        jobs.start(*job_files(learnable_pack(training=1600), huge, batch_size=1600))

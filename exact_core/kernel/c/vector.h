@@ -6,6 +6,7 @@
  *   v_load v_store v_set        v_add v_sub v_mul v_div v_sqrt
  *   v_fma(a, b, c)              a * b + c, rounded once
  *   v_if_less(a, b, yes, no)    `no` where either side is NaN
+ *   w_load w_store w_set w_fma  the same on `wide`, the form that suits long runs of multiply-adds
  *   u_load u_set                u_add u_mul u_and u_xor u_left u_right
  *   v_bits u_as_float           the same bits under the other type
  *   u_to_float                  the value of a word, read as signed
@@ -21,7 +22,9 @@
 #define INLINE static __forceinline
 #define NOINLINE static __declspec(noinline)
 #define UNROLL
+#define RARELY(condition) (condition)
 #else
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE static __attribute__((noinline))
 #ifdef __clang__
@@ -41,11 +44,27 @@
 #include "vector/scalar.h"
 #endif
 
+#ifndef OWN_WIDE
+typedef vec wide;
+#define w_load v_load
+#define w_store v_store
+#define w_set v_set
+#define w_fma v_fma
+#endif
+
 /* Stops the compiler from loading a value again for each use, which x86 makes look free. */
 #if defined(__GNUC__) && (defined(EXACT_PATH_AVX512) || defined(EXACT_PATH_AVX2))
 #define KEEP_IN_REGISTER(value) __asm__("" : "+v"(value))
 #else
 #define KEEP_IN_REGISTER(value) (void)0
+#endif
+
+/* The address may lie outside any array, so it is not worked out as a pointer. */
+#ifdef __GNUC__
+#define PREFETCH(floats, offset) \
+    __builtin_prefetch((const void *)((uintptr_t)(floats) + (offset) * sizeof(float)), 0, 2)
+#else
+#define PREFETCH(floats, offset) (void)(offset)
 #endif
 
 INLINE vec v_zero(void) { return v_set(0.0f); }

@@ -3,13 +3,8 @@
  * A pixel adds its terms in the raster order of the source pixels. A weight's running sums add
  * theirs in the raster order of the positions i.
  */
-#include <stdlib.h>
-
+#include "plane.h"
 #include "tiles.h"
-
-INLINE int smaller(int a, int b) { return a < b ? a : b; }
-INLINE int larger(int a, int b) { return a > b ? a : b; }
-INLINE ptrdiff_t row_step(plane map) { return (ptrdiff_t)map.width * LANES; }
 
 INLINE void gather_row(const operands *op, int width, const int tap_size, const int rows) {
     for (int x = 0, columns; x < width; x += columns) {
@@ -49,12 +44,13 @@ NOINLINE void scatter_row(operands op, int width) {
     }
 }
 
-static void convolve(plane to, plane from, const float *filter) {
-    int filter_height = abs(to.height - from.height) + 1;
-    int filter_width = abs(to.width - from.width) + 1;
+static void convolve(plane to, plane from, const float *filter, lookahead *ahead) {
+    int filter_height = taps_between(to.height, from.height);
+    int filter_width = taps_between(to.width, from.width);
     int taller = to.height > from.height, wider = to.width > from.width;
-    operands op = {to.values,      from.values,  filter,        row_step(to),
-                   row_step(from), filter_width, filter_height, filter_width};
+    operands op = {.to = to.values, .from = from.values, .taps = filter, .to_step = row_step(to),
+                   .from_step = row_step(from), .tap_step = filter_width,
+                   .tap_rows = filter_height, .tap_columns = filter_width, .ahead = ahead};
     if (!taller && !wider) {
         gather_by_weights(op, to.height, to.width);
     } else if (taller && wider) {
@@ -77,22 +73,21 @@ static void convolve(plane to, plane from, const float *filter) {
 }
 
 /* The narrower map slides over the wider one, as if it were the filter. */
-static void add_filter_gradient(float *sums, plane source, plane target_gradient) {
-    plane wide = source.width >= target_gradient.width ? source : target_gradient;
+static void add_filter_gradient(float *sums, plane source, plane target_gradient,
+                                lookahead *ahead) {
+    plane broad = source.width >= target_gradient.width ? source : target_gradient;
     plane narrow = source.width >= target_gradient.width ? target_gradient : source;
-    int filter_height = abs(wide.height - narrow.height) + 1;
-    int filter_width = wide.width - narrow.width + 1;
-    operands op = {sums,           wide.values,      narrow.values, (ptrdiff_t)filter_width * LANES,
-                   row_step(wide), row_step(narrow), smaller(wide.height, narrow.height), narrow.width};
-    if (wide.height >= narrow.height) {
+    int filter_height = taps_between(broad.height, narrow.height);
+    int filter_width = taps_between(broad.width, narrow.width);
+    operands op = {.to = sums, .from = broad.values, .taps = narrow.values,
+                   .to_step = (ptrdiff_t)filter_width * LANES, .from_step = row_step(broad),
+                   .tap_step = row_step(narrow), .tap_rows = smaller(broad.height, narrow.height),
+                   .tap_columns = narrow.width, .ahead = ahead};
+    if (broad.height >= narrow.height) {
         gather_by_pixels(op, filter_height, filter_width);
         return;
     }
     for (int y = 0; y < filter_height; y++, op.to += op.to_step, op.taps += op.tap_step) {
         gather_by_pixels(op, 1, filter_width);
     }
-}
-
-static void end_sums(float *totals, const float *sums, size_t count) {
-    for (size_t i = 0; i < count; i++) totals[i] = sum_lanes(sums + i * LANES);
 }

@@ -4,22 +4,22 @@
  */
 #include <math.h>
 
-#include "../vector.h"
+#include "plane.h"
 
 #define LEAK 0.1f
 #define CAP 5.5f
 #define EPSILON 1e-7f
 
-enum { PARTS = LANES / WIDTH };
-
 /* Runs the statement that follows for each vector of a map, in memory order: the vector is at
  * offset `at + part * WIDTH`, and `first_image` is the number of its group's first image. */
 #define EACH_VECTOR(map, images)                                                              \
-    for (size_t first_image = 0, at = 0, group = (size_t)map.height * map.width * LANES;      \
-         first_image < (size_t)images; first_image += LANES)                                  \
-        for (size_t end = at + group; at < end; at += LANES)                                  \
+    for (size_t first_image = 0, start = 0; first_image < (size_t)images;                     \
+         first_image += LANES, start += map.group_step)                                       \
+        for (size_t at = start; at < start + pixels_of(map) * LANES; at += LANES)             \
             UNROLL for (int part = 0; part < PARTS; part++)
 #define HERE (at + part * WIDTH)
+
+INLINE size_t pixels_of(feature_map map) { return (size_t)map.height * map.width; }
 
 static const uint32_t LANE_NUMBERS[LANES] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
@@ -82,7 +82,8 @@ static void drop(const feature_map *node, int images, float rate, uint32_t key) 
     const feature_map map = *node;
     const vec threshold = v_set(rate * 16777216.0f);
     EACH_VECTOR(map, images) {
-        uvec hash = u_add(u_load(LANE_NUMBERS + part * WIDTH), u_set(key + (uint32_t)at));
+        uint32_t place = (uint32_t)(first_image * pixels_of(map) + at - start);
+        uvec hash = u_add(u_load(LANE_NUMBERS + part * WIDTH), u_set(key + place));
         hash = u_mul(u_xor(hash, u_right(hash, 16)), u_set(0x21f0aaadu));
         hash = u_mul(u_xor(hash, u_right(hash, 15)), u_set(0x735a2d97u));
         vec draw = u_to_float(u_right(hash, 8));
@@ -98,18 +99,18 @@ INLINE vec through_activation(vec gradient, vec value) {
 }
 
 static void deactivate(const feature_map *node, int images, const float *norm,
-                       float *norm_gradient, float *value_gradient) {
+                       float *norm_gradient) {
     const feature_map map = *node;
     const float inverse = inverse_deviation(map);
     vec scale_sums[PARTS], shift_sums[PARTS];
     clear_sums(scale_sums);
     clear_sums(shift_sums);
     EACH_VECTOR(map, images) {
-        vec gradient = through_activation(v_load(value_gradient + HERE), v_load(map.value + HERE));
+        vec gradient = through_activation(v_load(map.gradient + HERE), v_load(map.value + HERE));
         vec x = normalised(map.sum + HERE, map.mean, inverse);
         scale_sums[part] = v_fma(gradient, x, scale_sums[part]);
         shift_sums[part] = v_add(shift_sums[part], gradient);
-        v_store(value_gradient + HERE, gradient);
+        v_store(map.gradient + HERE, gradient);
     }
     norm_gradient[0] = total_of(scale_sums);
     norm_gradient[1] = total_of(shift_sums);
@@ -119,7 +120,7 @@ static void deactivate(const feature_map *node, int images, const float *norm,
     const vec gain = v_set(norm[0] * inverse);
     EACH_VECTOR(map, images) {
         vec x = normalised(map.sum + HERE, map.mean, inverse);
-        vec gradient = v_fma(x, via_variance, v_sub(v_load(value_gradient + HERE), via_mean));
+        vec gradient = v_fma(x, via_variance, v_sub(v_load(map.gradient + HERE), via_mean));
         v_store(map.sum + HERE, in_batch(v_mul(gradient, gain), images - first_image, part));
     }
 }

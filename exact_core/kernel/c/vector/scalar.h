@@ -43,40 +43,11 @@ static float fma_rounded_to_odd(float a, float b, float c) {
 }
 
 #ifdef EXACT_X86
-#include <emmintrin.h>
-
-/* Rounding twice is harmless unless the double lies midway between two floats, which shows in its
- * low bits, or is below the normal floats, whose midpoints lie elsewhere. Both are rare. */
-INLINE int needs_care(__m128d first, __m128d second) {
-    __m128 left = _mm_castpd_ps(first), right = _mm_castpd_ps(second);
-    __m128i low = _mm_castps_si128(_mm_shuffle_ps(left, right, _MM_SHUFFLE(2, 0, 2, 0)));
-    __m128i high = _mm_castps_si128(_mm_shuffle_ps(left, right, _MM_SHUFFLE(3, 1, 3, 1)));
-    __m128i midway = _mm_cmpeq_epi32(_mm_slli_epi32(low, 3), _mm_set1_epi32(INT32_MIN));
-    __m128i size = _mm_and_si128(high, _mm_set1_epi32(INT32_MAX));
-    __m128i tiny = _mm_and_si128(_mm_cmpgt_epi32(size, _mm_setzero_si128()),
-                                 _mm_cmplt_epi32(size, _mm_set1_epi32((1023 - 126) << 20)));
-    return _mm_movemask_epi8(_mm_or_si128(midway, tiny));
-}
-
-NOINLINE __m128 careful_fma(__m128 a, __m128 b, __m128 c) {
-    float x[WIDTH], y[WIDTH], z[WIDTH];
-    _mm_storeu_ps(x, a), _mm_storeu_ps(y, b), _mm_storeu_ps(z, c);
-    for (int i = 0; i < WIDTH; i++) z[i] = fma_rounded_to_odd(x[i], y[i], z[i]);
-    return _mm_loadu_ps(z);
-}
-
-INLINE __m128d low_half(__m128 a) { return _mm_cvtps_pd(a); }
-INLINE __m128d high_half(__m128 a) { return _mm_cvtps_pd(_mm_movehl_ps(a, a)); }
+#include "sse2_wide.h"
 
 INLINE vec v_fma(vec a, vec b, vec c) {
-    __m128 x = _mm_loadu_ps(a.lane), y = _mm_loadu_ps(b.lane), z = _mm_loadu_ps(c.lane);
-    __m128d first = _mm_add_pd(_mm_mul_pd(low_half(x), low_half(y)), low_half(z));
-    __m128d second = _mm_add_pd(_mm_mul_pd(high_half(x), high_half(y)), high_half(z));
-    vec out;
-    _mm_storeu_ps(out.lane, needs_care(first, second)
-                                ? careful_fma(x, y, z)
-                                : _mm_movelh_ps(_mm_cvtpd_ps(first), _mm_cvtpd_ps(second)));
-    return out;
+    w_store(c.lane, w_fma(w_load(a.lane), w_load(b.lane), w_load(c.lane)));
+    return c;
 }
 #else
 INLINE vec v_fma(vec a, vec b, vec c) {
