@@ -4,9 +4,12 @@ make reference
 .venv/bin/python benchmarks/kernel_speed.py
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, product
+from operator import attrgetter
+from unittest.mock import patch
 
 import click
 import torch
@@ -15,6 +18,7 @@ from torch.nn import functional
 
 from exact_cli.topologies import BUILT_IN, load_network
 from exact_core.genome.graph import Edge, Genome
+from exact_core.kernel.cpu import usable_paths
 from exact_core.training.recipe import Hyperparameters
 from exact_core.training.speed import measure_speed, rate_of
 
@@ -84,6 +88,27 @@ def training_step(network: nn.Module, genome: Genome, batch_size: int) -> Callab
     return step
 
 
+def compare_paths(seconds: float) -> None:
+    genome, _ = load_network("paper")
+    print("\n| `paper` at batch 64 | images/s | share of its own peak | dropout adds |")
+    print("|---|---|---|---|")
+    plain = Hyperparameters(batch_size=64)
+    dropping = Hyperparameters(batch_size=64, input_dropout=0.001, hidden_dropout=0.1)
+    # In turns, so that the machine's drift meets every row alike.
+    laps = defaultdict(list)
+    for _, path, settings in product(range(5), usable_paths(), (plain, dropping)):
+        with patch.dict(os.environ, EXACT_SIMD=path):
+            laps[path, settings].append(measure_speed(genome, settings, seconds / 3))
+    best = {key: max(speeds, key=attrgetter("images_per_second")) for key, speeds in laps.items()}
+    for path in usable_paths():
+        speed = best[path, plain]
+        added = speed.images_per_second / best[path, dropping].images_per_second - 1
+        print(
+            f"| `{path}` | {speed.images_per_second:,.0f} | {speed.share_of_peak:.0%} "
+            f"| {added:.0%} |"
+        )
+
+
 @click.command(help=__doc__)
 @click.option("--seconds", default=3.0, show_default=True, help="For each measurement.")
 def main(seconds: float) -> None:
@@ -106,6 +131,7 @@ def main(seconds: float) -> None:
             )
     print(f"\n{ours.simd}, peak {ours.peak_macs_per_second / 1e9:.1f} G multiply-adds a second")
     print(f"PyTorch {torch.__version__}")
+    compare_paths(seconds)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from exact_core.evolution.population import Member, Population
 from exact_core.evolution.settings import Settings
 from exact_core.formats.job import Job
 from exact_core.genome.graph import Genome
+from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_EPOCHS
 from exact_core.metaopt.optimizer import Optimizer
@@ -23,6 +24,17 @@ HOST_OPERATIONS_PER_SECOND = 25e9
 GENERATIONS = 20
 # As often as the paper's jobs see each image. Beyond that, a longer job gains little.
 _MOST_PASSES = 50
+
+
+@dataclass(frozen=True)
+class _Only:
+    genome: Genome
+
+    def topology(self, number: int) -> Genome:
+        return self.genome
+
+    def weights(self, number: int) -> Weights:
+        return Weights()
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,7 @@ class JobLengths:
         only_parent = Population([Member(0.0, 0, "", self.settings.hyperparameters)], size=1)
         for generation in range(GENERATIONS):
             stream = Stream(0, "breeding", generation)
-            child = breed(only_parent, [genome].__getitem__, next_node, stream, self.settings)
+            child = breed(only_parent, _Only(genome), next_node, stream, self.settings)
             genome, next_node = child.genome, child.next_node
         return genome
 

@@ -15,9 +15,10 @@ from exact_cli.data_options import Command, data_options, show_notes
 from exact_core.data.options import ReadOptions
 from exact_core.data.prepared import PreparedData
 from exact_core.data.sources import load_images
-from exact_core.evolution.presets import DEFAULT_PRESET, PRESETS, load_settings
+from exact_core.evolution.presets import DEFAULT_PRESET, PRESETS, load_settings, overridden
 from exact_core.evolution.settings import Settings
 from exact_core.formats.optimizer import read_optimizer
+from exact_core.limits import MAX_MACS, MAX_WEIGHTS
 from exact_core.metaopt.optimizer import Optimizer
 
 
@@ -70,6 +71,18 @@ def search_options(command: Command) -> Command:
     @options.config_option
     @options.minutes_option
     @options.genomes_option
+    @click.option(
+        "--max-weights",
+        type=click.IntRange(1, MAX_WEIGHTS),
+        metavar="N",
+        help="Consider no network with more weights.",
+    )
+    @click.option(
+        "--max-macs",
+        type=click.IntRange(1, MAX_MACS),
+        metavar="N",
+        help="Consider no network with more multiply-adds for an image.",
+    )
     @options.seed_option
     @options.optimizer_option
     @options.db_option
@@ -83,16 +96,20 @@ def search_options(command: Command) -> Command:
         config: Path | None,
         minutes: float | None,
         genomes: int | None,
+        max_weights: int | None,
+        max_macs: int | None,
         seed: int,
         optimizer: Path | None,
         db: str | None,
         read_options: ReadOptions,
         **others: Any,
     ) -> Any:
+        limits = {"max_weights": max_weights, "max_macs": max_macs}
+        given = {name: limit for name, limit in limits.items() if limit}
         request = SearchRequest(
             source=source,
             read_options=read_options,
-            settings=load_settings(preset, config),
+            settings=overridden(load_settings(preset, config), given),
             name=name,
             budget=Budget(genomes, minutes),
             seed=seed,

@@ -4,12 +4,14 @@ import time
 from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
+from daemons.master.children import next_child
 from daemons.master.claim import current_ledger
 from daemons.master.errors import SearchError
-from daemons.master.ledger import Ledger
 from daemons.master.networks import get_topology, get_weights, put_topology
+from daemons.master.pacing import growing_plan, last_part_ahead, last_plan
 from daemons.master.rows import (
     GenomeRow,
     Origin,
@@ -17,15 +19,15 @@ from daemons.master.rows import (
     get_row,
     origin_of,
     parents_of,
+    plan_of,
     to_json,
 )
 from daemons.master.search import Search
 from daemons.store import blobs
 from daemons.store.tables.searches import genomes
-from exact_core.evolution.breeding import Child, breed
+from exact_core.evolution.breeding import Child
 from exact_core.evolution.inheritance import Donor, inherit
-from exact_core.evolution.innovations import first_genome
-from exact_core.evolution.population import UNEVALUATED, Member, Population, signature
+from exact_core.evolution.population import UNEVALUATED, Member, signature
 from exact_core.evolution.simplex import next_hyperparameters
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import Job, write_job
@@ -86,7 +88,8 @@ def _hand_out(connection: Connection, search: Search) -> Assignment | None:
         return None
     number = ledger.issued + 1
     population = get_population(connection, search)
-    child = _next_child(connection, search, population, ledger)
+    ahead = last_part_ahead(ledger, search.settings.training) if population.evaluated else None
+    child = next_child(connection, search, population, ledger, is_last=ahead is not None)
     hyperparameters = next_hyperparameters(
         population,
         ledger.evaluated + ledger.placeholders,
@@ -95,6 +98,15 @@ def _hand_out(connection: Connection, search: Search) -> Assignment | None:
     )
     parents = [get_row(connection, search, parent) for parent in child.parents]
     origin = _hold_inheritance(connection, search, child, parents)
+    if ahead is None:
+        plan = growing_plan(search, origin.generation, parents)
+    else:
+        members = [get_row(connection, search, member.number) for member in population.evaluated]
+        plan = last_plan(search, ledger, child, origin.generation, members)
+        # One last training after another makes a single descent of the rate.
+        rate = hyperparameters.learning_rate * (ahead if origin.generation else 1)
+        hyperparameters = replace(hyperparameters, learning_rate=rate)
+    origin = replace(origin, plan=plan, seconds=ledger.seconds)
     made = _assemble(search, number, child.genome, hyperparameters, parents, origin)
 
     placeholder = Member(UNEVALUATED, number, signature(child.genome), hyperparameters)
@@ -120,19 +132,6 @@ def _hand_out(connection: Connection, search: Search) -> Assignment | None:
     ledger.placeholders += has_place
     ledger.save(connection)
     return made
-
-
-def _next_child(
-    connection: Connection, search: Search, population: Population, ledger: Ledger
-) -> Child:
-    if not population.members:
-        return Child(first_genome(search.data.shape, search.data.classes), ledger.next_node)
-
-    def topology(number: int) -> Genome:
-        return get_topology(search.store, get_row(connection, search, number).topology)
-
-    stream = Stream(search.seed, "breeding", ledger.issued + 1)
-    return breed(population, topology, ledger.next_node, stream, search.settings)
 
 
 def _hold_inheritance(
@@ -164,7 +163,7 @@ def _assemble(
     job = Job(
         data_digest=search.data.digest,
         seed=Stream(search.seed, "job", number).bits() >> 1,
-        plan=search.plan_for(origin.generation),
+        plan=plan_of(search, origin),
         hyperparameters=hyperparameters,
         genome=genome,
         weights=inherit(

@@ -70,6 +70,10 @@ class Ledger:
         return self.state == "running" and room
 
     @property
+    def seconds_left(self) -> float:
+        return self._budget_seconds - self.seconds
+
+    @property
     def genomes_are_spent(self) -> bool:
         return self.budget_genomes is not None and self.evaluated >= self.budget_genomes
 

@@ -17,6 +17,7 @@ from daemons.master.rows import (
     get_row,
     member_of,
     origin_of,
+    plan_of,
     to_json,
     update_row,
 )
@@ -95,7 +96,7 @@ def _read(search: Search, row: GenomeRow, content: bytes) -> Result:
     except FormatError as error:
         raise ResultError(f"genome {row.number}: {error}") from None
     if isinstance(result, Trained) and not (
-        result.epoch <= search.plan_for(origin_of(row).generation).epochs
+        result.epoch <= plan_of(search, origin_of(row)).epochs
         and result.training.correct <= result.training.examples <= search.data.training_images
         and result.validation.correct <= result.validation.examples == search.data.validation_images
     ):

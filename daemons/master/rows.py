@@ -9,7 +9,7 @@ from daemons.master.errors import SearchError
 from daemons.master.search import Search
 from daemons.store.tables.searches import genomes
 from exact_core.evolution.population import UNEVALUATED, Member, Population
-from exact_core.training.recipe import Hyperparameters
+from exact_core.training.recipe import Hyperparameters, Plan
 from exact_core.training.score import Score
 
 GenomeRow = Row[*tuple[Any, ...]]
@@ -20,11 +20,15 @@ class Origin(msgspec.Struct, frozen=True):
 
     weights: the blob of each parent's weights, if it had any by then.
     generation: how many trainings in a row those weights have had.
+    plan: None stands for the search's plan for that generation.
+    seconds: the search's running time at the hand-out.
     """
 
     weights: tuple[str | None, ...]
     zeroed: tuple[int, ...] = ()
     generation: int = 0
+    plan: Plan | None = None
+    seconds: float = 0.0
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -47,6 +51,14 @@ def parents_of(row: GenomeRow) -> tuple[int, ...]:
 
 def origin_of(row: GenomeRow) -> Origin:
     return msgspec.json.decode(row.origin, type=Origin)
+
+
+def outcome_of(row: GenomeRow) -> Outcome:
+    return msgspec.json.decode(row.outcome, type=Outcome)
+
+
+def plan_of(search: Search, origin: Origin) -> Plan:
+    return origin.plan or search.plan_for(origin.generation)
 
 
 def get_row(connection: Connection, search: Search, number: int) -> GenomeRow:

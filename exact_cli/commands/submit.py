@@ -13,6 +13,7 @@ from daemons.store.database import Store
 from exact_cli.job_length import GENERATIONS, HOST_OPERATIONS_PER_SECOND, JobLengths
 from exact_cli.search_options import SearchRequest, search_options
 from exact_core.data.notes import counted
+from exact_core.evolution.presets import overridden
 from exact_core.limits import MAX_EPOCHS
 
 _USUAL_JOB_MINUTES = 20
@@ -42,9 +43,10 @@ def submit(request: SearchRequest, epochs: int | None, job_minutes: int | None) 
     data = request.prepare()
     settings = request.settings
     lengths = JobLengths(settings, data.pack, request.optimizer)
-    if not epochs and (job_minutes or settings.training.epochs == "auto"):
-        epochs = lengths.epochs_for(60 * (job_minutes or _USUAL_JOB_MINUTES))
     if epochs:
+        settings = overridden(settings, {"training": {"epochs": epochs}})
+    elif job_minutes or settings.training.epochs == "auto":
+        epochs = lengths.epochs_for(60 * (job_minutes or _USUAL_JOB_MINUTES))
         settings = replace(settings, training=replace(settings.training, epochs=epochs))
     with Store.open(request.db, create=True) as store:
         search = dataclasses.replace(request, settings=settings).create(store, data, "boinc")
@@ -61,11 +63,15 @@ def _describe(search: Search, lengths: JobLengths) -> str:
     images = plan.epoch_images(search.data.training_images)
     first, grown = (lengths.seconds(each, plan.epochs) for each in (lengths.first, lengths.grown))
     at_once = f", at most {most:,} at a time" if (most := most_in_flight(search)) else ""
+    training = search.settings.training
+    longer = training.last_share and training.last_factor > 1
+    last = f" The last jobs are up to {training.last_factor} times as long." if longer else ""
     return (
         f"Submitted {search.name}, with a budget of {' or '.join(limits)}{at_once}.\n"
         f"A job trains for {counted(plan.epochs, 'epoch')} of {images:,} images.\n"
         f"On a core that does {HOST_OPERATIONS_PER_SECOND / 1e9:.0f} GFLOPS it takes about "
         f"{_duration(first)} at first, and {_duration(grown)} after {GENERATIONS} generations."
+        + last
     )
 
 

@@ -1,15 +1,20 @@
 """Making the next genome of a search from its population."""
 
-from collections.abc import Callable
+import dataclasses
 from dataclasses import dataclass
+from typing import Protocol
+
+from msgspec.structs import replace
 
 from exact_core.errors import GenomeError
 from exact_core.evolution.crossover import crossover
 from exact_core.evolution.draft import Draft
+from exact_core.evolution.inheritance import newcomers
 from exact_core.evolution.mutation import mutate
 from exact_core.evolution.population import Population
 from exact_core.evolution.settings import Settings
-from exact_core.genome.graph import Genome
+from exact_core.genome.graph import Genome, at_most
+from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.training.network import check_memory
 
@@ -27,33 +32,44 @@ class Child:
     zeroed: tuple[int, ...] = ()
 
 
+class Parents(Protocol):
+    """The population's genomes, by number."""
+
+    def topology(self, number: int) -> Genome: ...
+    def weights(self, number: int) -> Weights:
+        """Empty for a genome that is not trained yet."""
+
+
 def breed(
-    population: Population,
-    topology: Callable[[int], Genome],
-    next_node: int,
-    stream: Stream,
-    settings: Settings,
+    population: Population, parents: Parents, next_node: int, stream: Stream, settings: Settings
 ) -> Child:
     """A trainable child. If none turns up, as at the size limits, it is a member's copy."""
+    stack_may_yet_fit = False
     for _ in range(_ATTEMPTS):
-        child = _attempt(population, topology, next_node, stream, settings)
+        child = _attempt(population, parents, next_node, stream, settings)
+        has_stack = "add_layers" in child.operators
+        if stack_may_yet_fit and not has_stack:
+            continue
         try:
             check_trainable(child.genome, settings)
         except GenomeError:
+            if has_stack:
+                stack_may_yet_fit = settings.mutation.layer_width > 1
+                settings = _with_narrower_layers(settings)
             continue
-        return child
+        if not settings.inheritance.preserve:
+            return child
+        silent = newcomers(child.genome, parents.topology(child.parents[0]))
+        return dataclasses.replace(child, zeroed=tuple(sorted({*child.zeroed, *silent})))
     parent = population.draw(stream, settings.population.tournament).number
-    return Child(topology(parent), next_node, (parent,))
+    return Child(parents.topology(parent), next_node, (parent,))
 
 
 def check_trainable(genome: Genome, settings: Settings) -> None:
     """Raises `GenomeError` unless a worker would accept it at any batch size of the search."""
     genome.check()
-    if genome.cost.weights > settings.max_weights:
-        raise GenomeError(
-            f"the network has {genome.cost.weights:,} weights; "
-            f"the limit is {settings.max_weights:,}"
-        )
+    at_most(genome.cost.weights, settings.max_weights, "weights")
+    at_most(genome.cost.macs, settings.max_macs, "multiply-adds")
     simplex = settings.simplex
     batch_size = settings.hyperparameters.batch_size
     if simplex.enabled:
@@ -61,9 +77,15 @@ def check_trainable(genome: Genome, settings: Settings) -> None:
     check_memory(genome, batch_size)
 
 
+def _with_narrower_layers(settings: Settings) -> Settings:
+    """So that a stack comes to fit under tight limits."""
+    width = max(settings.mutation.layer_width * 3 // 4, 1)
+    return replace(settings, mutation=replace(settings.mutation, layer_width=width))
+
+
 def _attempt(
     population: Population,
-    topology: Callable[[int], Genome],
+    parents: Parents,
     next_node: int,
     stream: Stream,
     settings: Settings,
@@ -74,9 +96,12 @@ def _attempt(
     if can_cross and stream.uniform() < settings.crossover.rate:
         fitter, other = sorted([parent, population.draw(stream, tournament, besides=parent)])
         genome = crossover(
-            topology(fitter.number), topology(other.number), stream, settings.crossover
+            parents.topology(fitter.number),
+            parents.topology(other.number),
+            stream,
+            settings.crossover,
         )
         return Child(genome, next_node, (fitter.number, other.number), ("crossover",))
-    draft = Draft(topology(parent.number), next_node)
+    draft = Draft(parents.topology(parent.number), next_node, parents.weights(parent.number))
     operators = mutate(draft, stream, settings.mutation)
     return Child(draft.genome(), draft.next_node, (parent.number,), operators, tuple(draft.zeroed))

@@ -4,11 +4,15 @@ from msgspec.structs import replace
 
 from exact_core.evolution.innovations import edge_between
 from exact_core.genome.graph import Edge, Genome, Node
+from exact_core.genome.weights import Weights
 
 
 class Draft:
-    def __init__(self, parent: Genome, next_node: int) -> None:
+    """`weights` are the parent's, and empty while it is not trained."""
+
+    def __init__(self, parent: Genome, next_node: int, weights: Weights | None = None) -> None:
         self.parent = parent
+        self.weights = weights or Weights()
         self.nodes = dict(parent.node)
         self.edges = {edge.id: edge for edge in parent.edges}
         self.next_node = next_node
@@ -27,13 +31,26 @@ class Draft:
     def are_joined(self, source: Node, target: Node) -> bool:
         return edge_between(source.id, target.id).id in self.edges
 
-    def join(self, source: Node, target: Node) -> Edge:
-        edge = edge_between(source.id, target.id)
+    def join(self, source: Node, target: Node, *, pools: bool = False) -> Edge:
+        edge = edge_between(source.id, target.id, pools=pools)
         self.edges[edge.id] = edge
         return edge
 
+    def join_silently(self, source: Node, target: Node) -> None:
+        """A target that the parent has notices nothing until the edge is trained."""
+        edge = self.join(source, target)
+        if target.id in self.parent.node:
+            self.zeroed.append(edge.id)
+
     def switch(self, edge: Edge, *, enabled: bool) -> None:
         self.edges[edge.id] = replace(edge, enabled=enabled)
+
+    def switch_nodes(self, *nodes: Node, enabled: bool) -> None:
+        """A node is switched by switching all its edges."""
+        numbers = {node.id for node in nodes}
+        for edge in list(self.edges.values()):
+            if edge.source in numbers or edge.target in numbers:
+                self.switch(edge, enabled=enabled)
 
     def genome(self) -> Genome:
         return Genome.of(self.nodes.values(), self.edges.values())

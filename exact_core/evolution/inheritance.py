@@ -23,7 +23,7 @@ def inherit(
 ) -> Weights:
     """A part comes from the first donor that has it, so the fitter one goes first.
 
-    What is left out the worker draws anew: new edges, and edges that touch a resized node.
+    What is left out the worker draws anew: edges that are new, changed or at a resized node.
     """
     edge_donor = {edge.id: donor for donor in reversed(donors) for edge in donor.genome.edges}
     node_donor = {node.id: donor for donor in reversed(donors) for node in donor.genome.nodes}
@@ -32,7 +32,7 @@ def inherit(
         donor = edge_donor.get(edge.id)
         if edge.id in zeroed:
             weights.filters[edge.id] = array("f", [0]) * child.filter_size(edge)
-        elif donor and edge.id in donor.weights.filters and _same_ends(edge, child, donor.genome):
+        elif donor and edge.id in donor.weights.filters and _fits(edge, child, donor.genome):
             weights.filters[edge.id] = donor.weights.filters[edge.id]
     for node in child.live_hidden:
         donor = node_donor.get(node.id)
@@ -41,8 +41,20 @@ def inherit(
     return weights
 
 
-def _same_ends(edge: Edge, child: Genome, parent: Genome) -> bool:
+def newcomers(child: Genome, parent: Genome) -> list[int]:
+    """The child's new edges into nodes that still have some of the parent's.
+
+    With these at zero, the child computes what its parent did, less any parts that it has lost.
+    """
+    trained = {edge.id for edge in parent.live_edges}
+    kept = {e.id: e.target for e in child.live_edges if e.id in trained and _fits(e, child, parent)}
+    fed = set(kept.values())
+    return [edge.id for edge in child.live_edges if edge.id not in kept and edge.target in fed]
+
+
+def _fits(edge: Edge, child: Genome, parent: Genome) -> bool:
     return (
         child.node[edge.source] == parent.node[edge.source]
         and child.node[edge.target] == parent.node[edge.target]
+        and edge.pools == (edge.id in parent.poolings)
     )

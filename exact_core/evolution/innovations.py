@@ -7,10 +7,10 @@ nodes, so a pair that was ever joined keeps its number without a list of all suc
 from exact_core.genome.graph import Edge, Genome, Shape
 
 
-def edge_between(source: int, target: int) -> Edge:
+def edge_between(source: int, target: int, *, pools: bool = False) -> Edge:
     """Numbered by Cantor's pairing function."""
     diagonal = source + target
-    return Edge(diagonal * (diagonal + 1) // 2 + target, source, target)
+    return Edge(diagonal * (diagonal + 1) // 2 + target, source, target, pools=pools)
 
 
 def first_genome(shape: Shape, classes: int) -> Genome:

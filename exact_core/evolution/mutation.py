@@ -7,7 +7,7 @@ from itertools import accumulate
 from msgspec.structs import asdict
 
 from exact_core.evolution.draft import Draft
-from exact_core.evolution.operators import edges, layers, nodes, sizes
+from exact_core.evolution.operators import edges, layers, nodes, sizes, stack
 from exact_core.evolution.settings import MutationSettings
 from exact_core.kernel.rng import Stream
 
@@ -20,8 +20,15 @@ MUTATIONS: dict[str, Callable[[Draft, Stream, MutationSettings], bool]] = {
     "resize_x": sizes.resize_x,
     "resize_y": sizes.resize_y,
     "add_node": nodes.add_node,
-    "add_layers": layers.add_layers,
+    "add_layers": stack.add_layers,
     "widen_layer": layers.widen_layer,
+    "add_layer": layers.add_layer,
+    "prune_layer": layers.prune_layer,
+    "split_node": nodes.split_node,
+    "merge_nodes": nodes.merge_nodes,
+    "disable_node": nodes.disable_node,
+    "enable_node": nodes.enable_node,
+    "switch_pooling": edges.switch_pooling,
 }
 
 _DRAWS_PER_MUTATION = 20

@@ -29,13 +29,14 @@ class Admission(NamedTuple):
 
 
 def signature(genome: Genome) -> str:
-    """Equal for duplicates: the same enabled edges, with the same filter shapes and directions."""
+    """Equal for duplicates: the same enabled edges, with the same kinds, shapes and directions."""
     node = genome.node
     edges = [
         (
             edge.id,
             node[edge.source].height - node[edge.target].height,
             node[edge.source].width - node[edge.target].width,
+            *(["pools"] if edge.pools else []),
         )
         for edge in genome.edges
         if edge.enabled

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from exact_core.configuration import SettingsError, Table, with_changes, with_file
-from exact_core.evolution.settings import Settings
+from exact_core.evolution.settings import OperatorWeights, Settings
 
 DEFAULT_PRESET = "fast"
 
@@ -13,30 +13,47 @@ PRESETS: dict[str, Table] = {
         "genomes": 30,
         "genomes_per_worker": 15,
         "data": {"validation": "training", "fraction": 0.1},
-        "population": {"size": 4, "tournament": 4},
+        "population": {"size": 4, "tournament": 8},
         "mutation": {
-            "count": 6,
-            "weights": {"enable_edge": 0.5, "add_layers": 100, "widen_layer": 60},
+            "count": 2,
+            "layers": 11,
+            "layer_width": 12,
+            "layer_filter": 3,
+            "layer_edges": 256,
+            "layer_share": 0.25,
+            "pool_every": 2,
+            "weights": {
+                **dict.fromkeys(OperatorWeights.__struct_fields__, 0.5),
+                "add_layers": 300,
+                "widen_layer": 70,
+                "add_layer": 10,
+                "prune_layer": 10,
+                "enable_edge": 0,  # It would bring back the edges that `add_layers` removes.
+            },
         },
-        "crossover": {"rate": 0.1},
-        "inheritance": {"norms": True},
+        "crossover": {"rate": 0.05, "other_parent_rate": 1},
+        "inheritance": {"norms": True, "preserve": True},
         "simplex": {"enabled": False},
         "hyperparameters": {
             "momentum": 0.9,
             "momentum_delta": 1,
-            "learning_rate": 0.05,
+            "learning_rate": 0.1,
             "learning_rate_delta": 1,
-            "weight_decay": 0.00005,
+            "weight_decay": 0.0003,
             "weight_decay_delta": 1,
             "velocity_reset": 0,
-            "batch_size": 32,
+            "batch_size": 64,
         },
         "training": {
             "epochs": "auto",
+            "lengthen_every": 3,
             "images_per_epoch": 30_000,
             "keep": "last",
             "anneal": True,
             "shift": "auto",
+            "hopeless": 3,
+            "last_share": 0.6,
+            "last_factor": 4,
         },
     },
     "paper": {},
@@ -51,10 +68,13 @@ def load_settings(preset: str = DEFAULT_PRESET, config: Path | None = None) -> S
 
 
 def overridden(settings: Settings, changes: Table) -> Settings:
-    """The user's changes, of which none may be without effect."""
+    """The user's changes, of which none may be without effect. Epochs given hold for every job."""
     if "preset" in changes:
         raise SettingsError("the preset is not a setting; choose it with --preset")
     changed = with_changes(settings, changes)
+    training = changes.get("training", {})
+    if isinstance(training.get("epochs"), int) and "last_factor" not in training:
+        changed = with_changes(changed, {"training": {"last_factor": 1}})
     if changed.simplex.enabled and changes.get("hyperparameters"):
         raise SettingsError(
             "[hyperparameters] has no effect while the simplex evolves them; "

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, astuple, replace
 
 from exact_core.genome.graph import Shape
-from exact_core.limits import MAX_EPOCHS, MAX_EXAMPLES, MAX_SIDE, MAX_WEIGHTS
+from exact_core.limits import MAX_EPOCHS, MAX_EXAMPLES, MAX_MACS, MAX_NODES, MAX_SIDE, MAX_WEIGHTS
 from exact_core.training.recipe import Fraction, Hyperparameters, Plan
 
 MAX_GENOMES = 1_000_000_000
@@ -55,6 +55,13 @@ class OperatorWeights(_Section, frozen=True):
     add_node: _Weight = 3.0
     add_layers: _Weight = 0.0
     widen_layer: _Weight = 0.0
+    add_layer: _Weight = 0.0
+    prune_layer: _Weight = 0.0
+    split_node: _Weight = 0.0
+    merge_nodes: _Weight = 0.0
+    disable_node: _Weight = 0.0
+    enable_node: _Weight = 0.0
+    switch_pooling: _Weight = 0.0
 
     def __post_init__(self) -> None:
         if not any(astuple(self)):
@@ -68,7 +75,9 @@ class MutationSettings(_Section, frozen=True):
     layers: _Few = 6
     layer_width: _Few = 4
     layer_filter: Annotated[int, Meta(ge=2, le=100)] = 5
-    layer_edges: _Few = 16
+    layer_edges: Annotated[int, Meta(ge=1, le=MAX_NODES)] = 16
+    layer_share: Fraction = 0.0
+    pool_every: Annotated[int, Meta(ge=0, le=100)] = 0
     weights: OperatorWeights = OperatorWeights()
 
 
@@ -79,10 +88,14 @@ class CrossoverSettings(_Section, frozen=True):
 
 
 class InheritanceSettings(_Section, frozen=True):
-    """`norms` passes on batch norm's learned scale and shift, not just its statistics."""
+    """`norms` passes on batch norm's learned scale and shift, not just its statistics.
+
+    `preserve` starts every new edge into a trained node at zero.
+    """
 
     weights: bool = True
     norms: bool = False
+    preserve: bool = False
 
 
 class Ranges(_Section, frozen=True, kw_only=True):
@@ -148,7 +161,7 @@ class SimplexSettings(_Section, frozen=True):
 
 
 class TrainingSettings(_Section, frozen=True):
-    """A `Plan`, of which two values can be left to suit the data."""
+    """A `Plan`, of which two values can be left to suit the data, and how it varies by genome."""
 
     epochs: Annotated[int, Meta(ge=1, le=MAX_EPOCHS)] | Literal["auto"] = 50
     lengthen_every: Annotated[int, Meta(ge=1, le=MAX_GENOMES)] = 5
@@ -156,6 +169,10 @@ class TrainingSettings(_Section, frozen=True):
     keep: Literal["best-training", "best-validation", "last"] = "best-training"
     anneal: bool = False
     shift: Annotated[int, Meta(ge=0, le=MAX_SIDE)] | Literal["auto"] = 0
+    flip: bool = False
+    hopeless: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
+    last_share: Annotated[float, Meta(ge=0, le=0.9)] = 0.0
+    last_factor: _Few = 1
 
     def plan(self, shape: Shape, training_images: int) -> Plan:
         """The first generation's. `auto` epochs repeat a small set to fill `images_per_epoch`."""
@@ -167,6 +184,7 @@ class TrainingSettings(_Section, frozen=True):
             keep=self.keep,
             anneal=self.anneal,
             shift=auto_shift if self.shift == "auto" else self.shift,
+            flip=self.flip,
         )
 
     def lengthened(self, first: Plan, generation: int) -> Plan:
@@ -187,6 +205,7 @@ class Settings(_Section, frozen=True):
     genomes: Annotated[int, Meta(ge=1, le=MAX_GENOMES)] = 12_500
     genomes_per_worker: Annotated[int, Meta(ge=0, le=10_000)] = 0
     max_weights: Annotated[int, Meta(ge=1, le=MAX_WEIGHTS)] = MAX_WEIGHTS
+    max_macs: Annotated[int, Meta(ge=1, le=MAX_MACS)] = MAX_MACS
     kept_ancestors: Annotated[int, Meta(ge=0, le=10_000)] = 100
     data: DataSplit = DataSplit()
     population: PopulationSettings = PopulationSettings()

@@ -111,7 +111,8 @@ def _filter(model: Model, edge: Edge) -> NDArray[np.float64]:
     """It takes in the factor by which evaluation makes up for dropout."""
     settings, from_input = model.hyperparameters, model.genome.node[edge.source].kind == "input"
     kept = 1 - (settings.input_dropout if from_input else settings.hidden_dropout)
-    return kept * np.reshape(model.weights.filters[edge.id], model.genome.filter_shape(edge))
+    weights = np.array(model.weights.filters[edge.id], np.float64)
+    return kept * weights.reshape(model.genome.filter_shape(edge))
 
 
 def _convolution(graph: _Graph, model: Model, edge: Edge) -> str:

@@ -2,6 +2,8 @@
 
 from array import array
 
+from msgspec.structs import replace
+
 from exact_core import limits
 from exact_core.errors import GenomeError
 from exact_core.formats.document import Reader, Writer
@@ -30,7 +32,7 @@ def read_genome(reader: Reader) -> Genome:
         if reader.next_is("edge"):
             edges.append(Edge(*reader.record("edge", _EdgeValues)))
         elif reader.next_is("pooling"):
-            edges.append(Edge(*reader.record("pooling", _EdgeValues), pools=True))
+            edges.append(replace(Edge(*reader.record("pooling", _EdgeValues)), pools=True))
             reader.needs(2)
         else:
             break

@@ -20,11 +20,19 @@ PAPER = load_settings("paper")
 MINIMAL = first_genome(Shape(1, 12, 12), 2)
 
 
+class Untrained:
+    def __init__(self, topology):
+        self.topology = topology
+
+    def weights(self, number):
+        return Weights()
+
+
 def children(genome, members, size, search_settings, count):
     """Of a population in which all have this genome, and a higher number is fitter."""
     population = Population((Member(-n, n, str(n), Hyperparameters()) for n in members), size)
     return [
-        breed(population, lambda _: genome, 100, Stream(seed, "test"), search_settings)
+        breed(population, Untrained(lambda _: genome), 100, Stream(seed, "test"), search_settings)
         for seed in range(count)
     ]
 
@@ -57,6 +65,14 @@ def test_where_no_child_is_possible_the_parent_is_trained_again(search_settings)
     assert (child.genome, child.parents, child.operators) == (MINIMAL, (1,), ())
 
 
+@pytest.mark.parametrize(("limit", "most"), [("macs", 3000), ("macs", 20_000), ("weights", 400)])
+def test_the_first_stack_is_made_to_fit_the_limits(limit, most):
+    fast = overridden(load_settings("fast"), {f"max_{limit}": most})
+    bred = children(MINIMAL, [1], 4, fast, 20)
+    assert sum("add_layers" in child.operators for child in bred) >= 18
+    assert all(getattr(child.genome.cost, limit) <= most for child in bred)
+
+
 @pytest.mark.parametrize("preset", ["paper", "fast"])
 @settings(max_examples=6)
 @given(
@@ -67,14 +83,18 @@ def test_where_no_child_is_possible_the_parent_is_trained_again(search_settings)
 def test_generations_stay_valid_and_a_number_always_means_the_same_part(
     preset, shape, classes, seed
 ):
-    chosen = overridden(load_settings(preset), {"crossover": {"rate": 0.4}})
+    chosen = overridden(
+        load_settings(preset), {"crossover": {"rate": 0.4}, "mutation": {"layer_width": 2}}
+    )
     genomes = [first_genome(shape, classes)]
     next_node, stream = len(genomes[0].nodes), Stream(seed, "test")
     depths, ends = {}, {}
     for _ in range(40):
         latest = list(enumerate(genomes))[-4:]
         members = (Member(-n, n, signature(genome), Hyperparameters()) for n, genome in latest)
-        child = breed(Population(members, 4), genomes.__getitem__, next_node, stream, chosen)
+        child = breed(
+            Population(members, 4), Untrained(genomes.__getitem__), next_node, stream, chosen
+        )
         genome, next_node = child.genome, child.next_node
         genome.check()
         assert all(depths.setdefault(node.id, node.depth) == node.depth for node in genome.nodes)

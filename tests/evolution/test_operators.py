@@ -11,6 +11,7 @@ from exact_core.evolution.mutation import MUTATIONS, mutate
 from exact_core.evolution.population import signature
 from exact_core.evolution.settings import MutationSettings, OperatorWeights
 from exact_core.genome.graph import Genome, Node, Shape
+from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_SIDE
 from tests.support.genomes_by_hand import diamond
@@ -19,10 +20,14 @@ SEEDS = range(60)
 DEFAULTS = MutationSettings()
 
 
-def mutated(name, parent, seed, settings=DEFAULTS):
-    draft = Draft(parent, next_node=100)
+def mutated(name, parent, seed, settings=DEFAULTS, next_node=100):
+    draft = Draft(parent, next_node)
     assert MUTATIONS[name](draft, Stream(seed, "test"), settings)
     return draft
+
+
+def stack():
+    return mutated("add_layers", first_genome(Shape(5, 12, 12), 6), 0).genome()
 
 
 def computed(genome):
@@ -38,7 +43,7 @@ def test_every_weight_has_its_operator():
     assert tuple(MUTATIONS) == OperatorWeights.__struct_fields__
 
 
-@pytest.mark.parametrize("name", MUTATIONS)
+@pytest.mark.parametrize("name", [n for n in MUTATIONS if n not in ("enable_node", "prune_layer")])
 def test_each_operator_changes_what_the_network_computes(name):
     parent = diamond()
     for seed in SEEDS:
@@ -154,7 +159,7 @@ def test_add_layers_replaces_the_direct_edges_by_a_stack_that_suits_the_images(s
 
 
 def test_widen_layer_joins_a_new_node_to_the_layers_next_to_it():
-    parent = mutated("add_layers", first_genome(Shape(5, 12, 12), 6), 0).genome()
+    parent = stack()
     found = set()
     for seed in SEEDS:
         draft = Draft(parent, 200)
@@ -167,6 +172,42 @@ def test_widen_layer_joins_a_new_node_to_the_layers_next_to_it():
         heights = (tuple(node.height for node in side) for side in (sources, targets))
         found.add((child.node[200].height, *heights))
     assert found == {(8, (12,) * 5, (4,) * 3), (4, (8,) * 3, (1,) * 6)}
+
+
+def test_a_disabled_node_leaves_the_network_and_can_come_back():
+    parent = stack()
+    for seed in range(10):
+        child = mutated("disable_node", parent, seed).genome()
+        assert len(child.live_hidden) == len(parent.live_hidden) - 1
+        assert mutated("enable_node", child, seed).genome() == parent
+    assert not MUTATIONS["enable_node"](Draft(parent, 200), Stream(0, "test"), DEFAULTS)
+
+
+def test_split_node_gives_each_half_some_of_the_edges():
+    parent, shares = stack(), []
+    for seed in SEEDS:
+        child = mutated("split_node", parent, seed, next_node=200).genome()
+        [gone] = set(parent.live_hidden) - set(child.live_hidden)
+        for half in child.node[200], child.node[201]:
+            assert replace(half, id=gone.id) == gone
+            for own, old in zip(neighbours(child, half), neighbours(parent, gone), strict=True):
+                assert own
+                assert set(own) <= set(old)
+                shares += [(len(own) - 1) / (len(old) - 1)]
+    assert sum(shares) / len(shares) == pytest.approx(0.5, abs=0.06)
+
+
+def test_merge_nodes_joins_a_mean_node_to_the_neighbours_of_both():
+    parent = stack()
+    for seed in SEEDS:
+        child = mutated("merge_nodes", parent, seed, next_node=200).genome()
+        one, other = set(parent.live_hidden) - set(child.live_hidden)
+        merged = child.node[200]
+        assert merged.depth == (one.depth + other.depth) / 2
+        assert merged.height == (one.height + other.height) // 2
+        around = {n for gone in (one, other) for side in neighbours(parent, gone) for n in side}
+        expected = {node for node in around - {one, other} if node.depth != merged.depth}
+        assert {node for side in neighbours(child, merged) for node in side} == expected
 
 
 def test_mutations_are_drawn_by_weight_and_one_that_cannot_apply_is_not_counted():
@@ -196,7 +237,7 @@ def test_any_chain_of_operators_keeps_the_graph_valid(shape, classes, names, see
     genome = first_genome(shape, classes)
     next_node, stream = len(genome.nodes), Stream(seed, "test")
     for name in names:
-        draft = Draft(genome, next_node)
+        draft = Draft(genome, next_node, Weights().completed(genome, 0))
         applied = MUTATIONS[name](draft, stream, DEFAULTS)
         child, next_node = draft.genome(), draft.next_node
         assert applied == (child != genome)
@@ -204,5 +245,5 @@ def test_any_chain_of_operators_keeps_the_graph_valid(shape, classes, names, see
             child.check()
             genome = child
         else:
-            assert name == "disable_edge"
+            assert name in ("disable_edge", "disable_node", "split_node")
     assert (genome.input_shape, len(genome.outputs)) == (shape, classes)

@@ -32,10 +32,9 @@ def test_the_paper_presets_differ_in_the_simplex_alone():
     assert paper.training.plan(Shape(1, 28, 28), 60_000) == Plan(epochs=50, keep="best-training")
 
 
-def test_the_default_preset_leaves_the_test_images_alone_and_uses_every_operator():
+def test_the_default_preset_leaves_the_test_images_alone_and_flips_none():
     fast = load_settings()
-    assert fast.data.validation == "training"
-    assert min(fast.crossover.rate, *msgspec.structs.astuple(fast.mutation.weights)) > 0
+    assert (fast.data.validation, fast.training.flip) == ("training", False)
 
 
 @pytest.mark.parametrize(

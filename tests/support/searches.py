@@ -49,12 +49,12 @@ def small_search(store, settings=None, **options):
     return create_search(store, stripes(), settings or small_settings(), **options)
 
 
-def made_up_result(assignment, error, validation_images=VALIDATION_IMAGES):
+def made_up_result(assignment, error, validation_images=VALIDATION_IMAGES, epoch=1):
     """A well-formed result with weights of its own, which claims this validation error."""
     genome = assignment.genome
     drawn = Weights().completed(genome, seed=assignment.number)
     weights = Weights(drawn.filters, dict.fromkeys(drawn.norms, Norm(1.5, 0.25, 0.5, 2.0)))
-    trained = Trained(1, Score(1.0, 1, 1), Score(float(error), 1, validation_images), weights)
+    trained = Trained(epoch, Score(1.0, 1, 1), Score(float(error), 1, validation_images), weights)
     return write_result(trained, assignment.job_digest, genome)
 
 

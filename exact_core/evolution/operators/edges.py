@@ -1,4 +1,6 @@
-"""The mutations that EXACT takes from NEAT: disable, enable, split and add edge."""
+"""Mutations of single edges. EXACT takes all but `switch_pooling` from NEAT."""
+
+from msgspec.structs import replace
 
 from exact_core.evolution.draft import Draft
 from exact_core.evolution.settings import MutationSettings
@@ -28,7 +30,7 @@ def split_edge(draft: Draft, stream: Stream, _: MutationSettings) -> bool:
         depth, (source.height + target.height) // 2, (source.width + target.width) // 2
     )
     draft.switch(edge, enabled=False)
-    draft.join(source, middle)
+    draft.join(source, middle, pools=edge.pools)
     draft.join(middle, target)
     return True
 
@@ -42,6 +44,14 @@ def add_edge(draft: Draft, stream: Stream, _: MutationSettings) -> bool:
             draft.join(source, target)
             return True
     return False
+
+
+def switch_pooling(draft: Draft, stream: Stream, _: MutationSettings) -> bool:
+    """Turns a convolution into a pooling, or back."""
+    if (edge := _draw_edge(draft, stream, enabled=True)) is None:
+        return False
+    draft.edges[edge.id] = replace(edge, pools=not edge.pools)
+    return True
 
 
 def _switch_one(draft: Draft, stream: Stream, *, to: bool) -> bool:

@@ -1,0 +1,88 @@
+"""What a search gains from more jobs in flight, when each result comes back late.
+
+Jobs really train, on a cut-down sample of Fashion-MNIST. The clock is simulated: a job returns
+after a log-normal delay with a median of one round trip.
+"""
+
+import heapq
+import random
+import tempfile
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+
+from daemons.master import records
+from daemons.master.control import Budget
+from daemons.master.exchange import hand_out, take_in
+from daemons.master.search import Search, create_search
+from daemons.master.status import model
+from daemons.store.database import Store
+from exact_cli.local.processes import ProcessWorkers
+from exact_core.data.prepared import PreparedData
+from exact_core.data.sources import load_images
+from exact_core.data.splits import Part
+from exact_core.evolution.presets import load_settings, overridden
+from exact_core.training.evaluation import evaluate
+
+TRAINING, VALIDATION, UNSEEN = 3000, 2000, 5000
+
+
+def small_images() -> PreparedData:
+    """At 14x14. The unseen images are from the training part too."""
+    images = load_images("fashion-mnist")
+    rows = np.flatnonzero(images.parts == Part.TRAINING)[: TRAINING + VALIDATION + UNSEEN]
+    parts = np.repeat(np.array(list(Part), np.uint8), [TRAINING, VALIDATION, UNSEEN])
+    pixels = images.pixels[rows].reshape(-1, 1, 14, 2, 14, 2).mean((3, 5)).astype(np.uint8)
+    return replace(images, pixels=pixels, classes=images.classes[rows], parts=parts).prepare()
+
+
+def run_with_delays(search: Search, in_flight: int, workers: ProcessWorkers) -> None:
+    delays, pack, now = random.Random(search.seed), search.pack(), 0.0
+    waiting: list[tuple[float, int, Future[bytes]]] = []
+    while True:
+        while len(waiting) < in_flight and (task := hand_out(search)):
+            due = now + delays.lognormvariate(0, 0.5)
+            heapq.heappush(waiting, (due, task.number, workers.submit(task.job, pack)))
+        if not waiting:
+            return
+        now, number, result = heapq.heappop(waiting)
+        take_in(search, number, result.result())
+
+
+@click.command(help=__doc__)
+@click.argument("in_flight", type=int, nargs=-1, required=True)
+@click.option("--round-trips", default=6, show_default=True, help="Genomes for each job in flight.")
+@click.option("--seed", default=0, show_default=True)
+def main(in_flight: tuple[int, ...], round_trips: int, seed: int) -> None:
+    data = small_images()
+    changes = {"training": {"images_per_epoch": TRAINING}, "mutation": {"layer_width": 4}}
+    settings = overridden(load_settings(), changes)
+    print("| in flight | genomes | generations | weights | validation | unseen |")
+    print("|---|---|---|---|---|---|")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Store.open(str(Path(folder, "exact.db")), create=True) as store,
+        ProcessWorkers() as workers,
+    ):
+        for count in in_flight:
+            budget = Budget(count * round_trips)
+            search = create_search(store, data, settings, seed=seed, budget=budget, engine="boinc")
+            run_with_delays(search, count, workers)
+            best = records.best(search)
+            assert best and best.validation  # noqa: PT018
+            line = records.ancestors(records.genomes(search), best.number)
+            found = model(search, best.number)
+            unseen = evaluate(
+                found.genome, found.weights, found.hyperparameters, found.scales, data.test
+            )
+            print(
+                f"| {count} | {budget.genomes:,} | {len(line)} | {best.cost.weights:,} "
+                f"| {best.validation.accuracy:.1%} | {unseen.accuracy:.1%} |"
+            )
+
+
+if __name__ == "__main__":
+    main()

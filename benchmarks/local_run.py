@@ -1,0 +1,83 @@
+"""Where the time of a local search goes, and what a second worker adds.
+
+python benchmarks/local_run.py mnist
+"""
+
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from daemons.master.control import Budget
+from daemons.master.exchange import hand_out, take_in
+from daemons.master.search import Search, create_search
+from daemons.store.database import Store
+from exact_cli.local.processes import ProcessWorkers
+from exact_core import jobs
+from exact_core.data.sources import load_images
+from exact_core.evolution.presets import load_settings
+
+
+def run_step_by_step(search: Search, pack: bytes) -> tuple[dict[str, float], list[bytes]]:
+    """The seconds of each step, and the jobs."""
+    seconds: dict[str, float] = defaultdict(float)
+    handed_out: list[bytes] = []
+
+    @contextmanager
+    def timed(step: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        seconds[step] += time.perf_counter() - started
+
+    while True:
+        with timed("breeding, storing and writing the job"):
+            task = hand_out(search)
+        if task is None:
+            return seconds, handed_out
+        handed_out.append(task.job)
+        with timed("reading the job and setting the kernel up"):
+            run = jobs.start(task.job, pack)
+        with timed("training"):
+            while not run.done:
+                run.advance()
+        with timed("writing, reading and storing the result"):
+            take_in(search, task.number, run.result())
+
+
+def jobs_per_second(job: bytes, pack: bytes, workers: ProcessWorkers, at_once: int) -> float:
+    started = time.perf_counter()
+    for future in [workers.submit(job, pack) for _ in range(at_once)]:
+        future.result()
+    return at_once / (time.perf_counter() - started)
+
+
+@click.command(help=__doc__)
+@click.argument("source", metavar="DATA")
+@click.option("--genomes", default=12, show_default=True)
+@click.option("--laps", default=5, show_default=True)
+def main(source: str, genomes: int, laps: int) -> None:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Store.open(str(Path(folder, "exact.db")), create=True) as store,
+    ):
+        data = load_images(source).prepare()
+        search = create_search(store, data, load_settings(), budget=Budget(genomes))
+        pack = search.pack()
+        seconds, handed_out = run_step_by_step(search, pack)
+    for step, spent in seconds.items():
+        print(f"{spent / sum(seconds.values()):6.1%} {step}")
+
+    job = handed_out[len(handed_out) // 3]
+    with ProcessWorkers(2) as workers:
+        jobs_per_second(handed_out[0], pack, workers, 2)  # Starts both.
+        rates = [[jobs_per_second(job, pack, workers, n) for n in (1, 2)] for _ in range(laps)]
+    one, two = map(sum, zip(*rates, strict=True))
+    print(f"two workers do {two / one:.2f} times the work of one")
+
+
+if __name__ == "__main__":
+    main()
