@@ -1,3 +1,4 @@
+import csv
 import json
 from pathlib import Path
 
@@ -54,9 +55,19 @@ def test_the_seed_decides_the_search(bars):
     assert digests["bars"] == digests["bars-2"] != digests["bars-3"]
 
 
-def test_a_larger_budget_continues_as_if_it_had_been_given_at_first(bars):
-    run(bars, "--name", "whole", genomes=6)
-    run(bars, "--name", "halves", genomes=3)
+@pytest.mark.parametrize(("limit", "most"), [("macs", 9000), ("weights", 900)])
+def test_no_genome_passes_a_limit_on_its_cost(bars, limit, most):
+    run(bars, f"--max-{limit}", most, genomes=8)
+    exact("export", "bars", "-o", "genomes.csv")
+    rows = csv.DictReader(Path("genomes.csv").read_text("utf-8-sig").splitlines())
+    assert most / 2 < max(int(row[limit]) for row in rows) <= most
+    assert "even the minimal genome is too large" in refusal("run", bars, f"--max-{limit}", 9)
+
+
+def test_without_last_trainings_a_larger_budget_is_as_if_given_at_first(bars):
+    Path("even.toml").write_text("training.last_share = 0")
+    run(bars, "--name", "whole", "--config", "even.toml", genomes=6)
+    run(bars, "--name", "halves", "--config", "even.toml", genomes=3)
     assert "finished" in exact("resume", "halves")
     assert "spent its budget" in refusal("resume", "halves", "--genomes", 2)
     exact("resume", "halves", "--genomes", 6, "--workers", 1)

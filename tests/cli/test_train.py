@@ -34,8 +34,9 @@ def test_the_model_is_the_same_on_every_path(bars, topology, code_path, monkeypa
     monkeypatch.delenv("EXACT_SIMD")
     exact("train", topology, bars, "-o", "b.model", *options)
     exact("train", topology, bars, "-o", "c.model", *options, "--seed", 1)
-    a, b, c = (Path(f"{name}.model").read_bytes() for name in "abc")
-    assert a == b != c
+    exact("train", topology, bars, "-o", "d.model", *options, "--flip")
+    a, b, c, d = (Path(f"{name}.model").read_bytes() for name in "abcd")
+    assert d != a == b != c
 
 
 def test_a_model_is_trained_further(bars, topology):

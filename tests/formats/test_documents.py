@@ -17,7 +17,7 @@ from exact_core.formats.job import read_job, write_job
 from exact_core.formats.model import Model, read_model, write_model
 from exact_core.formats.pack import read_pack, write_pack
 from exact_core.formats.result import read_result, write_result
-from exact_core.training.recipe import Hyperparameters
+from exact_core.training.recipe import Hyperparameters, Plan
 from tests.support.networks import (
     CLASSES,
     SHAPE,
@@ -25,6 +25,7 @@ from tests.support.networks import (
     job_for,
     learnable_pack,
     random_weights,
+    with_poolings,
 )
 
 PACK = learnable_pack(training=20, validation=5)
@@ -89,6 +90,23 @@ def test_a_model_keeps_its_labels_and_weights():
     assert read_model(write_model(MODEL)) == MODEL
 
 
+@pytest.mark.parametrize(
+    "job",
+    [
+        job_for(PACK, with_poolings(GENOME, 0)),
+        job_for(PACK, GENOME, Plan(flip=True)),
+        job_for(PACK, GENOME, Plan(hurdle=0.3)),
+    ],
+    ids=["pooling", "flip", "hurdle"],
+)
+def test_only_a_file_with_a_newer_record_names_the_newer_version(job):
+    content = write_job(job)
+    assert content.startswith(b"exact job 2\n")
+    assert read_job(content) == job
+    with pytest.raises(FormatError, match="belong in format version 2"):
+        read_job(edited(content, b"job 2", b"job 1"))
+
+
 def test_a_whole_number_and_its_float_are_the_same_setting():
     assert write_job(job_for(PACK, weight_decay=0)) == write_job(job_for(PACK, weight_decay=0.0))
 
@@ -120,6 +138,7 @@ def test_damage_is_named(kind, damage, message):
         (b"arithmetic 1", b"arithmetic 2", "arithmetic version 2"),
         (b"epochs 1", b"epochs 99999999999", "<= 100000"),
         (b"seed 1", b"seed 01", "malformed"),
+        (b"shift 0\n", b"shift 0\nflip false\n", "left out unless it is set"),
         (b" 7 9\n", b" 70000 90000\n", "differ in size"),
         (b" 3 3\n", b" 70000 90000\n", "sides must be 1 to 1024"),
         (b" 3 3\n", b" 1000 1000\n", "too short for"),

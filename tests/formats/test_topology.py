@@ -5,7 +5,7 @@ import pytest
 from exact_cli.topologies import load_network
 from exact_core.errors import ExactError
 from exact_core.formats.topology import read_topology, write_topology
-from tests.support.networks import every_edge_genome
+from tests.support.networks import every_edge_genome, with_poolings
 
 
 @pytest.mark.parametrize(
@@ -20,6 +20,12 @@ from tests.support.networks import every_edge_genome
 def test_the_built_in_topologies_have_their_known_sizes(name, size):
     cost = load_network(name)[0].cost
     assert (cost.nodes, cost.edges, cost.weights, cost.macs) == size
+
+
+def test_a_topology_keeps_its_poolings():
+    genome = with_poolings(every_edge_genome(), 0)
+    read = read_topology(write_topology(genome))
+    assert (read.cost, len(read.poolings)) == (genome.cost, len(genome.poolings))
 
 
 def test_a_topology_survives_a_windows_editor():
