@@ -27,7 +27,7 @@ from exact_core.data.splits import Part
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.training.evaluation import evaluate
 
-TRAINING, VALIDATION, UNSEEN = 3000, 2000, 5000
+TRAINING, VALIDATION, UNSEEN = 3000, 1000, 5000
 
 
 def small_images() -> PreparedData:
@@ -54,12 +54,14 @@ def run_with_delays(search: Search, in_flight: int, workers: ProcessWorkers) -> 
 
 @click.command(help=__doc__)
 @click.argument("in_flight", type=int, nargs=-1, required=True)
-@click.option("--round-trips", default=6, show_default=True, help="Genomes for each job in flight.")
+@click.option("--round-trips", default=5, show_default=True, help="Genomes for each job in flight.")
 @click.option("--seed", default=0, show_default=True)
 def main(in_flight: tuple[int, ...], round_trips: int, seed: int) -> None:
     data = small_images()
-    changes = {"training": {"images_per_epoch": TRAINING}, "mutation": {"layer_width": 4}}
-    settings = overridden(load_settings(), changes)
+    fast = load_settings()
+    # Fixed epochs and longer last trainings, as `exact submit` has them.
+    training = {"epochs": 1, "last_factor": fast.training.last_factor}
+    settings = overridden(fast, {"training": training, "mutation": {"layer_width": 4}})
     print("| in flight | genomes | generations | weights | validation | unseen |")
     print("|---|---|---|---|---|---|")
     with (
@@ -80,7 +82,8 @@ def main(in_flight: tuple[int, ...], round_trips: int, seed: int) -> None:
             )
             print(
                 f"| {count} | {budget.genomes:,} | {len(line)} | {best.cost.weights:,} "
-                f"| {best.validation.accuracy:.1%} | {unseen.accuracy:.1%} |"
+                f"| {best.validation.accuracy:.1%} | {unseen.accuracy:.1%} |",
+                flush=True,
             )
 
 

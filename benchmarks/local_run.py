@@ -69,7 +69,7 @@ def main(source: str, genomes: int, laps: int) -> None:
         pack = search.pack()
         seconds, handed_out = run_step_by_step(search, pack)
     for step, spent in seconds.items():
-        print(f"{spent / sum(seconds.values()):6.1%} {step}")
+        print(f"{spent / sum(seconds.values()):6.1%} {step}", flush=True)
 
     job = handed_out[len(handed_out) // 3]
     with ProcessWorkers(2) as workers:
