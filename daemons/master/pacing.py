@@ -75,8 +75,9 @@ def _seconds_per_operation(search: Search, members: Sequence[GenomeRow]) -> floa
     seconds = operations = 0.0
     for row in members:
         origin, outcome = origin_of(row), outcome_of(row)
-        stops_early = search.plan.keep == "last" and outcome.kept_epoch
-        epochs = stops_early or plan_of(search, origin).epochs
+        # Only where the last epoch is kept does a result show that its job stopped early.
+        epochs_run = outcome.kept_epoch if search.plan.keep == "last" else None
+        epochs = epochs_run or plan_of(search, origin).epochs
         seconds += outcome.seconds - origin.seconds
         operations += _operations(search, get_topology(search.store, row.topology), epochs)
     return seconds / operations

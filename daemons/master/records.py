@@ -10,7 +10,7 @@ from msgspec.json import decode
 from sqlalchemy import select
 
 from daemons.master.networks import get_topology
-from daemons.master.rows import GenomeRow, Outcome, get_row, parents_of
+from daemons.master.rows import GenomeRow, get_row, outcome_of, parents_of
 from daemons.master.search import Search
 from daemons.store.tables.searches import genomes as genome_rows
 from exact_core.genome.graph import Cost, Genome
@@ -146,7 +146,7 @@ def ancestors(records: Iterable[GenomeRecord], number: int) -> list[GenomeRecord
 
 
 def _record(row: GenomeRow) -> GenomeRecord:
-    outcome = msgspec.structs.asdict(decode(row.outcome, type=Outcome)) if row.outcome else {}
+    outcome = msgspec.structs.asdict(outcome_of(row)) if row.outcome else {}
     return GenomeRecord(
         number=row.number,
         state=row.state,
