@@ -2,6 +2,7 @@
 """The few calls of libboinc_api that the app needs. Only the bundle's build compiles this."""
 
 import os
+import sys
 from pathlib import Path
 
 from libcpp.string cimport string
@@ -44,10 +45,15 @@ def report_progress(double fraction):
 
 
 def accept_quit():
-    """Whether the client asked the app to quit, or died. If so, the caller must save and exit."""
+    """Whether the client asked the app to quit, or died. If so, the caller must save and quit."""
     global quit_is_in_hand
     quit_is_in_hand = must_quit()
     return bool(quit_is_in_hand)
+
+
+def quit():
+    """Without `finish`, so that the client starts the task again."""
+    sys.exit(0)
 
 
 def checkpoint_if_due(save):

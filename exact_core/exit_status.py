@@ -9,3 +9,4 @@ class ExitStatus(IntEnum):
     NO_PRIVATE_FILE = 4
     NOT_A_SILO_FILE = 5
     NOT_AS_AGREED = 6
+    WRONG_ARITHMETIC = 7

@@ -148,6 +148,18 @@ def test_it_saves_and_leaves_when_the_client_is_gone(make_slot, task_of):
     assert (slot.folder / "checkpoint").exists()
 
 
+def test_a_host_that_rounds_wrongly_stops_at_once(make_slot, task_of, tmp_path):
+    source, library = tmp_path / "upward.c", tmp_path / "upward.so"
+    source.write_text(
+        "#include <fenv.h>\n__attribute__((constructor)) void f(void) { fesetround(FE_UPWARD); }"
+    )
+    subprocess.run(["gcc", "-shared", "-fPIC", source, "-lm", "-o", library], check=True)
+    slot = make_slot(*task_of(600))
+    assert slot.run(environment={"LD_PRELOAD": str(library)}) == ExitStatus.WRONG_ARITHMETIC
+    assert "Passing over scalar" in slot.stderr
+    assert "gets known sums wrong" in slot.stderr
+
+
 def test_a_bad_input_fails_the_task_with_the_cause(make_slot, task_of):
     job, data = task_of(0)
     slot = make_slot(job, data + b"x")

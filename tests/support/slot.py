@@ -7,12 +7,13 @@ import gzip
 import mmap
 import os
 import re
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from daemons.boinc.bundle import read_bundle
+from daemons.boinc.offers import read_offers
 from daemons.boinc.resources import job_resources, round_resources
 from exact_core.formats.document import kind_of
 from exact_core.formats.job import read_job
@@ -44,26 +45,26 @@ def resources_of(job, data):
     )
 
 
-class Slot:
-    def __init__(self, root, bundle_folder, job, data, *, checkpoint_seconds=3600, client_pid=None):
-        """With `data` None, the workunit comes without a data file."""
+class SlotFiles:
+    """A task's files as the client lays them out. With `data` None, there is no data file."""
+
+    def __init__(self, root, app_files, job, data, *, checkpoint_seconds=3600, client_pid=None):
         self.folder, self.project = root / "slots" / "0", root / "projects" / "project"
         self.folder.mkdir(parents=True)
         self.project.mkdir(parents=True)
-        self.process = None
 
-        bundle = read_bundle(bundle_folder)
-        files = {name: (bundle_folder / name).read_bytes() for name in bundle.files} | {"job": job}
-        links = {"runtime.zip": bundle.runtime, "job": "job", "result": "result"}
+        links = {file.open_name or file.name: file.name for file in app_files}
+        links |= {"job": "job", "result": "result"}
+        (self.project / "job").write_bytes(job)
         if data is not None:
-            files["data"], links["data"] = gzip.compress(data, 1), "data"
-        for name, content in files.items():
-            (self.project / name).write_bytes(content)
+            (self.project / "data").write_bytes(gzip.compress(data, 1))
+            links["data"] = "data"
+        for file in app_files:
+            shutil.copyfile(file.source, self.project / file.name)
+            (self.project / file.name).chmod(0o755 if file.executable else 0o644)
         for open_name, name in links.items():
             link = f"<soft_link>../../projects/project/{name}</soft_link>\n"
             (self.folder / open_name).write_text(link)
-        (self.project / bundle.launcher).chmod(0o755)
-        self.launcher = f"../../projects/project/{bundle.launcher}"
 
         (self.folder / "init_data.xml").write_text(
             "<app_init_data>\n<shm_key>-1</shm_key>\n<authenticator>account-key</authenticator>\n"
@@ -71,6 +72,22 @@ class Slot:
             f"<checkpoint_period>{checkpoint_seconds}</checkpoint_period>\n</app_init_data>\n"
         )
         (self.folder / "stderr.txt").touch()
+
+    @property
+    def stderr(self):
+        return (self.folder / "stderr.txt").read_text()
+
+    @property
+    def result(self):
+        return (self.project / "result").read_bytes()
+
+
+class Slot(SlotFiles):
+    def __init__(self, root, bundle_folder, job, data, **options):
+        [offer] = read_offers([bundle_folder], [])
+        super().__init__(root, offer.files, job, data, **options)
+        self.launcher = f"../../projects/project/{offer.files[0].name}"
+        self.process = None
         with (self.folder / "boinc_mmap_file").open("w+b") as file:
             file.truncate(8 * _CHANNEL_BYTES)
             self._memory = mmap.mmap(file.fileno(), 0)
@@ -133,14 +150,6 @@ class Slot:
 
     def cpu_seconds(self):
         return sum(self.process.cpu_times()[:2])
-
-    @property
-    def stderr(self):
-        return (self.folder / "stderr.txt").read_text()
-
-    @property
-    def result(self):
-        return (self.project / "result").read_bytes()
 
     @property
     def finished(self):

@@ -1,0 +1,100 @@
+"""Two tiny jobs that between them use each of the kernel's routines."""
+
+from __future__ import annotations
+
+from array import array
+from itertools import product
+
+from exact_core.data.examples import ChannelScale, Examples, Pack
+from exact_core.formats.job import Job, write_job
+from exact_core.formats.pack import data_digest, write_pack
+from exact_core.formats.round import RoundJob, write_round_job
+from exact_core.formats.silo import agreement_of, read_silo, write_silo
+from exact_core.genome.graph import Edge, Genome, Node, Shape
+from exact_core.genome.weights import Weights
+from exact_core.kernel.lstm import WEIGHT_COUNT
+from exact_core.kernel.rng import Stream
+from exact_core.metaopt.learner import Stage
+from exact_core.metaopt.optimizer import Optimizer
+from exact_core.metaopt.rows import Rows, Schema, SiloData
+from exact_core.metaopt.settings import MetaTraining
+from exact_core.training.recipe import Hyperparameters, Plan
+
+_SHAPE = Shape(4, 6, 6)
+_CLASSES = 3
+_EXAMPLES = 24
+
+
+def sample_training() -> tuple[bytes, bytes]:
+    """The job and its data."""
+    examples = Examples(
+        _noise(_EXAMPLES * _SHAPE.channels * _SHAPE.height * _SHAPE.width), _labels()
+    )
+    scales = (ChannelScale(0.5, 0.25),) * _SHAPE.channels
+    data = write_pack(Pack(_SHAPE, _CLASSES, scales, examples, examples))
+    job = Job(
+        data_digest=data_digest(data),
+        seed=1,
+        plan=Plan(epochs=1, keep="last", shift=1, flip=True),
+        hyperparameters=Hyperparameters(batch_size=17, hidden_dropout=0.1),
+        genome=_genome(),
+        weights=Weights(),
+    )
+    return write_job(job), data
+
+
+def sample_round() -> tuple[bytes, bytes]:
+    """The job and its data."""
+    features = tuple("abcde")
+    centres, factors = array("f", [0.5] * len(features)), array("f", [4] * len(features))
+    rows = Rows(array("B", _noise(_EXAMPLES * len(features))), _labels())
+    data = write_silo(SiloData(Schema(features, centres, factors, tuple("xyz")), rows, rows))
+    weights = Stream(0, "sample optimizer").normals(WEIGHT_COUNT, 0.2)
+    job = RoundJob(
+        data_digest=data_digest(data),
+        agreement=agreement_of(read_silo(data)),
+        seed=1,
+        stage=Stage(),
+        silo=1,
+        hidden=(4,),
+        training=MetaTraining(
+            episodes=1,
+            horizon=3,
+            unroll=3,
+            sampled_coordinates=0,
+            batch_size=8,
+            initial_deviation=0.3,
+        ),
+        optimizer=Optimizer(inputs="adam", scale=0.1, weights=weights),
+    )
+    return write_round_job(job), data
+
+
+def _genome() -> Genome:
+    """A dense layer and its pooling, then a lone map that grows on one axis."""
+    minimal = Genome.minimal(_SHAPE, _CLASSES)
+    dense = [Node(100 + number, "hidden", 0.25, 4, 4) for number in range(6)]
+    pooled = [Node(200 + number, "hidden", 0.5, 3, 2) for number in range(6)]
+    lone = [Node(300, "hidden", 0.75, 2, 5)]
+    convolutions = [
+        *product(minimal.inputs, dense),
+        *product(pooled[:1], lone),
+        *product(pooled + lone, minimal.outputs),
+    ]
+    pairs = enumerate([*convolutions, *zip(dense, pooled, strict=True)])
+    return Genome.of(
+        (*minimal.nodes, *dense, *pooled, *lone),
+        (
+            Edge(n, source.id, target.id, pools=n >= len(convolutions))
+            for n, (source, target) in pairs
+        ),
+    )
+
+
+def _noise(count: int) -> bytes:
+    draws = Stream(0, "sample data")
+    return bytes(draws.below(256) for _ in range(count))
+
+
+def _labels() -> array[int]:
+    return array("H", [example % _CLASSES for example in range(_EXAMPLES)])

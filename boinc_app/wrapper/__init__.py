@@ -1,0 +1,1 @@
+"""The app under BOINC's stock wrapper, for hosts where libboinc_api is not to be had."""

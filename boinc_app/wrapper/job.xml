@@ -1,0 +1,11 @@
+<job_desc>
+    <unzip_input>
+        <zipfilename>runtime.zip</zipfilename>
+    </unzip_input>
+    <task>
+        <application>launcher</application>
+        <checkpoint_filename>checkpoint</checkpoint_filename>
+        <fraction_done_filename>fraction_done</fraction_done_filename>
+        <multi_process/>
+    </task>
+</job_desc>

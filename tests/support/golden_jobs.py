@@ -1,0 +1,71 @@
+"""Whole training jobs whose results every code path and platform must reproduce."""
+
+from exact_core.formats.pack import write_pack
+from exact_core.genome.graph import Genome
+from exact_core.training.recipe import Plan
+from tests.support.networks import (
+    CLASSES,
+    SHAPE,
+    every_edge_genome,
+    genome_of,
+    job_for,
+    learnable_pack,
+    random_weights,
+    with_poolings,
+)
+
+PACK = learnable_pack()
+DATA = write_pack(PACK)
+SMALL = genome_of(SHAPE, CLASSES, [(5, 11), (3, 3)])
+
+JOBS = {
+    "dropout": job_for(
+        PACK,
+        plan=Plan(epochs=2),
+        batch_size=17,
+        input_dropout=0.05,
+        hidden_dropout=0.2,
+        velocity_reset=40,
+    ),
+    "annealed": job_for(
+        PACK,
+        plan=Plan(epochs=2, images_per_epoch=48, keep="last", anneal=True, shift=2),
+        weights=random_weights(every_edge_genome(), 5),
+        batch_size=16,
+        momentum=0.9,
+        velocity_reset=0,
+    ),
+    "rolled-back": job_for(
+        PACK,
+        SMALL,
+        Plan(epochs=5, keep="best-training"),
+        batch_size=33,
+        learning_rate=0.1,
+        learning_rate_delta=0.2,
+        weight_decay=0.2,
+    ),
+    "pooled": job_for(
+        PACK,
+        with_poolings(every_edge_genome(), 1),
+        Plan(epochs=2, keep="last", anneal=True, shift=1, flip=True),
+        batch_size=20,
+        hidden_dropout=0.1,
+        weight_decay=0.01,
+    ),
+    "minimal": job_for(PACK, Genome.minimal(SHAPE, CLASSES), Plan(epochs=3), batch_size=1),
+}
+
+# tests/training/test_jobs.py holds each of these results against the reference.
+GOLDEN = {
+    "dropout": "289f47d37eaa44473adc9311a767454a40aaa1afe594979bf95ebb1f170b9e66",
+    "annealed": "5833f2c2cc99449ecf61a38e8828623eff0f83315fb1804bbed143046c8a0ef6",
+    "rolled-back": "ad586c61d075ba3bf586a01e393974e2eaf479e42c955aa9a335880764220ad6",
+    "pooled": "626fb8152ff1e7ea600ba90cc9c8f50ae71ac33f9707031717994ca4b8c111f2",
+    "minimal": "1d5e364c40d5ef60bc8bc66809c1b98de0133cfe09185f9c65fc2ebe9878dc24",
+}
+
+
+def overflowing_job():
+    weights = random_weights(SMALL, 0)
+    weights.filters[1000][0] = 3e38
+    return job_for(PACK, SMALL, weights=weights)
