@@ -10,7 +10,7 @@ comma := ,
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo install test test-packaging lint app reference
+.PHONY: demo install test test-packaging test-portability test-portability-quick lint app reference
 .PRECIOUS: .venv/with-%
 
 demo: install
@@ -28,6 +28,12 @@ test: .venv/with-test+mpi+app$(SERVER)
 test-packaging: .venv/with-test+mpi+app$(SERVER)
 	$(BIN)/pytest -m packaging tests/test_packaging.py
 
+test-portability: .venv/with-test+app+portability$(SERVER)
+	$(BIN)/pytest -m portability tests/portability $(PYTEST_FLAGS)
+
+test-portability-quick: .venv/with-test+app+portability$(SERVER)
+	$(BIN)/pytest -m 'portability and quick' tests/portability $(PYTEST_FLAGS)
+
 lint: .venv/with-lint+mpi+app+plots+reference
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -37,6 +43,10 @@ lint: .venv/with-lint+mpi+app+plots+reference
 
 app: .venv/with-app$(SERVER)
 	$(BIN)/python scripts/build_app.py
+
+# For BOINC's wrapper: app-linux-x86_64, app-linux-aarch64 or app-windows-x86_64.
+app-%: .venv/with-app$(SERVER)
+	$(BIN)/python scripts/build_app.py --target $*
 
 # PyTorch, for the benchmarks and the tests that compare with it, which is a large download.
 reference: .venv/with-reference

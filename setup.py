@@ -4,6 +4,8 @@
 the target, and the module picks one at run time.
 """
 
+import os
+import platform
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,10 +28,14 @@ X86_PATHS = {
 }
 NO_FLAGS: dict[str, list[str]] = {"unix": [], "msvc": []}
 
+# A Python for both kinds of Mac would build for both, but their code paths differ.
+if sysconfig.get_platform().endswith("universal2"):
+    os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
+
 
 def code_paths() -> dict[str, dict[str, list[str]]]:
     """The target's code paths with their flags; c/paths.h holds the same list."""
-    target = sysconfig.get_platform()
+    target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
     if target.endswith(("x86_64", "amd64")):
         return {"scalar": NO_FLAGS, **X86_PATHS}
     if target.endswith(("aarch64", "arm64")):

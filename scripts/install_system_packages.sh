@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs, on Debian or Ubuntu, every program that the tests and `make app` use. Run it as root.
+# Installs, on Debian or Ubuntu, every program that CI's tests and `make app` use. Run it as root.
+# With --cross, it adds what building and testing for ARM and Windows needs.
 set -eu
 
 export DEBIAN_FRONTEND=noninteractive
@@ -9,5 +10,12 @@ apt-get install --quiet --yes --no-install-recommends \
     mariadb-server libmariadb-dev \
     openmpi-bin \
     boinc-client libboinc-app-dev zlib1g-dev \
+    clang libclang-rt-dev qemu-user \
     chromium fonts-dejavu-core \
     dataset-fashion-mnist
+
+if [ "${1-}" = --cross ]; then
+    apt-get install --quiet --yes --no-install-recommends \
+        gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user-static \
+        gcc-mingw-w64-x86-64-win32 wine wine64
+fi

@@ -15,20 +15,25 @@ _Name = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*\Z")]
 
 
 class Bundle(msgspec.Struct, frozen=True, kw_only=True):
-    """The file names hold a hash of the content, as BOINC never lets a name change its meaning."""
+    """The file names hold a hash of the content, as BOINC never lets a name change its meaning.
 
-    format: Literal[1] = 1
+    Format 2 runs under BOINC's wrapper, which reads the job description. Windows has no `glibc`.
+    """
+
+    format: Literal[1, 2] = 1
     arithmetic: int
     platform: _Name
     plan_class: _Name
-    glibc: tuple[int, int]
+    glibc: tuple[int, int] | None
+    cpu_features: tuple[_Name, ...] = ()
     api_version: _Name
     launcher: _Name
     runtime: _Name
+    job_description: _Name | None = None
 
     @property
-    def files(self) -> tuple[str, str]:
-        return self.launcher, self.runtime
+    def files(self) -> tuple[str, ...]:
+        return tuple(filter(None, [self.launcher, self.runtime, self.job_description]))
 
 
 def write_bundle(folder: Path, bundle: Bundle) -> None:

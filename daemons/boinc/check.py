@@ -1,7 +1,6 @@
 """Finding whatever would stop work from flowing through a project. It changes nothing."""
 
 import os
-import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -14,9 +13,10 @@ from sqlalchemy import Connection, select
 from daemons.boinc import probes, suite, tables
 from daemons.boinc.config import THIS_HOST, config_changes, program_of
 from daemons.boinc.install import connect, file_changes, store_changes
+from daemons.boinc.plan_classes import PLAN_CLASS_FILE, Floor, floors
 from daemons.boinc.project import Project
 from daemons.boinc.signatures import is_signed
-from daemons.boinc.versions import PLAN_CLASS_FILE, app_file_path, libc_floors, live_versions
+from daemons.boinc.versions import app_file_path, live_versions
 from daemons.boinc.web_user import find_web_user, may_write
 from daemons.boinc.xml_file import Element, text_of
 from daemons.store.engines import locate
@@ -160,20 +160,20 @@ def _web(project: Project) -> Iterator[Finding]:
 
 
 def _database(project: Project) -> Iterator[Finding]:
-    floors = libc_floors(project)
+    classes = floors(project)
     with connect(locate(project.database_url)) as connection:
         yield from _app_settings(connection)
-        live, needed = live_versions(connection), []
+        live, served = live_versions(connection), set()
         for app in suite.APPS:
             versions = [version for version in live if version.app == app.name]
             if not versions:
                 yield Finding(f"the app {app.name} has no version to send", INSTALL)
             for version in versions:
-                if version.plan_class not in floors:
+                if version.plan_class not in classes:
                     yield Finding(f"{PLAN_CLASS_FILE} has no class {version.plan_class!r}", INSTALL)
-                needed.append(floors.get(version.plan_class, 0))
+                served.add(classes.get(version.plan_class, Floor()))
                 yield from _app_files(project, version.xml_doc)
-        yield from _volunteers(connection, min(needed, default=0))
+        yield from _volunteers(connection, served or {Floor()})
 
 
 def _app_settings(connection: Connection) -> Iterator[Finding]:
@@ -205,19 +205,21 @@ def _app_files(project: Project, version_xml: bytes) -> Iterator[Finding]:
             )
 
 
-def _volunteers(connection: Connection, libc_floor: int) -> Iterator[Finding]:
+def _volunteers(connection: Connection, served: set[Floor]) -> Iterator[Finding]:
     host, needed = tables.host.c, suite.QUORUM + 1
     latest = select(host.userid, host.os_version).order_by(host.rpc_time.desc()).limit(10_000)
-    accounts = {user for user, system in connection.execute(latest) if _libc(system) >= libc_floor}
+    accounts = {
+        user
+        for user, system in connection.execute(latest)
+        if any(floor.admits(system or "") for floor in served)
+    }
     if len(accounts) < needed:
         problem = (
             f"{len(accounts)} of the {needed} accounts needed have a computer that can run the app:"
             " a result takes two to agree, and a third if they do not"
         )
-        yield Finding(problem, "attach Linux computers from more accounts", False)
-
-
-def _libc(os_version: str | None) -> int:
-    """As the scheduler reads it: 236 for 2.36, and 0 for a host that is not Linux."""
-    found = re.search(r"\|libc (\d+)\.(\d+)", os_version or "")
-    return 100 * int(found[1]) + int(found[2]) if found else 0
+        yield Finding(
+            problem,
+            "attach computers from more accounts, or install the app for more platforms",
+            False,
+        )

@@ -6,20 +6,19 @@ Each is safe to repeat, so an interrupted install is finished by running it agai
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
-from pathlib import Path
 
 from sqlalchemy import URL, Connection, func, inspect, select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.schema import CreateSchema
 
 from daemons.boinc import suite
-from daemons.boinc.bundle import read_bundle
 from daemons.boinc.changes import Change, file_change, folder_change
 from daemons.boinc.config import THIS_HOST, config_changes
 from daemons.boinc.hooks import hook_scripts
+from daemons.boinc.offers import Offer
 from daemons.boinc.project import Project, ProjectError
 from daemons.boinc.versions import version_changes
 from daemons.boinc.web_user import find_web_user, may_write
@@ -30,15 +29,14 @@ from daemons.store.engines import engine_for, locate
 
 @contextmanager
 def planned_install(
-    project: Project, bundle_folder: Path, store_url: str | None = None
+    project: Project, offers: Sequence[Offer], store_url: str | None = None
 ) -> Iterator[list[Change]]:
     """The changes, in the order to apply them. config.xml, which starts the daemons, comes last."""
-    bundle = read_bundle(bundle_folder)
     with connect(locate(project.database_url)) as connection:
         yield [
             *store_changes(project, store_url),
             *file_changes(project),
-            *version_changes(project, connection, bundle_folder, bundle),
+            *version_changes(project, connection, offers),
             *config_changes(project),
         ]
 

@@ -24,8 +24,8 @@ def signature_for(project: Project, file: Path) -> str:
     else:
         raise ProjectError(
             f"{file.name} is not signed, and the private key is not on this server. Where the key"
-            f" is, run `sign_executable FILE code_sign_private > FILE.sig` for the launcher and the"
-            f" runtime, and put both signatures in {file.parent}"
+            f" is, run `sign_executable FILE code_sign_private > FILE.sig` for each exact_* file of"
+            f" the app and for any wrapper, and put each signature beside its file"
         )
     if not is_signed(project, file.read_bytes(), signature):
         raise ProjectError(

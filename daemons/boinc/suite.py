@@ -52,3 +52,10 @@ DAEMONS = (*(Daemon(name, f"{name} -d 2") for name in PROGRAMS), *map(_validator
 def plan_class(machine: str) -> str:
     """For a processor family as `uname -m` names it."""
     return f"exact_linux_{machine}"
+
+
+WRAPPED_CLASS_PREFIX = "exact_wrapped_"
+
+
+def wrapped_plan_class(target: str) -> str:
+    return WRAPPED_CLASS_PREFIX + target.replace("-", "_")

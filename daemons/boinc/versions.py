@@ -1,14 +1,15 @@
-"""Registering a bundle as the newest version of each app.
+"""Registering bundles as the newest versions of each app.
 
 BOINC's xadd and update_versions would also take up whatever the operator has prepared for other
 apps, and the second exits 0 when it fails. So the same rows are written here.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lxml import etree
 from sqlalchemy import Connection, Row, Table, func, insert, select, update
@@ -16,12 +17,20 @@ from sqlalchemy import Connection, Row, Table, func, insert, select, update
 from daemons.boinc import suite, tables
 from daemons.boinc.bundle import Bundle
 from daemons.boinc.changes import Change, file_change
-from daemons.boinc.project import Project, ProjectError
+from daemons.boinc.offers import AppFile, Offer
+from daemons.boinc.plan_classes import plan_class_changes
+from daemons.boinc.project import Project
 from daemons.boinc.signatures import signature_for
-from daemons.boinc.xml_file import XmlFile, text_of
 
-PLAN_CLASS_FILE = "plan_class_spec.xml"
 _FIRST_VERSION = 100
+
+
+class _Version(NamedTuple):
+    app: suite.App
+    bundle: Bundle
+    number: int
+    xml: bytes
+    replaced_ids: list[int]
 
 
 def live_versions(connection: Connection) -> list[Row[Any]]:
@@ -42,60 +51,36 @@ def app_file_path(project: Project, name: str) -> Path:
     return project.root / project.setting("download_dir") / name
 
 
-def libc_floors(project: Project) -> dict[str, int]:
-    """The oldest glibc that each plan class admits, as 236 for 2.36."""
-    classes = XmlFile(project.root / PLAN_CLASS_FILE, "plan_classes").root.iter("plan_class")
-    floors = {text_of(entry, "name"): text_of(entry, "min_libc_version") for entry in classes}
-    return {name: int(floor) if floor.isdecimal() else 0 for name, floor in floors.items()}
-
-
 def version_changes(
-    project: Project, connection: Connection, folder: Path, bundle: Bundle
+    project: Project, connection: Connection, offers: Sequence[Offer]
 ) -> Iterator[Change]:
-    signatures = {name: signature_for(project, folder / name) for name in bundle.files}
-    for name in bundle.files:
-        content = (folder / name).read_bytes()
-        yield from file_change(
-            app_file_path(project, name), content, [f"offer {name} for download"]
-        )
+    files = {file.name: file.source for offer in offers for file in offer.files}
+    signatures = {name: signature_for(project, source) for name, source in files.items()}
+    for name, source in files.items():
+        steps = [f"offer {name} for download"]
+        yield from file_change(app_file_path(project, name), source.read_bytes(), steps)
 
-    live = live_versions(connection)
-    yield from _plan_class_changes(project, bundle, live)
+    live, ours = live_versions(connection), {app.name for app in suite.APPS}
+    used_by_others = {row.plan_class for row in live if row.plan_class and row.app not in ours}
+    yield from plan_class_changes(project, [offer.bundle for offer in offers], used_by_others)
 
-    describe = partial(_version_xml, project, folder, bundle, signatures)
-    for app in suite.APPS:
-        rivals = [row for row in live if (row.app, row.platform) == (app.name, bundle.platform)]
-        if len(rivals) == 1 and rivals[0].xml_doc == describe(app, rivals[0].version_num):
+    for app, offer in product(suite.APPS, offers):
+        describe = partial(_version_xml, project, offer, signatures, app)
+        rivals = [row for row in live if row.app == app.name and _replaces(offer.bundle, row)]
+        if len(rivals) == 1 and rivals[0].xml_doc == describe(rivals[0].version_num):
             continue
-        number = _next_number(connection, app)
-        steps = [f"add {app.name} version {number / 100:.2f} for {bundle.platform}"]
+        number, bundle = _next_number(connection, app), offer.bundle
+        hosts = bundle.platform + (", under the wrapper" if bundle.job_description else "")
+        steps = [f"add {app.name} version {number / 100:.2f} for {hosts}"]
         steps += [f"deprecate {app.name} version {row.version_num / 100:.2f}" for row in rivals]
-        xml = describe(app, number)
-        yield Change(steps, partial(_register, project, connection, bundle, app, number, xml))
+        version = _Version(app, bundle, number, describe(number), [row.id for row in rivals])
+        yield Change(steps, partial(_register, project, connection, version))
 
 
-def _plan_class_changes(project: Project, bundle: Bundle, live: list[Row[Any]]) -> Iterator[Change]:
-    """The class keeps the app from hosts whose C library is too old to start it."""
-    file = XmlFile(project.root / PLAN_CLASS_FILE, "plan_classes")
-    ours = {app.name for app in suite.APPS}
-    built_in = sorted({row.plan_class for row in live if row.plan_class and row.app not in ours})
-    if built_in and not file.path.exists():
-        raise ProjectError(
-            f"the suite needs a {PLAN_CLASS_FILE}, but with that file the scheduler forgets its"
-            f" built-in plan classes, and other apps use {', '.join(built_in)}. Define those in"
-            f" {file.path} first; BOINC's sched/{PLAN_CLASS_FILE}.sample shows how"
-        )
-    entry = {text_of(entry, "name"): entry for entry in file.root.iter("plan_class")}.get(
-        bundle.plan_class
-    )
-    if entry is None:
-        entry = file.append(file.root, "plan_class")
-        file.set(entry, "name", bundle.plan_class)
-    major, minor = bundle.glibc
-    if text_of(entry, "min_libc_version") != (floor := str(100 * major + minor)):
-        file.set(entry, "min_libc_version", floor)
-        file.note(f"give the plan class {bundle.plan_class} to hosts with glibc {major}.{minor} up")
-    return file.changes()
+def _replaces(bundle: Bundle, version: Row[Any]) -> bool:
+    """A platform has at most one version under the wrapper, and one without."""
+    is_wrapped = (version.plan_class or "").startswith(suite.WRAPPED_CLASS_PREFIX)
+    return version.platform == bundle.platform and is_wrapped == bool(bundle.job_description)
 
 
 def _next_number(connection: Connection, app: suite.App) -> int:
@@ -108,12 +93,7 @@ def _next_number(connection: Connection, app: suite.App) -> int:
 
 
 def _version_xml(
-    project: Project,
-    folder: Path,
-    bundle: Bundle,
-    signatures: dict[str, str],
-    app: suite.App,
-    number: int,
+    project: Project, offer: Offer, signatures: dict[str, str], app: suite.App, number: int
 ) -> bytes:
     """The scheduler pastes this into its reply, line by line."""
 
@@ -124,36 +104,33 @@ def _version_xml(
         parent.extend(children)
         return parent
 
+    def reference(file: AppFile) -> etree._Element:
+        role = {"open_name": file.open_name} if file.open_name else {"main_program": True}
+        return element("file_ref", file_name=file.name, **role)
+
     files = [
         element(
             "file_info",
-            name=name,
-            url=f"{project.setting('download_url').rstrip('/')}/{name}",
-            **({"executable": True} if name == bundle.launcher else {}),
-            file_signature=f"\n{signatures[name]}",
-            nbytes=(folder / name).stat().st_size,
+            name=file.name,
+            url=f"{project.setting('download_url').rstrip('/')}/{file.name}",
+            **({"executable": True} if file.executable else {}),
+            file_signature=f"\n{signatures[file.name]}",
+            nbytes=file.source.stat().st_size,
         )
-        for name in bundle.files
+        for file in offer.files
     ]
     version = element(
         "app_version",
-        element("file_ref", file_name=bundle.launcher, main_program=True),
-        element("file_ref", file_name=bundle.runtime, open_name="runtime.zip"),
+        *map(reference, offer.files),
         app_name=app.name,
         version_num=number,
-        api_version=bundle.api_version,
+        api_version=offer.bundle.api_version,
     )
     return b"".join(etree.tostring(part, pretty_print=True) for part in [*files, version])
 
 
-def _register(
-    project: Project,
-    connection: Connection,
-    bundle: Bundle,
-    app: suite.App,
-    number: int,
-    xml: bytes,
-) -> None:
+def _register(project: Project, connection: Connection, version: _Version) -> None:
+    app, bundle, number, xml, replaced = version
     now = int(time.time())
 
     def row_id(table: Table, name: str, **values: object) -> int:
@@ -166,7 +143,8 @@ def _register(
         "appid": row_id(tables.app, app.name, user_friendly_name=app.title, fraction_done_exact=1),
         "platformid": row_id(tables.platform, bundle.platform, user_friendly_name=bundle.platform),
     }
-    connection.execute(update(tables.app_version).filter_by(**owners).values(deprecated=1))
+    is_replaced = tables.app_version.c.id.in_(replaced)
+    connection.execute(update(tables.app_version).where(is_replaced).values(deprecated=1))
     connection.execute(
         insert(tables.app_version).values(
             create_time=now, version_num=number, plan_class=bundle.plan_class, xml_doc=xml, **owners

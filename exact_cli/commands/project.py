@@ -6,6 +6,7 @@ import click
 
 from daemons.boinc.check import diagnose
 from daemons.boinc.install import planned_install
+from daemons.boinc.offers import read_offers
 from daemons.boinc.project import Project
 from daemons.store.engines import locate
 
@@ -21,12 +22,21 @@ def project() -> None:
 @_project_folder
 @click.option(
     "--app",
-    "bundle",
+    "bundles",
     metavar="FOLDER",
     type=click.Path(path_type=Path),
-    default="dist/app",
+    multiple=True,
+    default=["dist/app"],
     show_default=True,
-    help="The volunteers' app, as `make app` built it, with any signatures made offline.",
+    help="The volunteers' app, as it was built, with any signatures made offline; may be repeated.",
+)
+@click.option(
+    "--wrapper",
+    "wrappers",
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    multiple=True,
+    help="Your copy of BOINC's wrapper, once for each platform whose app needs it.",
 )
 @click.option(
     "--db",
@@ -34,10 +44,16 @@ def project() -> None:
     help="A MySQL store of your choice; it is remembered. By default, a database beside BOINC's.",
 )
 @click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
-def install(folder: Path, bundle: Path, db: str | None, dry_run: bool) -> None:
+def install(
+    folder: Path,
+    bundles: tuple[Path, ...],
+    wrappers: tuple[Path, ...],
+    db: str | None,
+    dry_run: bool,
+) -> None:
     """Add the suite to the BOINC project in DIR, or upgrade it there."""
     target = Project(folder)
-    with planned_install(target, bundle, db) as changes:
+    with planned_install(target, read_offers(bundles, wrappers), db) as changes:
         for change in changes:
             if not dry_run:
                 change.apply()

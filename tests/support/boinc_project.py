@@ -11,11 +11,13 @@ from daemons.boinc.check import STOCK_PROGRAMS
 from daemons.boinc.config import THIS_HOST
 from daemons.boinc.install import connect
 from daemons.boinc.project import Project
-from daemons.boinc.suite import plan_class
+from daemons.boinc.suite import plan_class, wrapped_plan_class
 from daemons.store.engines import locate
 from exact_core.formats.preamble import ARITHMETIC_VERSION
 from tests.support.code_signing import SigningKey
 
+WRAPPERS_WORDS = b"job_desc\0fraction_done_filename\0"
+WINDOWS_HEADER = b"MZ".ljust(0x3C, b"\0") + b"\x40\0\0\0PE\0\0\x64\x86"
 KEY = SigningKey()
 
 _CONFIG = """\
@@ -101,6 +103,30 @@ def dummy_bundle(folder, runtime=b"runtime", glibc=(2, 36), platform="x86_64-pc-
     folder.mkdir()
     (folder / bundle.launcher).write_bytes(b"launcher")
     (folder / bundle.runtime).write_bytes(runtime)
+    write_bundle(folder, bundle)
+    return sign(folder)
+
+
+def dummy_wrapped_bundle(folder, target="linux-x86_64", runtime=b"wrapped runtime"):
+    is_linux = target.startswith("linux")
+    files = {
+        f"exact_launcher_{content_tag(b'handover')}{'' if is_linux else '.exe'}": b"handover",
+        f"exact_runtime_{content_tag(runtime)}.zip": runtime,
+        f"exact_job_{content_tag(b'<job_desc/>')}.xml": b"<job_desc/>",
+    }
+    folder.mkdir()
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    bundle = Bundle(
+        format=2,
+        arithmetic=ARITHMETIC_VERSION,
+        platform="x86_64-pc-linux-gnu" if is_linux else "windows_x86_64",
+        plan_class=wrapped_plan_class(target),
+        glibc=(2, 17) if is_linux else None,
+        cpu_features=("pni",),
+        api_version="7.5.0",
+        **dict(zip(("launcher", "runtime", "job_description"), files, strict=True)),
+    )
     write_bundle(folder, bundle)
     return sign(folder)
 

@@ -1,0 +1,1 @@
+"""Building the volunteers' app, for this machine and for others."""
