@@ -27,7 +27,9 @@
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define INLINE static inline __attribute__((always_inline))
 #define NOINLINE static __attribute__((noinline))
-#ifdef __clang__
+#if defined(EXACT_KEEP_LOOPS) /* For sanitizers, which take very long over unrolled code. */
+#define UNROLL
+#elif defined(__clang__)
 #define UNROLL _Pragma("unroll")
 #else
 #define UNROLL _Pragma("GCC unroll 32")
