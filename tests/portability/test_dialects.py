@@ -37,9 +37,10 @@ def test_the_routines_are_standard_c_under_that_compilers_macros(target, paths, 
     (tmp_path / "headers.c").write_text('#include "cpu.h"\n#include "cnn/memory.h"\n')
     clang = [require("clang", "clang"), f"--target={target}", *STRICT, f"-I{ROUTINES}"]
     clang += ["-ffreestanding", "-nostdlibinc", f"-isystem{tmp_path}"]
+    clang += ["-Wno-language-extension-token"]  # `__forceinline` is MSVC's own word.
     for path, flags in paths.items():
         unit = *flags, f"-DEXACT_PATH_{path}", *ROUTINES.glob("*.c"), tmp_path / "headers.c"
-        run(*clang, "-fsyntax-only", "-Wno-language-extension-token", *unit)
+        run(*clang, "-fsyntax-only", *unit)
         if "msvc" in target:
             ours = own_lines(run(*clang, "-E", *unit))
             assert "__forceinline" in ours

@@ -77,8 +77,8 @@ class Server(Tables):
         """Standard output of a command on the project's store."""
         return exact(*arguments, "--db", self.db)
 
-    def new_client(self, folder, **preferences):
-        """A client with an account of its own, not yet started."""
+    def new_account(self):
+        """Its key."""
         key = uuid.uuid4().hex
         # Not by the sign-up page, which asks an outside service about the address.
         self.sql(
@@ -87,6 +87,11 @@ class Server(Tables):
             " cross_project_id = :key, global_prefs = '', project_prefs = ''",
             key=key,
         )
+        return key
+
+    def new_client(self, folder, **preferences):
+        """A client with an account of its own, not yet started."""
+        key = self.new_account()
         client = Client(folder, self.url, key, **preferences)
         client.account_key = key
         return client
