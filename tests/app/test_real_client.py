@@ -5,14 +5,11 @@ import hashlib
 
 import pytest
 
-from daemons.boinc.suite import PRIVATE_ROUND_TEMPLATE, ROUND_APP
-from exact_cli.sites import Site
-from exact_core.formats.silo import agreement_of, read_silo
 from exact_core.jobs import run_job
 from tests.support.boinc_client import Client, is_idle, wait_until
 from tests.support.boinc_project import make_project, signed_copy
 from tests.support.cli import exact
-from tests.support.silos import first_job, silo_file, small_settings
+from tests.support.private_round import assert_a_site_does_its_round
 from tests.support.slot import resources_of
 from tests.support.stand_in import StandIn
 
@@ -73,16 +70,4 @@ def test_a_task_survives_a_suspension_and_a_kill_and_uploads_the_local_bytes(
 
 
 def test_a_private_round_reads_the_file_that_app_config_names(server, tmp_path):
-    silo = silo_file()
-    job = first_job(small_settings(), silo, private=True)
-    with Client(tmp_path / "client", server.url, "key") as client:
-        wait_until((client.folder / "client_state.xml").exists, "the client's state")
-        Site(client.folder, server.url, 1, ()).install(silo, agreement_of(read_silo(silo)))
-        client.command("--read_cc_config")
-        server.add_task(
-            "round", [job], resources_of(job, silo), ROUND_APP.name, PRIVATE_ROUND_TEMPLATE
-        )
-        client.update()
-        wait_until(lambda: "round" in server.reports, "the report")
-    assert server.uploads == {"round": run_job(job, silo)}
-    assert "exact_private" not in server.reports["round"]
+    assert_a_site_does_its_round(server, tmp_path / "client")
