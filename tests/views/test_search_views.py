@@ -10,14 +10,18 @@ from PIL import Image
 
 from daemons.master import records, status
 from daemons.master.records import GenomeRecord
+from daemons.master.search import create_search
 from exact_cli.views.search import course
 from exact_cli.views.search.genomes import ancestry, pareto
 from exact_cli.views.search.mistakes import find_mistakes
+from exact_cli.views.search.page import search_page
 from exact_cli.views.search.tables import tables
+from exact_core.evolution.presets import load_settings
 from exact_core.genome.graph import Cost
 from exact_core.training.evaluation import probabilities
 from exact_core.training.recipe import Hyperparameters
 from exact_core.training.score import Score
+from tests.support.searches import play, stripes
 from tests.views.scenes import blotches, trained_search
 
 
@@ -154,3 +158,10 @@ def test_without_test_images_the_mistakes_are_on_the_validation_images(store):
     found = find_mistakes(search, 1)
     assert found.split == "validation"
     assert found.score.accuracy == records.best(search).validation.accuracy
+
+
+def test_poolings_are_counted_as_edges_and_not_as_convolutions(store):
+    search = create_search(store, stripes(side=16), load_settings("fast"))
+    best = play(search, [30, 20])[-1].genome
+    assert any(edge.pools for edge in best.live_edges)
+    assert f"feature maps and {len(best.live_edges):,} edges," in search_page(search)
