@@ -196,7 +196,7 @@ def main(genomes: int) -> None:
         # MariaDB's defaults, in place of the tests' lighter settings.
         mariadb.execute("SET GLOBAL innodb_flush_log_at_trx_commit = 1")
         mariadb.execute(f"SET GLOBAL innodb_log_file_size = {96 << 20}")
-        for module in "search", "assignments":
+        for module in "search", "children":
             target = f"daemons.master.{module}.first_genome"
             stack.enter_context(patch(target, return_value=paper_genome()))
         # Synthetic scores would not pass it. Its cost is measured apart.
