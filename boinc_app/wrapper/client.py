@@ -1,5 +1,6 @@
 """Talking to the wrapper, which reads the files that job.xml names and otherwise sends signals."""
 
+import atexit
 import os
 import signal
 import sys
@@ -27,7 +28,12 @@ class WrapperClient:
         self._cpu_time_at_progress = time.process_time()
         # On Windows the wrapper ends the app without a word, and the last checkpoint stands.
         signal.signal(signal.SIGTERM, self._note_quit)
-        threading.Thread(target=self._end_if_stalled, args=[stall_seconds], daemon=True).start()
+        self._exiting = threading.Event()
+        self._watch = threading.Thread(
+            target=self._end_if_stalled, args=[stall_seconds], daemon=True
+        )
+        self._watch.start()
+        atexit.register(self._stop_watching)
 
     def resolve(self, open_name: str) -> Path:
         return self._slot.resolve(open_name)
@@ -69,8 +75,14 @@ class WrapperClient:
     def _note_quit(self, *_: object) -> None:
         self._must_quit = True
 
+    def _stop_watching(self) -> None:
+        """Python ends a leftover thread with pthread_exit, which aborts if libgcc_s is missing."""
+        self._exiting.set()
+        self._watch.join()
+
     def _end_if_stalled(self, stall_seconds: int) -> None:
         while time.process_time() < self._cpu_time_at_progress + stall_seconds:
-            time.sleep(_POLL_SECONDS)
+            if self._exiting.wait(_POLL_SECONDS):
+                return
         print("The job has stalled: it uses the CPU but makes no progress.", file=sys.stderr)
         os._exit(ExitStatus.STALLED)

@@ -2,6 +2,7 @@
 
 import resource
 import signal
+import subprocess
 import sys
 from importlib.resources import files
 
@@ -60,6 +61,18 @@ def test_told_to_quit_it_saves_and_does_not_claim_to_be_done(start, task_of, tmp
     assert start(slot).wait(120) == 0
     assert "Resuming from checkpoint" in slot.stderr
     assert slot.result == jobs.run_job(*task)
+
+
+def test_no_thread_is_left_for_the_interpreter_to_end(task_of, tmp_path):
+    slot = SlotFiles(tmp_path, [], *task_of(1))
+    program = (
+        "import atexit, threading\n"
+        "atexit.register(lambda: print(threading.active_count()))  # The first in is run last.\n"
+        "from boinc_app.wrapper.main import main\n"
+        "main()"
+    )
+    command = [sys.executable, "-c", program]
+    assert subprocess.check_output(command, cwd=slot.folder, text=True) == "1\n"
 
 
 def test_a_stalled_job_ends_with_the_reason(start, tmp_path):
