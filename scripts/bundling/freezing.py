@@ -12,7 +12,7 @@ APP = "exact_app"
 
 # Optional imports of msgspec and the standard library, which the app never reaches.
 _LEFT_OUT = [
-    *("_bz2", "_ctypes", "_lzma", "_socket", "_ssl", "readline"),
+    *("_bz2", "_ctypes", "_lzma", "_socket", "_ssl", "_uuid", "readline"),
     *("asyncio", "multiprocessing"),
     *("attr", "attrs", "numpy", "setuptools", "tomli_w", "typing_extensions", "yaml"),
 ]

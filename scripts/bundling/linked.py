@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from bundling import licences
 from bundling.commands import ROOT, MissingProgramError, run
 from bundling.freezing import APP, freeze, oldest_glibc_for, zipped
 from daemons.boinc.bundle import Bundle, content_tag
@@ -16,6 +17,7 @@ from exact_core.formats.preamble import ARITHMETIC_VERSION
 _SOURCES = ROOT / "boinc_app"
 _BOINC_HEADERS = Path("/usr/include/boinc")
 _COMPILE = ["g++", "-std=c++17", "-O1", "-s", f"-I{_BOINC_HEADERS}"]
+_IN_LAUNCHER = {"libboinc.a", "libboinc_zip.a", "libc.a", "libstdc++.a"}
 
 
 def build_linked(work: Path) -> tuple[Bundle, list[bytes]]:
@@ -28,6 +30,8 @@ def build_linked(work: Path) -> tuple[Bundle, list[bytes]]:
         [sys.executable], _SOURCES / "main.py", work, *options, "--exclude-module=pyexpat"
     )
     run(frozen / APP, "--help")  # Fails if a module that the app imports was left out.
+    libraries = licences.shared_libraries(frozen) | _IN_LAUNCHER
+    licences.copy_licences(frozen, [licences.from_this_python(), *licences.from_debian(libraries)])
     runtime = zipped(frozen)
     bundle = Bundle(
         arithmetic=ARITHMETIC_VERSION,

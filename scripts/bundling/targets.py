@@ -22,6 +22,7 @@ class Target(ABC):
     wheel_tags: tuple[str, ...]
     libraries: tuple[str, ...] = ()  # PyInstaller needs these there, but pip asks only for here.
     program_suffix = ""
+    c_library = "libc.a"  # Which the launcher holds.
     # As BOINC's clients name them. conda-forge compiles for x86 CPUs with SSE3.
     cpu_features: tuple[str, ...] = ("pni",)
 
@@ -113,6 +114,7 @@ class Windows(Target):
     wheel_tags = ("win_amd64",)
     libraries = ("pefile", "pywin32-ctypes")
     program_suffix = ".exe"
+    c_library = "libmingw32.a"
 
     def compiler(self) -> str:
         return require("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64-win32")

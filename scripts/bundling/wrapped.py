@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from bundling import licences
 from bundling.commands import ROOT, run
 from bundling.freezing import freeze, oldest_glibc_for, zipped
 from bundling.targets import Linux, Target
@@ -23,6 +24,8 @@ def build_wrapped(target: Target, work: Path) -> tuple[Bundle, list[bytes]]:
     frozen = frozen.rename(work / "runtime")
     # This fails if a module that the app imports was left out.
     run("env", f"--chdir={work}", *target.emulator(), launcher_file, "--help")
+    suppliers = licences.from_conda(target.prefix, licences.shared_libraries(frozen))
+    licences.copy_licences(frozen, [*suppliers, *licences.from_debian({target.c_library})])
     launcher, runtime = launcher_file.read_bytes(), zipped(frozen, under=frozen.name)
     job_description = (_SOURCES / "job.xml").read_bytes()
     bundle = Bundle(

@@ -15,6 +15,7 @@ from exact_core import jobs
 from exact_core.exit_status import ExitStatus
 from exact_core.genome.graph import Shape
 from exact_core.training.recipe import Plan
+from tests.support.licences import assert_licensed
 from tests.support.networks import genome_of, job_files, learnable_pack
 
 pytestmark = pytest.mark.boinc_client
@@ -52,6 +53,10 @@ def test_the_bundle_is_small_and_free_of_numpy(app_bundle):
         assert not [name for name in runtime.namelist() if "numpy" in name or "blas" in name]
     host_glibc = tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split(".")))
     assert (2, 17) <= bundle.glibc <= host_glibc
+
+
+def test_it_carries_the_licence_of_every_library(app_bundle):
+    assert_licensed(app_bundle, "libboinc.a", "libboinc_zip.a", "libc.a", "libstdc++.a")
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="chroot needs root")

@@ -15,6 +15,7 @@ from daemons.boinc.offers import AppFile
 from exact_core.exit_status import ExitStatus
 from tests.portability.bundles import wrapped_bundle
 from tests.portability.cases import assert_same_bytes, cases
+from tests.support.licences import assert_licensed
 from tests.support.slot import SlotFiles
 
 pytestmark = [pytest.mark.portability, pytest.mark.timeout(1800)]
@@ -55,6 +56,11 @@ def test_the_launcher_passes_a_failure_on(target, tmp_path):
     assert finished.returncode == ExitStatus.NO_PRIVATE_FILE
     assert "gives no --private-data" in finished.stderr
     assert platform_of((slot.folder / launcher).read_bytes()) == TARGETS[target].boinc_platform
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_it_carries_the_licence_of_every_library(target):
+    assert_licensed(wrapped_bundle(target), TARGETS[target].c_library)
 
 
 @cache
