@@ -9,6 +9,8 @@ from bundling.commands import run
 from daemons.boinc.executables import glibc_floor
 
 APP = "exact_app"
+# A bundle holds code of each: msgspec whole, and the boot loader of PyInstaller.
+PIP_PACKAGES = "msgspec", "pyinstaller"
 
 # Optional imports of msgspec and the standard library, which the app never reaches.
 _LEFT_OUT = [

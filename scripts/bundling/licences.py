@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bundling.commands import BuildError, run
-from bundling.freezing import files_in
+from bundling.freezing import PIP_PACKAGES, files_in
 
 
 class Supplier(NamedTuple):
@@ -22,7 +22,7 @@ class Supplier(NamedTuple):
 def copy_licences(frozen: Path, suppliers: Iterable[Supplier]) -> None:
     """Adds those of the Python packages, which every bundle has, and an index."""
     index = []
-    for supplier in [*suppliers, _from_pip("msgspec"), _from_pip("pyinstaller")]:
+    for supplier in [*suppliers, *map(_from_pip, PIP_PACKAGES)]:
         folder = frozen / "licences" / supplier.package
         folder.mkdir(parents=True, exist_ok=True)
         for path in supplier.licence_files:
@@ -50,7 +50,7 @@ def from_conda(prefix: Path, libraries: set[str]) -> Iterator[Supplier]:
             info = Path(package["extracted_package_dir"], "info")
             if not info.exists():
                 raise BuildError(f"micromamba's cache has lost {info}; delete {prefix} and retry")
-            yield Supplier(package["name"], supplied, list(files_in(info / "licenses")))
+            yield Supplier(package["name"], supplied, files_in(info / "licenses"))
 
 
 def from_debian(libraries: set[str]) -> Iterator[Supplier]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bundling.commands import ROOT, require, run
 from bundling.conda import create_environment
+from bundling.freezing import PIP_PACKAGES
 from bundling.kernel import build_packages
 from daemons.boinc.executables import LINUX_PLATFORMS, WINDOWS
 
@@ -41,7 +42,7 @@ class Target(ABC):
         create_environment(self.prefix, self.conda_platform, f"python={PYTHON}")
         packages = build_packages(self.folder, **settings)
         # The versions that this checkout is tested with.
-        wanted = {name: version(name) for name in ("msgspec", "pyinstaller")}
+        wanted = {name: version(name) for name in PIP_PACKAGES}
         if not all((packages / f"{name}-{at}.dist-info").exists() for name, at in wanted.items()):
             run(
                 *(sys.executable, "-m", "pip", "install", "--upgrade", f"--target={packages}"),
