@@ -25,21 +25,22 @@ from daemons.boinc.loop import Loop
 from daemons.boinc.queue import AppQueue
 from daemons.boinc.suite import CNN_APP, QUORUM
 from daemons.master import dispatches, records
-from daemons.master.control import Budget, progress
-from daemons.master.exchange import assignment
+from daemons.master.assignments import assignment
+from daemons.master.control import progress
+from daemons.master.ledger import Budget
 from daemons.master.search import create_search
 from daemons.master.status import model
 from daemons.work_generator import WorkGenerator
 from exact_cli.topologies import load_network
 from exact_core.data.examples import Examples
 from exact_core.data.sources import load_images
-from exact_core.evolution.innovations import edge_between
+from exact_core.evolution.draft import edge_between
 from exact_core.evolution.presets import load_settings
-from exact_core.formats.result import Trained, write_result
+from exact_core.formats.result import Score, Trained, write_result
 from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
 from exact_core.training.evaluation import evaluate
-from exact_core.training.score import Score
+from exact_core.training.network import complete_weights
 from tests.support.backend.server import StandIn
 from tests.support.mariadb import MariaDB
 
@@ -120,7 +121,9 @@ class Project:
         genome = records.topology(self.search, number)
         error = 1e4 - number / 200 + self.noise.gauss(0, 1)
         validation = Score(error, 1, self.search.data.validation_images)
-        result = Trained(1, Score(1.0, 1, 1), validation, Weights().completed(genome, number))
+        result = Trained(
+            1, Score(1.0, 1, 1), validation, complete_weights(Weights(), genome, number)
+        )
         job_digest = records.record(self.search, number).job_digest
         path: Path = self.backend.project.upload_path(f"{name}_0")
         path.parent.mkdir(exist_ok=True)

@@ -18,11 +18,11 @@ from exact_cli.comparison_table import comparison_table
 from exact_cli.progress import progress_bar
 from exact_core.data.options import ReadOptions
 from exact_core.errors import ExactError
+from exact_core.federated.comparison import Comparison, compare
+from exact_core.federated.federation import federate
+from exact_core.federated.settings import FederationSettings, federation_settings
+from exact_core.federated.silos import make_federation_data
 from exact_core.files import write_atomically
-from exact_core.metaopt.comparison import Comparison, compare
-from exact_core.metaopt.federation import federate
-from exact_core.metaopt.settings import FederationSettings, federation_settings
-from exact_core.metaopt.silos import make_federation_data
 
 WIDTHS = "5,10,15,20,25"
 EXPERIMENTS: dict[str, dict[str, Any]] = {

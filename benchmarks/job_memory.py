@@ -12,9 +12,9 @@ import psutil
 from exact_cli.local.processes import ProcessWorkers
 from exact_cli.topologies import load_network
 from exact_core.data.sources import load_images
-from exact_core.formats.job import Job, write_job
+from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
-from exact_core.training.recipe import Hyperparameters, Plan
+from exact_core.genome.recipe import Hyperparameters, Plan
 
 
 @click.command(help=__doc__)
@@ -22,7 +22,7 @@ from exact_core.training.recipe import Hyperparameters, Plan
 def main(source: str) -> None:
     pack = load_images(source).prepare("test-half").pack
     data = write_pack(pack)
-    job = Job(
+    job = TrainingJob(
         data_digest=data_digest(data),
         seed=0,
         plan=Plan(epochs=1),

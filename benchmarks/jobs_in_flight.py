@@ -15,8 +15,9 @@ import click
 import numpy as np
 
 from daemons.master import records
-from daemons.master.control import Budget
-from daemons.master.exchange import hand_out, take_in
+from daemons.master.assignments import hand_out
+from daemons.master.ledger import Budget
+from daemons.master.results import take_in
 from daemons.master.search import Search, create_search
 from daemons.master.status import model
 from daemons.store.database import Store

@@ -18,8 +18,8 @@ from torch.nn import functional
 
 from exact_cli.topologies import BUILT_IN, load_network
 from exact_core.genome.graph import Edge, Genome
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.cpu import usable_paths
-from exact_core.training.recipe import Hyperparameters
 from exact_core.training.speed import measure_speed, rate_of
 
 LEAK, CAP = 0.1, 5.5

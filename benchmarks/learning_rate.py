@@ -8,11 +8,11 @@ import sys
 from exact_cli.topologies import load_network
 from exact_core.data.sources import load_images
 from exact_core.formats.document import digest_of
-from exact_core.formats.job import Job, write_job
+from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
 from exact_core.formats.result import Diverged, read_result
+from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.jobs import run_job
-from exact_core.training.recipe import Hyperparameters, Plan
 
 PAPERS_RATE = 0.0025
 MULTIPLES = 1, 5, 25, 50
@@ -25,7 +25,7 @@ def main(source: str = "mnist") -> None:
         genome, _ = load_network(topology)
         for multiple in MULTIPLES:
             job = write_job(
-                Job(
+                TrainingJob(
                     data_digest=data_digest(pack),
                     seed=0,
                     plan=Plan(epochs=1),

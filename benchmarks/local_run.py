@@ -12,8 +12,9 @@ from pathlib import Path
 
 import click
 
-from daemons.master.control import Budget
-from daemons.master.exchange import hand_out, take_in
+from daemons.master.assignments import hand_out
+from daemons.master.ledger import Budget
+from daemons.master.results import take_in
 from daemons.master.search import Search, create_search
 from daemons.store.database import Store
 from exact_cli.local.processes import ProcessWorkers

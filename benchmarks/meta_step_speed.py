@@ -15,13 +15,13 @@ from statistics import median
 import click
 import torch
 
-from exact_core.formats.silo import read_silo
+from exact_core.federated.federation import first_optimizer
+from exact_core.federated.learner import Learner, RoundPosition
+from exact_core.federated.optimizee import Optimizee, TrainingProblem
+from exact_core.federated.settings import MetaTraining, federation_settings
+from exact_core.federated.silo_file import read_silo
+from exact_core.federated.silos import make_federation_data
 from exact_core.kernel.cpu import active_path
-from exact_core.metaopt.federation import first_optimizer
-from exact_core.metaopt.learner import Learner, Stage
-from exact_core.metaopt.optimizee import Optimizee, Task
-from exact_core.metaopt.settings import MetaTraining, federation_settings
-from exact_core.metaopt.silos import make_federation_data
 from tests.support.reference_lstm import (
     ReferenceModel,
     ReferenceOptimizer,
@@ -38,8 +38,8 @@ def main(windows: int) -> None:
     settings = federation_settings({"hidden": "20"})
     [file] = filter(None, make_federation_data(["mnist-sample"], settings).silos)
     silo, start = read_silo(file), first_optimizer(settings)
-    exact = Task(silo.schema, (20,), silo.rows, MetaTraining(sampled_coordinates=0))
-    sampled = Task(silo.schema, (20,), silo.rows, MetaTraining())
+    exact = TrainingProblem(silo.schema, (20,), silo.rows, MetaTraining(sampled_coordinates=0))
+    sampled = TrainingProblem(silo.schema, (20,), silo.rows, MetaTraining())
     steps = exact.training.unroll
 
     model = ReferenceModel(exact, 0, Optimizee(exact, 0).parameters, torch.float32)
@@ -53,8 +53,8 @@ def main(windows: int) -> None:
 
     contestants = {
         "PyTorch autograd": autograd,
-        "kernel, exact": Learner(start, [exact], 0, Stage()).advance,
-        "kernel, sampled": Learner(start, [sampled], 0, Stage()).advance,
+        "kernel, exact": Learner(start, [exact], 0, RoundPosition()).advance,
+        "kernel, sampled": Learner(start, [sampled], 0, RoundPosition()).advance,
     }
     _warm_up, *turns = [list(map(seconds_for, contestants.values())) for _ in range(windows + 1)]
     seconds = [median(column) / steps for column in zip(*turns, strict=True)]

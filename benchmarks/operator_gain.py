@@ -11,13 +11,13 @@ import click
 from exact_cli.local.processes import ProcessWorkers
 from exact_core.data.sources import load_images
 from exact_core.evolution.breeding import Child, breed
+from exact_core.evolution.draft import first_genome
 from exact_core.evolution.inheritance import Donor, inherit
-from exact_core.evolution.innovations import first_genome
 from exact_core.evolution.mutation import MUTATIONS
 from exact_core.evolution.population import Member, Population
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.formats.document import digest_of
-from exact_core.formats.job import Job, write_job
+from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
 from exact_core.formats.result import Trained, read_result
 from exact_core.genome.graph import Genome
@@ -55,7 +55,7 @@ def main(source: str, children: int) -> None:
     def train(parent: Parent, bred: list[Child], first_seed: int) -> list[Trained]:
         files = [
             write_job(
-                Job(
+                TrainingJob(
                     data_digest=data_digest(data),
                     seed=seed,
                     plan=plan,

@@ -9,12 +9,12 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from exact_core.federated.comparison import Experiment
+from exact_core.federated.federation import federate
+from exact_core.federated.scores import Summary, summarise
+from exact_core.federated.settings import federation_settings
+from exact_core.federated.silos import make_federation_data
 from exact_core.formats.optimizer import write_optimizer
-from exact_core.metaopt.arena import Arena
-from exact_core.metaopt.federation import federate
-from exact_core.metaopt.scores import Summary, summarise
-from exact_core.metaopt.settings import federation_settings
-from exact_core.metaopt.silos import make_federation_data
 
 LEAST_GAIN = 0.05
 LONG_RUN = 1000
@@ -32,15 +32,19 @@ def main(source: str, hidden: str, seed: int, output: Path | None) -> None:
     if output:
         output.write_bytes(write_optimizer(last.overall))
 
-    def learned(arena: Arena) -> Summary:
-        return summarise({n: arena.learned(last.optimizers.__getitem__, n) for n in arena.tasks})
+    def learned(experiment: Experiment) -> Summary:
+        return summarise(
+            {n: experiment.learned(last.optimizers.__getitem__, n) for n in experiment.problems}
+        )
 
-    arena = Arena(settings, data)
-    adam = summarise({silo: arena.hand_made("adam", silo, tuned=True) for silo in arena.tasks})
+    experiment = Experiment(settings, data)
+    adam = summarise(
+        {silo: experiment.hand_made("adam", silo, tuned=True) for silo in experiment.problems}
+    )
     adam_mean, _ = show(f"Adam at {sorted(set(adam.rates.values()))}", adam)
-    short_mean, short_final = show("LSTM", learned(arena))
+    short_mean, short_final = show("LSTM", learned(experiment))
     longer = replace(settings, evaluation=replace(settings.evaluation, steps=LONG_RUN))
-    _, long_final = show("LSTM", learned(Arena(longer, data)))
+    _, long_final = show("LSTM", learned(Experiment(longer, data)))
     gain = 1 - short_mean / adam_mean
     print(f"mean loss {gain:.1%} under tuned Adam's; the target is {LEAST_GAIN:.0%}")
     sys.exit(gain < LEAST_GAIN or long_final >= short_final)

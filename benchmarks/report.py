@@ -17,15 +17,16 @@ from pathlib import Path
 import click
 
 from daemons.master import records
-from daemons.master.control import Budget
-from daemons.master.exchange import Assignment, hand_out, take_in
+from daemons.master.assignments import Assignment, hand_out
+from daemons.master.ledger import Budget
+from daemons.master.results import take_in
 from daemons.master.search import Search, create_search, open_search
 from daemons.store.database import Store
 from exact_core.data.sources import load_images
 from exact_core.evolution.presets import load_settings, overridden
-from exact_core.formats.result import Trained, write_result
+from exact_core.formats.result import Score, Trained, write_result
 from exact_core.genome.weights import Weights
-from exact_core.training.score import Score
+from exact_core.training.network import complete_weights
 
 NAME = "paper-size"
 TARGET_SECONDS = 3
@@ -44,7 +45,7 @@ def invented_result(search: Search, job: Assignment, done: float) -> bytes:
         return Score(loss * images, round(images * max(1 - loss / 3, 0)), images)
 
     data = search.data
-    weights = Weights().completed(job.genome, seed=job.number)
+    weights = complete_weights(Weights(), job.genome, seed=job.number)
     epoch = noise.randint(30, 50)
     trained = Trained(epoch, score(data.training_images), score(data.validation_images), weights)
     return write_result(trained, job.job_digest, job.genome)

@@ -15,12 +15,12 @@ import click
 
 from exact_cli.topologies import load_network
 from exact_core.data.sources import load_images
-from exact_core.formats.job import Job, write_job
+from exact_core.federated.federation import first_optimizer
+from exact_core.federated.settings import FederationSettings
+from exact_core.federated.silos import make_federation_data
+from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
-from exact_core.metaopt.federation import first_optimizer
-from exact_core.metaopt.settings import FederationSettings
-from exact_core.metaopt.silos import make_federation_data
-from exact_core.training.recipe import Hyperparameters, Plan
+from exact_core.genome.recipe import Hyperparameters, Plan
 from tests.support.silos import first_job
 from tests.support.slot import Slot, resources_of
 
@@ -36,7 +36,7 @@ def tasks(source: str) -> Iterator[tuple[str, bytes, bytes]]:
     settings = FederationSettings()
     data = write_pack(load_images(source).prepare().pack)
     for topology, epochs in ("small", 10), ("medium", 2), ("paper", 1), ("layered", 1):
-        job = Job(
+        job = TrainingJob(
             data_digest=data_digest(data),
             seed=0,
             plan=Plan(epochs=epochs),

@@ -6,6 +6,7 @@ from pathlib import Path
 from exact_core import jobs
 from exact_core.errors import FormatError
 from exact_core.files import write_atomically
+from exact_core.job_kind import Run
 
 
 class Checkpoints:
@@ -14,7 +15,7 @@ class Checkpoints:
         self._newest = slot / "checkpoint"
         self._previous = slot / "checkpoint.previous"
 
-    def resume(self, job: bytes, data: bytes) -> jobs.Run:
+    def resume(self, job: bytes, data: bytes) -> Run:
         """From the newest checkpoint that is whole and belongs to this job, or from the start."""
         for unfinished in self._slot.glob(".*.partial"):
             unfinished.unlink()
@@ -31,7 +32,7 @@ class Checkpoints:
                 return run
         return jobs.start(job, data)
 
-    def save(self, run: jobs.Run) -> None:
+    def save(self, run: Run) -> None:
         content = run.checkpoint()
         if self._newest.exists():
             self._newest.replace(self._previous)

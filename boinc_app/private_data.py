@@ -9,9 +9,8 @@ from pathlib import Path
 from boinc_app.failures import TaskError
 from exact_core.errors import DataError, FormatError
 from exact_core.exit_status import ExitStatus
-from exact_core.formats.round import read_round_job
-from exact_core.formats.silo import Agreement, read_silo
-from exact_core.metaopt.round import check_agreement
+from exact_core.federated.round_files import read_round_job
+from exact_core.federated.silo_file import Agreement, check_agreement, read_silo
 
 
 def read_private_silo(job: bytes, files: list[Path]) -> bytes:

@@ -6,19 +6,19 @@ from array import array
 from itertools import product
 
 from exact_core.data.examples import ChannelScale, Examples, Pack
-from exact_core.formats.job import Job, write_job
+from exact_core.federated.learner import RoundPosition
+from exact_core.federated.round_files import RoundJob, write_round_job
+from exact_core.federated.rows import Rows, Schema, SiloData
+from exact_core.federated.settings import MetaTraining
+from exact_core.federated.silo_file import agreement_of, read_silo, write_silo
+from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
-from exact_core.formats.round import RoundJob, write_round_job
-from exact_core.formats.silo import agreement_of, read_silo, write_silo
 from exact_core.genome.graph import Edge, Genome, Node, Shape
+from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.genome.weights import Weights
 from exact_core.kernel.lstm import WEIGHT_COUNT
 from exact_core.kernel.rng import Stream
-from exact_core.metaopt.learner import Stage
-from exact_core.metaopt.optimizer import Optimizer
-from exact_core.metaopt.rows import Rows, Schema, SiloData
-from exact_core.metaopt.settings import MetaTraining
-from exact_core.training.recipe import Hyperparameters, Plan
+from exact_core.optimizer import Optimizer
 
 _SHAPE = Shape(4, 6, 6)
 _CLASSES = 3
@@ -32,7 +32,7 @@ def sample_training() -> tuple[bytes, bytes]:
     )
     scales = (ChannelScale(0.5, 0.25),) * _SHAPE.channels
     data = write_pack(Pack(_SHAPE, _CLASSES, scales, examples, examples))
-    job = Job(
+    job = TrainingJob(
         data_digest=data_digest(data),
         seed=1,
         plan=Plan(epochs=1, keep="last", shift=1, flip=True),
@@ -54,7 +54,7 @@ def sample_round() -> tuple[bytes, bytes]:
         data_digest=data_digest(data),
         agreement=agreement_of(read_silo(data)),
         seed=1,
-        stage=Stage(),
+        position=RoundPosition(),
         silo=1,
         hidden=(4,),
         training=MetaTraining(

@@ -19,8 +19,8 @@ from daemons.boinc.suite import CNN_APP
 from daemons.boinc.workunits import Workunit
 from daemons.master import dispatches
 from daemons.master.dispatches import Dispatch, TaskRecord
-from daemons.master.exchange import take_in
 from daemons.master.heartbeats import beat
+from daemons.master.results import take_in
 from daemons.master.search import Search, list_searches
 from exact_core.errors import ExactError
 

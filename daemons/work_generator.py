@@ -23,15 +23,18 @@ from daemons.boinc.queue import (
     named,
     named_like,
 )
-from daemons.boinc.resources import job_resources
+from daemons.boinc.resources import resources_for
 from daemons.boinc.suite import CNN_APP, QUORUM
 from daemons.master import dispatches
+from daemons.master.assignments import Assignment, assignment, hand_out
 from daemons.master.control import State, progress
 from daemons.master.dispatches import Dispatch
-from daemons.master.exchange import Assignment, SearchError, assignment, hand_out
+from daemons.master.errors import SearchError
 from daemons.master.heartbeats import beat
 from daemons.master.search import Search, list_searches
-from exact_core.formats.job import Job
+from exact_core.formats.job import TrainingJob
+from exact_core.training.cost import PackSize
+from exact_core.training.trainer import TRAINING
 
 log = logging.getLogger(__name__)
 
@@ -181,7 +184,7 @@ def _record_job(connection: Connection, search: Search) -> tuple[Assignment, Ord
 
 
 def _order(search: Search, made: Assignment, name: str) -> Order:
-    job = Job(
+    job = TrainingJob(
         data_digest=search.data.digest,
         seed=0,
         plan=made.plan,
@@ -189,12 +192,9 @@ def _order(search: Search, made: Assignment, name: str) -> Order:
         genome=made.genome,
         optimizer=search.optimizer,
     )
-    resources = job_resources(
-        job,
-        training_images=search.data.training_images,
-        validation_images=search.data.validation_images,
-        pack_bytes=search.data.pack_bytes,
-    )
+    data = search.data
+    size = PackSize(data.pack_bytes, data.training_images, data.validation_images)
+    resources = resources_for(TRAINING.cost(job, size))
     inputs = name, files.data_file_name(search.data.digest)
     return Order(name=name, inputs=inputs, resources=resources)
 

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from exact_boinc._arrays import block_of, typed_labels
-from exact_cli.options import read_file
 from exact_core.data.notes import spell_shape
 from exact_core.data.unlabelled import Batch, Intake
 from exact_core.errors import FormatError
-from exact_core.files import write_atomically
+from exact_core.files import read_file, write_atomically
 from exact_core.formats import model as model_format
-from exact_core.prediction import Predictor
+from exact_core.training.prediction import Predictor
 
 FilePath: TypeAlias = str | PathLike[str]
 Images: TypeAlias = ArrayLike | FilePath | Sequence[FilePath]
@@ -62,7 +61,7 @@ class Model:
         if path.suffix.lower() == ".model":
             write_atomically(path, model_format.write_model(self._model))
         elif path.suffix.lower() == ".onnx":
-            from exact_core.export.onnx import to_onnx
+            from exact_core.formats.onnx import to_onnx
 
             write_atomically(path, to_onnx(self._model))
         else:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from exact_core.errors import ExactError, FormatError
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.kernel.lstm import state_size
-from exact_core.metaopt.optimizer import Stepper
+from exact_core.optimizer import Stepper
 
 Floats = NDArray[np.float32]
 

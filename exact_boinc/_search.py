@@ -9,7 +9,7 @@ import msgspec
 from numpy.typing import ArrayLike
 
 from daemons.master import status
-from daemons.master.control import Budget
+from daemons.master.ledger import Budget
 from daemons.master.search import create_search
 from daemons.store.database import Store
 from exact_boinc._arrays import are_text, block_of

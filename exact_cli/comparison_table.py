@@ -1,8 +1,8 @@
 """A comparison of optimizers as text."""
 
 from exact_cli.text_table import text_table
-from exact_core.metaopt.comparison import Comparison
-from exact_core.metaopt.scores import Summary
+from exact_core.federated.comparison import Comparison
+from exact_core.federated.scores import Summary
 
 _COLUMNS = {
     "mean loss": "mean_loss",

@@ -12,8 +12,8 @@ from exact_cli import options
 from exact_cli.data_options import Command, data_options
 from exact_core.configuration import Table, with_changes, with_file
 from exact_core.data.options import ReadOptions
-from exact_core.metaopt.federation import FederationData
-from exact_core.metaopt.settings import Aggregate, FederationSettings, federation_settings
+from exact_core.federated.federation import FederationData
+from exact_core.federated.settings import Aggregate, FederationSettings, federation_settings
 
 _DEFAULTS = FederationSettings()
 
@@ -77,7 +77,7 @@ class FederationRequest:
         return settings
 
     def prepare(self, settings: FederationSettings, private: Collection[int]) -> FederationData:
-        from exact_core.metaopt.silos import make_federation_data
+        from exact_core.federated.silos import make_federation_data
 
         data = make_federation_data(self.sources, settings, self.read_options, private)
         show_notes(data.notes)

@@ -120,7 +120,7 @@ def _headway(federation: Federation) -> tuple[float, str]:
 
 def _rounds_csv(federation: Federation) -> bytes:
     """A row for each silo and round. Of the texts, only `problem` could begin a formula."""
-    from exact_core.export.spreadsheet import spreadsheet_text
+    from exact_core.formats.spreadsheet import spreadsheet_text
 
     silos, text = federation.settings.silos, io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

@@ -7,17 +7,18 @@ from msgspec.structs import replace
 
 from exact_core.data.examples import Pack
 from exact_core.evolution.breeding import breed
-from exact_core.evolution.innovations import first_genome
+from exact_core.evolution.draft import first_genome
 from exact_core.evolution.population import Member, Population
 from exact_core.evolution.settings import Settings
-from exact_core.formats.job import Job
+from exact_core.formats.job import TrainingJob
 from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Plan
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_EPOCHS
-from exact_core.metaopt.optimizer import Optimizer
-from exact_core.training import cost
-from exact_core.training.recipe import Plan
+from exact_core.optimizer import Optimizer
+from exact_core.training.cost import PackSize
+from exact_core.training.trainer import TRAINING
 
 # One core with AVX2. Not measured here, so that a command gives the same search on any machine.
 HOST_OPERATIONS_PER_SECOND = 25e9
@@ -63,7 +64,7 @@ class JobLengths:
         return genome
 
     def seconds(self, genome: Genome, epochs: int) -> float:
-        job = Job(
+        job = TrainingJob(
             data_digest="",
             seed=0,
             plan=replace(self.plan, epochs=epochs),
@@ -71,9 +72,8 @@ class JobLengths:
             genome=genome,
             optimizer=self.optimizer,
         )
-        training, validation = len(self.pack.training), len(self.pack.validation)
-        operations = cost.job_operations(genome, job.plan, training, validation)
-        return (operations + cost.optimizer_operations(job, training)) / HOST_OPERATIONS_PER_SECOND
+        size = PackSize(0, len(self.pack.training), len(self.pack.validation))
+        return TRAINING.cost(job, size).operations / HOST_OPERATIONS_PER_SECOND
 
     def epochs_for(self, seconds: float) -> int:
         """So many that a grown genome's job takes about this long, if the data is worth it."""

@@ -1,16 +1,10 @@
 """Options and argument types that several commands share."""
 
 import math
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
-
-from exact_core.errors import ExactError, FormatError
-from exact_core.limits import MAX_DOCUMENT_BYTES
-
-_Parsed = TypeVar("_Parsed")
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -75,13 +69,3 @@ mpi_option = click.option("--mpi", is_flag=True, help="Use the ranks of mpiexec 
 optimizer_option = click.option(
     "--optimizer", type=EXISTING_FILE, help="Train with this learned optimizer."
 )
-
-
-def read_file(path: Path, parse: Callable[[bytes], _Parsed]) -> _Parsed:
-    """Errors name the file."""
-    if path.stat().st_size > MAX_DOCUMENT_BYTES:
-        raise FormatError(f"{path} is over the limit of {MAX_DOCUMENT_BYTES:,} bytes")
-    try:
-        return parse(path.read_bytes())
-    except ExactError as error:
-        raise FormatError(f"{path}: {error}") from None

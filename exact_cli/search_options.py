@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from daemons.master.control import Budget
+from daemons.master.ledger import Budget
 from daemons.master.search import Engine, Search, create_search
 from daemons.store.database import Store
 from exact_cli import options
@@ -17,9 +17,10 @@ from exact_core.data.prepared import PreparedData
 from exact_core.data.sources import load_images
 from exact_core.evolution.presets import DEFAULT_PRESET, PRESETS, load_settings, overridden
 from exact_core.evolution.settings import Settings
+from exact_core.files import read_file
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.limits import MAX_MACS, MAX_WEIGHTS
-from exact_core.metaopt.optimizer import Optimizer
+from exact_core.optimizer import Optimizer
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +114,7 @@ def search_options(command: Command) -> Command:
             name=name,
             budget=Budget(genomes, minutes),
             seed=seed,
-            optimizer=options.read_file(optimizer, read_optimizer) if optimizer else None,
+            optimizer=read_file(optimizer, read_optimizer) if optimizer else None,
             db=db,
         )
         return command(request=request, **others)

@@ -7,13 +7,12 @@ from pathlib import Path
 
 from lxml import etree
 
-from daemons.boinc.agreed_files import agreement_tag
-from daemons.boinc.resources import LARGEST_PRIVATE_SILO
 from daemons.boinc.suite import PRIVATE_DATA_FLAG, ROUND_APP, plan_class
 from daemons.boinc.xml_file import Element, XmlFile, text_of
 from exact_core.errors import ExactError
+from exact_core.federated.silo_file import Agreement
 from exact_core.files import write_atomically
-from exact_core.formats.silo import Agreement
+from exact_core.limits import MAX_PRIVATE_SILO_BYTES
 
 # Beside `projects/`, since a reset empties the project's own folder.
 FOLDER = "exact_private"
@@ -44,12 +43,12 @@ class Site:
 
     def install(self, silo: bytes, agreement: Agreement) -> Path:
         """Puts the file where only the client's user can read it, and points the app at it."""
-        if len(silo) > LARGEST_PRIVATE_SILO:
+        if len(silo) > MAX_PRIVATE_SILO_BYTES:
             raise SiteError(
                 f"the silo file would have {len(silo):,} bytes, and the limit is "
-                f"{LARGEST_PRIVATE_SILO:,}; give fewer rows"
+                f"{MAX_PRIVATE_SILO_BYTES:,}; give fewer rows"
             )
-        path = self.folder / FOLDER / f"{agreement_tag(agreement)}.silo"
+        path = self.folder / FOLDER / f"{agreement.tag}.silo"
         changes = list(self._pointed_at(path).changes())
         owner = _state_file(self.folder).stat().st_uid
         path.parent.mkdir(mode=0o700, exist_ok=True)

@@ -9,16 +9,12 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.inspect import LiteralType, StructType, type_info
 
-from exact_core.errors import ExactError
+from exact_core.errors import SettingsError
 
 Table = dict[str, Any]
 SettingsT = TypeVar("SettingsT", bound=msgspec.Struct)
 
 MAX_FILE_BYTES = 1 << 16
-
-
-class SettingsError(ExactError):
-    """A settings file cannot be read, or has a key or value that does not exist."""
 
 
 def with_changes(settings: SettingsT, changes: Table) -> SettingsT:

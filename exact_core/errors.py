@@ -15,3 +15,7 @@ class GenomeError(ExactError):
 
 class DataError(ExactError):
     """A data set cannot be read, or does not suit the network."""
+
+
+class SettingsError(ExactError):
+    """A setting does not exist, has a wrong value, or does not suit the data."""

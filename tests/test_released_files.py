@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from daemons.master.exchange import assignment
+from daemons.master.assignments import assignment
 from daemons.master.search import open_search
 from daemons.store.database import Store
 from exact_core import jobs

@@ -9,7 +9,7 @@ from daemons.boinc.agreed_files import agreed_file, read_agreed, stage_agreed
 from daemons.boinc.create_work import Order, create_work
 from daemons.boinc.project import Project, ProjectError
 from daemons.boinc.queue import AppQueue, Condition, named, named_like
-from daemons.boinc.resources import round_resources
+from daemons.boinc.resources import resources_for
 from daemons.boinc.suite import PRIVATE_ROUND_TEMPLATE
 from daemons.boinc.tables import Outcome
 from daemons.boinc.workunits import Workunit
@@ -17,8 +17,10 @@ from daemons.master.federation.federation import Federation
 from daemons.master.federation.rounds import job_of
 from daemons.master.federation.silos import Silo, list_silos
 from daemons.master.federation.turns import Turn
-from exact_core.formats.round import read_round_job
-from exact_core.formats.silo import read_silo
+from exact_core.federated.cost import SiloSize
+from exact_core.federated.round import ROUND
+from exact_core.federated.round_files import read_round_job
+from exact_core.federated.silo_file import read_silo
 
 # BOINC sends no task that it expects to be late, and replaces one that is.
 _SHORTEST_TASK_SECONDS = 600
@@ -31,14 +33,14 @@ def workunits_of(federation: Federation) -> Condition:
 
 
 def stage_common(project: Project, federation: Federation) -> None:
-    stage_agreed(project, federation.agreement, partial(federation.file, federation.common))
+    stage_agreed(project, federation.agreement.tag, partial(federation.file, federation.common))
 
 
 def create_workunit(queue: AppQueue, federation: Federation, turn: Turn, silo: Silo) -> str:
     """Its name. Needs `stage_common` first."""
     project, job = queue.project, job_of(federation, turn)
     name = files.new_workunit_name(f"f{federation.id}", f"r{turn.round}", f"s{turn.silo}")
-    schema = read_silo(read_agreed(project, federation.agreement)).schema
+    schema = read_silo(read_agreed(project, federation.agreement.tag)).schema
     data = []
     if silo.data:
         data.append(files.stage_data(project, silo.data, partial(federation.file, silo.data)))
@@ -47,7 +49,7 @@ def create_workunit(queue: AppQueue, federation: Federation, turn: Turn, silo: S
     order = Order(
         name=name,
         inputs=(name, *data),
-        resources=round_resources(read_round_job(job), schema, silo_bytes=silo.data_bytes),
+        resources=resources_for(ROUND.cost(read_round_job(job), SiloSize(silo.data_bytes, schema))),
         host=silo.host,
         deadline=max(round(seconds), _SHORTEST_TASK_SECONDS),
         template=PRIVATE_ROUND_TEMPLATE if silo.private else None,
@@ -90,7 +92,7 @@ def unstage_federation(
         if silo.data and silo.data not in in_use:
             files.unstage(project, files.data_file_name(silo.data))
     if federation.agreement not in [other.agreement for other in others]:
-        agreed_file(project, federation.agreement).unlink(missing_ok=True)
+        agreed_file(project, federation.agreement.tag).unlink(missing_ok=True)
     # A crash can leave a job file that never became a workunit, and so is unknown to BOINC.
     downloads = project.root / project.setting("download_dir")
     for stray in list(downloads.rglob(f"*{_prefix(federation)}*")):

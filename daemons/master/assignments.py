@@ -30,11 +30,11 @@ from exact_core.evolution.inheritance import Donor, inherit
 from exact_core.evolution.population import UNEVALUATED, Member, signature
 from exact_core.evolution.simplex import next_hyperparameters
 from exact_core.formats.document import digest_of
-from exact_core.formats.job import Job, write_job
+from exact_core.formats.job import TrainingJob, write_job
 from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
-from exact_core.training.recipe import Hyperparameters, Plan
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ def _assemble(
         Donor(get_topology(store, parent.topology), get_weights(store, held) if held else Weights())
         for parent, held in zip(parents, origin.weights, strict=True)
     ]
-    job = Job(
+    job = TrainingJob(
         data_digest=search.data.digest,
         seed=Stream(search.seed, "job", number).bits() >> 1,
         plan=plan_of(search, origin),

@@ -10,7 +10,7 @@ from daemons.master.rows import get_row
 from daemons.master.search import Search
 from daemons.store.tables.searches import genomes
 from exact_core.evolution.breeding import Child, breed
-from exact_core.evolution.innovations import first_genome
+from exact_core.evolution.draft import first_genome
 from exact_core.evolution.population import Member, Population
 from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from daemons.master.claim import current_ledger
 from daemons.master.errors import SearchError
-from daemons.master.exchange import give_up, in_flight
 from daemons.master.ledger import NO_BUDGET, Budget
+from daemons.master.results import give_up, in_flight
 from daemons.master.search import Search
 
 __all__ = ["Budget", "Progress", "State", "cancel", "pause", "progress", "resume"]

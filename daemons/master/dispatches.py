@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from daemons.master.control import progress
-from daemons.master.exchange import give_up
+from daemons.master.results import give_up
 from daemons.master.search import Search
 from daemons.store.tables.workunits import tasks, workunits
 

@@ -16,9 +16,9 @@ from daemons.master.search import Search
 from exact_core.evolution.breeding import Child
 from exact_core.evolution.settings import TrainingSettings
 from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Plan
 from exact_core.limits import MAX_EPOCHS
 from exact_core.training.cost import job_operations
-from exact_core.training.recipe import Plan
 
 # A job that ends after the budget is lost, and a machine's speed varies. So the best genome's
 # copy aims a little short of the end, and its mutants well short of it.
@@ -46,7 +46,7 @@ def growing_plan(search: Search, generation: int, parents: Sequence[GenomeRow]) 
     plan, factor = search.plan_for(generation), search.settings.training.hopeless
     if not (factor and generation and (score := outcome_of(parents[0]).validation)):
         return plan
-    return replace(plan, hurdle=factor * max(score.loss, _LEAST_PARENT_LOSS))
+    return replace(plan, early_stop_loss=factor * max(score.loss, _LEAST_PARENT_LOSS))
 
 
 def last_plan(

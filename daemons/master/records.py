@@ -13,9 +13,9 @@ from daemons.master.networks import get_topology
 from daemons.master.rows import GenomeRow, get_row, outcome_of, parents_of
 from daemons.master.search import Search
 from daemons.store.tables.searches import genomes as genome_rows
+from exact_core.formats.result import Score
 from exact_core.genome.graph import Cost, Genome
-from exact_core.training.recipe import Hyperparameters
-from exact_core.training.score import Score
+from exact_core.genome.recipe import Hyperparameters
 
 
 class GenomeRecord(msgspec.Struct, frozen=True, kw_only=True):

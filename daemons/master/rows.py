@@ -9,8 +9,8 @@ from daemons.master.errors import SearchError
 from daemons.master.search import Search
 from daemons.store.tables.searches import genomes
 from exact_core.evolution.population import UNEVALUATED, Member, Population
-from exact_core.training.recipe import Hyperparameters, Plan
-from exact_core.training.score import Score
+from exact_core.formats.result import Score
+from exact_core.genome.recipe import Hyperparameters, Plan
 
 GenomeRow = Row[*tuple[Any, ...]]
 

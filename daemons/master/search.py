@@ -20,13 +20,13 @@ from exact_core.data.examples import Examples
 from exact_core.data.prepared import PreparedData
 from exact_core.errors import GenomeError
 from exact_core.evolution.breeding import check_trainable
-from exact_core.evolution.innovations import first_genome
+from exact_core.evolution.draft import first_genome
 from exact_core.evolution.settings import Settings
 from exact_core.formats.optimizer import read_optimizer, write_optimizer
 from exact_core.formats.pack import read_pack
+from exact_core.genome.recipe import Plan
 from exact_core.limits import MAX_LEARNED_WEIGHTS
-from exact_core.metaopt.optimizer import Optimizer
-from exact_core.training.recipe import Plan
+from exact_core.optimizer import Optimizer
 
 Engine = Literal["local", "boinc"]
 

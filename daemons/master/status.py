@@ -16,8 +16,8 @@ from daemons.master.rows import get_row, member_of, to_json, update_row
 from daemons.master.search import Search
 from daemons.store.errors import StoreError
 from exact_core.formats.model import Model
+from exact_core.formats.result import Score
 from exact_core.training.evaluation import evaluate
-from exact_core.training.score import Score
 
 
 def status(search: Search, *, test: bool = True) -> dict[str, Any]:

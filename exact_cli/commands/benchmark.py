@@ -7,8 +7,8 @@ import click
 
 from exact_cli.options import json_option
 from exact_cli.topologies import load_network
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.limits import MAX_BATCH_SIZE
-from exact_core.training.recipe import Hyperparameters
 from exact_core.training.speed import measure_speed
 
 

@@ -23,7 +23,7 @@ def _model(search: Search, number: int | None) -> bytes:
 
 
 def _onnx(search: Search, number: int | None) -> bytes:
-    from exact_core.export.onnx import to_onnx
+    from exact_core.formats.onnx import to_onnx
 
     return to_onnx(status.model(search, number))
 

@@ -24,7 +24,8 @@ from exact_cli.local.processes import usable_cores
 from exact_cli.progress import progress_bar
 from exact_core.configuration import with_changes
 from exact_core.data.options import ReadOptions
-from exact_core.formats.silo import agreement_of, read_silo
+from exact_core.federated.silo_file import agreement_of, read_silo
+from exact_core.files import read_file
 
 _HOST = click.IntRange(1, 2**31 - 1)
 
@@ -64,7 +65,7 @@ def run(request: FederationRequest, sites: dict[int, str], workers: int | None, 
     DATA is mnist-sample, mnist, fashion-mnist, a table, a folder of images or eICU's folder, and
     is divided among the silos. Of several DATA, each is one silo.
     """
-    from exact_core.metaopt.silos import make_site_silo
+    from exact_core.federated.silos import make_site_silo
 
     if not all(sites.values()):
         raise click.BadParameter("give the silo's data, as in 2=site.csv", param_hint="--site")
@@ -182,9 +183,9 @@ def join(
     COMMON is the federation's agreed file. This command sends nothing anywhere.
     """
     from exact_cli.sites import find_site
-    from exact_core.metaopt.silos import make_site_silo
+    from exact_core.federated.silos import make_site_silo
 
-    agreement = agreement_of(options.read_file(common, read_silo))
+    agreement = agreement_of(read_file(common, read_silo))
     site = find_site(boinc_dir, project)
     silo, notes = make_site_silo(common.read_bytes(), source, read_options)
     show_notes(notes)

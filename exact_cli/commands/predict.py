@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_cli.data_options import some_data_options
-from exact_cli.options import EXISTING_FILE, read_file
+from exact_cli.options import EXISTING_FILE
 from exact_core.data.notes import printable
 from exact_core.data.options import ReadOptions
 from exact_core.data.unlabelled import Intake
 from exact_core.errors import DataError
-from exact_core.export.spreadsheet import spreadsheet_text
+from exact_core.files import read_file
 from exact_core.formats.model import read_model
-from exact_core.prediction import Predictor
+from exact_core.formats.spreadsheet import spreadsheet_text
+from exact_core.training.prediction import Predictor
 
 
 class _CsvOutput:

@@ -2,7 +2,7 @@
 
 import click
 
-from daemons.master.control import Budget
+from daemons.master.ledger import Budget
 from daemons.store.database import Store
 from exact_cli import federations, options, searches
 from exact_cli.kinds import kind_of

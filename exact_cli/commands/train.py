@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from exact_cli.data_options import data_options, show_notes
-from exact_cli.options import optimizer_option, output_option, read_file, seed_option
+from exact_cli.options import optimizer_option, output_option, seed_option
 from exact_cli.progress import progress_bar
 from exact_cli.topologies import load_network
 from exact_core import jobs, limits
@@ -17,16 +17,16 @@ from exact_core.data.options import ReadOptions
 from exact_core.data.prepared import PreparedData
 from exact_core.data.sources import load_images
 from exact_core.errors import DataError, ExactError, FormatError
-from exact_core.files import write_atomically
+from exact_core.files import read_file, write_atomically
 from exact_core.formats.document import digest_of
-from exact_core.formats.job import Job, write_job
+from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.model import Model, write_model
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.formats.pack import data_digest, write_pack
 from exact_core.formats.result import Diverged, read_result
+from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.genome.weights import Weights
 from exact_core.training.evaluation import evaluate
-from exact_core.training.recipe import Hyperparameters, Plan
 
 _CHECKPOINT_SECONDS = 10
 
@@ -75,7 +75,7 @@ def train(
     learned = read_file(optimizer, read_optimizer) if optimizer else None
     data = _prepare(source, read_options, earlier, limit)
     pack = write_pack(data.pack)
-    job = Job(
+    job = TrainingJob(
         data_digest=data_digest(pack),
         seed=seed,
         plan=Plan(epochs=epochs, anneal=True, shift=shift, flip=flip),

@@ -3,7 +3,8 @@
 import click
 
 from daemons.master import records, status
-from daemons.master.exchange import SearchError, assignment
+from daemons.master.assignments import assignment
+from daemons.master.errors import SearchError
 from daemons.master.search import Search, open_search
 from daemons.store.database import Store
 from exact_cli.options import db_option

@@ -4,17 +4,11 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 
+from daemons.master.assignments import Assignment, assignment, hand_out
 from daemons.master.claim import claim
 from daemons.master.control import progress
-from daemons.master.exchange import (
-    Assignment,
-    SearchError,
-    assignment,
-    give_up,
-    hand_out,
-    in_flight,
-    take_in,
-)
+from daemons.master.errors import SearchError
+from daemons.master.results import give_up, in_flight, take_in
 from daemons.master.search import Search
 from exact_cli.local.interrupts import deferred_interrupts
 from exact_cli.local.workers import JobError, Workers

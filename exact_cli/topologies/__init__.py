@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from exact_cli.options import read_file
 from exact_core.errors import ExactError
+from exact_core.files import read_file
 from exact_core.formats.model import Model, read_model
 from exact_core.formats.topology import read_topology
 from exact_core.genome.graph import Genome

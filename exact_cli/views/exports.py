@@ -12,8 +12,8 @@ from daemons.master.records import GenomeRecord
 from daemons.master.search import Search
 from exact_cli.views.network import draw_network
 from exact_cli.views.rendering import render
-from exact_core.export.spreadsheet import spreadsheet_text
-from exact_core.training.recipe import Hyperparameters
+from exact_core.formats.spreadsheet import spreadsheet_text
+from exact_core.genome.recipe import Hyperparameters
 
 
 def network_svg(search: Search, number: int | None = None) -> bytes:

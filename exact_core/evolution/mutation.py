@@ -7,7 +7,7 @@ from itertools import accumulate
 from msgspec.structs import asdict
 
 from exact_core.evolution.draft import Draft
-from exact_core.evolution.operators import edges, layers, nodes, sizes, stack
+from exact_core.evolution.operators import edges, layers, nodes, stack
 from exact_core.evolution.settings import MutationSettings
 from exact_core.kernel.rng import Stream
 
@@ -16,9 +16,9 @@ MUTATIONS: dict[str, Callable[[Draft, Stream, MutationSettings], bool]] = {
     "enable_edge": edges.enable_edge,
     "split_edge": edges.split_edge,
     "add_edge": edges.add_edge,
-    "resize": sizes.resize,
-    "resize_x": sizes.resize_x,
-    "resize_y": sizes.resize_y,
+    "resize": nodes.resize,
+    "resize_x": nodes.resize_x,
+    "resize_y": nodes.resize_y,
     "add_node": nodes.add_node,
     "add_layers": stack.add_layers,
     "widen_layer": layers.widen_layer,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.rng import Stream
-from exact_core.training.recipe import Hyperparameters
 
 UNEVALUATED = math.inf
 

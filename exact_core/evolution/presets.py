@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from exact_core.configuration import SettingsError, Table, with_changes, with_file
+from exact_core.configuration import Table, with_changes, with_file
+from exact_core.errors import SettingsError
 from exact_core.evolution.settings import OperatorWeights, Settings
 
 DEFAULT_PRESET = "fast"

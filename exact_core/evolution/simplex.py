@@ -7,8 +7,8 @@ from msgspec.structs import asdict
 
 from exact_core.evolution.population import Member, Population
 from exact_core.evolution.settings import Ranges, Settings, SimplexSettings
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.rng import Stream
-from exact_core.training.recipe import Hyperparameters
 
 _WHOLE_NUMBERS = {"velocity_reset", "batch_size"}
 

@@ -1,1 +1,1 @@
-"""The hexfloat text files (docs/formats.md)."""
+"""The hexfloat text files (docs/formats.md), and those for other software."""

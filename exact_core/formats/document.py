@@ -11,6 +11,7 @@ import io
 import math
 import re
 from array import array
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, TypeVar, get_args, get_type_hints
 from urllib.parse import quote, unquote
@@ -64,6 +65,11 @@ def _seal(body: bytes | memoryview) -> bytes:
     return f"sha256 {hashlib.sha256(body).hexdigest()}\n".encode()
 
 
+def _tags(struct_type: type[msgspec.Struct]) -> Iterator[tuple[str, str]]:
+    """Each field's name in the code, and in files."""
+    return zip(struct_type.__struct_fields__, struct_type.__struct_encode_fields__, strict=True)
+
+
 @cache
 def _float_fields(struct_type: type[msgspec.Struct]) -> frozenset[str]:
     hints = get_type_hints(struct_type).items()
@@ -82,8 +88,8 @@ def _later_fields(struct_type: type[msgspec.Struct]) -> dict[str, int]:
     }
 
 
-def kind_of(content: bytes) -> str:
-    """The kind that a file's header names, once the header is known to be readable."""
+def file_type_of(content: bytes) -> str:
+    """The type that a file's header names, once the header is known to be readable."""
     header = _HEADER.match(content)
     if not header:
         raise FormatError("this is not an exact-boinc file: its first line is not a header")
@@ -100,8 +106,8 @@ def digest_of(content: bytes) -> str:
 
 
 class Writer:
-    def __init__(self, kind: str) -> None:
-        self._kind, self._version = kind, 1
+    def __init__(self, file_type: str) -> None:
+        self._file_type, self._version = file_type, 1
         self._lines: list[bytes] = []
 
     def needs(self, version: int) -> None:
@@ -116,38 +122,41 @@ class Writer:
     def fields(self, struct: msgspec.Struct) -> None:
         """A record for each field of a flat struct, tagged with the field's name."""
         later = _later_fields(type(struct))
-        for name, value in msgspec.structs.asdict(struct).items():
+        for name, tag in _tags(type(struct)):
+            value = getattr(struct, name)
             if name in later:
                 if not value:
                     continue
                 self.needs(later[name])
             # 0 and 0.0 are the same setting, so they must be the same bytes.
             is_float = value is not None and name in _float_fields(type(struct))
-            self.record(name, float(value) if is_float else value)
+            self.record(tag, float(value) if is_float else value)
 
     def finish(self) -> bytes:
-        body = b"\n".join([f"exact {self._kind} {self._version}".encode(), *self._lines, b""])
+        body = b"\n".join([f"exact {self._file_type} {self._version}".encode(), *self._lines, b""])
         return body + _seal(body)
 
 
 class Reader:
     """Reads records in order. Whatever the bytes, it raises nothing but `FormatError`."""
 
-    def __init__(self, content: bytes, kind: str) -> None:
+    def __init__(self, content: bytes, file_type: str) -> None:
         if len(content) > MAX_DOCUMENT_BYTES:
             raise FormatError(f"the file is over the limit of {MAX_DOCUMENT_BYTES:,} bytes")
-        if (found := kind_of(content)) != kind:
-            raise FormatError(f"expected a {kind} file, but this is a {found} file")
+        if (found := file_type_of(content)) != file_type:
+            raise FormatError(f"expected a {file_type} file, but this is a {found} file")
         if content[-_SEAL_LENGTH:] != _seal(memoryview(content)[:-_SEAL_LENGTH]):
-            raise FormatError(f"the {kind} file is cut short or altered: its checksum is wrong")
-        self._kind = kind
+            raise FormatError(
+                f"the {file_type} file is cut short or altered: its checksum is wrong"
+            )
+        self._file_type = file_type
         self._lines = io.BytesIO(content)
         self._version, self._version_needed = int(self._lines.readline().split()[2]), 1
         self._line_number = 1
         self._next = self._lines.readline()
 
     def error(self, problem: str) -> FormatError:
-        return FormatError(f"{self._kind} file, line {self._line_number}: {problem}")
+        return FormatError(f"{self._file_type} file, line {self._line_number}: {problem}")
 
     def needs(self, version: int) -> None:
         self._version_needed = max(self._version_needed, version)
@@ -171,14 +180,14 @@ class Reader:
 
     def fields(self, struct_type: type[StructT]) -> StructT:
         later, values = _later_fields(struct_type), {}
-        for name in struct_type.__struct_fields__:
+        for name, tag in _tags(struct_type):
             if name not in later:
-                values[name] = self._only_value(name)
-            elif self.next_is(name):
-                values[name] = self._only_value(name)
+                values[tag] = self._only_value(tag)
+            elif self.next_is(tag):
+                values[tag] = self._only_value(tag)
                 self.needs(later[name])
-                if not values[name]:
-                    raise self.error(f"{name!r} is left out unless it is set")
+                if not values[tag]:
+                    raise self.error(f"{tag!r} is left out unless it is set")
         struct: StructT = self._checked(values, struct_type)
         return struct
 

@@ -2,22 +2,26 @@
 
 from dataclasses import dataclass, field
 
+from exact_core.formats.document import Reader
 from exact_core.formats.network import read_genome, read_weights, write_genome, write_weights
 from exact_core.formats.optimizer import read_optimizer_records, write_optimizer_records
-from exact_core.formats.preamble import begin_job, open_job
+from exact_core.formats.preamble import begin_job, read_arithmetic
 from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Hyperparameters, Plan, Seed
 from exact_core.genome.weights import Weights
-from exact_core.metaopt.optimizer import Optimizer
-from exact_core.training.recipe import Hyperparameters, Plan, Seed
+from exact_core.optimizer import Optimizer
+
+TRAINING_JOB = "job"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class TrainingJob:
     """`weights` are inherited ones; the worker draws whatever is missing from the seed.
 
     A learned `optimizer` takes the place of momentum, weight decay and their schedules.
     """
 
+    arithmetic: int = 1
     data_digest: str
     seed: int
     plan: Plan
@@ -27,8 +31,8 @@ class Job:
     optimizer: Optimizer | None = None
 
 
-def write_job(job: Job) -> bytes:
-    writer = begin_job("job")
+def write_job(job: TrainingJob) -> bytes:
+    writer = begin_job(TRAINING_JOB, job.arithmetic)
     writer.record("data", job.data_digest)
     writer.record("seed", job.seed)
     writer.fields(job.plan)
@@ -40,9 +44,10 @@ def write_job(job: Job) -> bytes:
     return writer.finish()
 
 
-def read_job(content: bytes) -> Job:
-    reader = open_job(content, "job")
-    job = Job(
+def read_job(content: bytes) -> TrainingJob:
+    reader = Reader(content, TRAINING_JOB)
+    job = TrainingJob(
+        arithmetic=read_arithmetic(reader),
         data_digest=reader.value("data", str),
         seed=reader.value("seed", Seed),
         plan=reader.fields(Plan),

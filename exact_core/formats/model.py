@@ -8,8 +8,8 @@ from exact_core.formats.document import Reader, Writer
 from exact_core.formats.network import read_genome, read_weights, write_genome, write_weights
 from exact_core.formats.pack import read_scales, write_scales
 from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.genome.weights import Weights
-from exact_core.training.recipe import Hyperparameters
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from array import array
 
 from exact_core.formats.document import Reader, Writer
 from exact_core.kernel.lstm import WEIGHT_COUNT, state_size
-from exact_core.metaopt.optimizer import LARGEST_WEIGHT, Inputs, Optimizer, Scale, Stepper
+from exact_core.optimizer import LARGEST_WEIGHT, Inputs, Optimizer, Scale, Stepper
 
 
 def write_optimizer_records(writer: Writer, optimizer: Optimizer) -> None:

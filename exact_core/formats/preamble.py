@@ -2,31 +2,31 @@
 
 from exact_core.formats.document import Reader, Writer
 
-# Changing one bit of any result needs a new version.
+# The newest. Changing one bit of any result needs a new version, and the older ones stay.
 ARITHMETIC_VERSION = 1
 
 
-def begin_job(kind: str) -> Writer:
-    writer = Writer(kind)
-    writer.record("arithmetic", ARITHMETIC_VERSION)
+def begin_job(file_type: str, arithmetic: int) -> Writer:
+    writer = Writer(file_type)
+    writer.record("arithmetic", arithmetic)
     return writer
 
 
-def open_job(content: bytes, kind: str) -> Reader:
-    reader = Reader(content, kind)
-    if (version := reader.value("arithmetic", int)) != ARITHMETIC_VERSION:
+def read_arithmetic(reader: Reader) -> int:
+    version: int = reader.value("arithmetic", int)
+    if not 1 <= version <= ARITHMETIC_VERSION:
         raise reader.error(f"the job needs arithmetic version {version}; upgrade exact-boinc")
-    return reader
+    return version
 
 
-def begin_answer(kind: str, job_digest: str) -> Writer:
-    writer = Writer(kind)
+def begin_answer(file_type: str, job_digest: str) -> Writer:
+    writer = Writer(file_type)
     writer.record("job", job_digest)
     return writer
 
 
-def open_answer(content: bytes, kind: str, job_digest: str) -> Reader:
-    reader = Reader(content, kind)
+def open_answer(content: bytes, file_type: str, job_digest: str) -> Reader:
+    reader = Reader(content, file_type)
     if reader.value("job", str) != job_digest:
-        raise reader.error(f"the {kind} belongs to another job")
+        raise reader.error(f"the {file_type} belongs to another job")
     return reader

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 from msgspec.structs import astuple
 
 from exact_core.formats.document import Reader, Writer
@@ -11,8 +11,30 @@ from exact_core.formats.network import read_weights, write_weights
 from exact_core.formats.preamble import begin_answer, open_answer
 from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
-from exact_core.limits import MAX_EPOCHS
-from exact_core.training.score import Score
+from exact_core.limits import MAX_EPOCHS, MAX_EXAMPLES
+
+Count = Annotated[int, Meta(ge=0, le=MAX_EXAMPLES)]
+
+
+class Score(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    """`error` is the paper's measure: cross entropy summed over the examples."""
+
+    error: Annotated[float, Meta(ge=0)] = 0.0
+    correct: Count = 0
+    examples: Count = 0
+
+    @property
+    def loss(self) -> float:
+        return self.error / max(self.examples, 1)
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct / max(self.examples, 1)
+
+    def __add__(self, other: "Score") -> "Score":
+        return Score(
+            self.error + other.error, self.correct + other.correct, self.examples + other.examples
+        )
 
 
 @dataclass(frozen=True)
@@ -44,7 +66,7 @@ def largest_result_bytes(genome: Genome) -> int:
     return 1024 + 17 * genome.cost.weights + 32 * genome.cost.edges + 100 * genome.cost.nodes
 
 
-def write_outcome(writer: Writer, genome: Genome, result: Result) -> None:
+def write_result_records(writer: Writer, genome: Genome, result: Result) -> None:
     if isinstance(result, Diverged):
         writer.record("diverged at step", result.step)
         return
@@ -54,7 +76,7 @@ def write_outcome(writer: Writer, genome: Genome, result: Result) -> None:
     write_weights(writer, genome, result.weights)
 
 
-def read_outcome(reader: Reader, genome: Genome) -> Result:
+def read_result_records(reader: Reader, genome: Genome) -> Result:
     if reader.next_is("diverged"):
         return Diverged(reader.value("diverged at step", Annotated[int, Meta(ge=1, lt=1 << 62)]))
     return Trained(
@@ -67,13 +89,13 @@ def read_outcome(reader: Reader, genome: Genome) -> Result:
 
 def write_result(result: Result, job_digest: str, genome: Genome) -> bytes:
     writer = begin_answer("result", job_digest)
-    write_outcome(writer, genome, result)
+    write_result_records(writer, genome, result)
     return writer.finish()
 
 
 def read_result(content: bytes, job_digest: str, genome: Genome) -> Result:
     """Raises `FormatError` unless `content` is a whole answer to this very job."""
     reader = open_answer(content, "result", job_digest)
-    result = read_outcome(reader, genome)
+    result = read_result_records(reader, genome)
     reader.finish()
     return result

@@ -1,1 +1,1 @@
-"""A network's graph and its weights."""
+"""A network's graph, its weights, and the recipe that trains it."""

@@ -104,7 +104,7 @@ cdef class Network:
                 self.load(image, &pixels[0], examples[image], &self.levels[0], place)
             self.forward_training(images, noise, alpha)
             for image in range(images):
-                error += self.judge(image, labels[examples[image]], &correct)
+                error += self.image_loss(image, labels[examples[image]], &correct)
                 self.blame_outputs(image, labels[examples[image]])
             self.backward(images)
         return error, correct
@@ -124,7 +124,7 @@ cdef class Network:
                 image = (example - start) % self.lanes()
                 if image == 0:
                     self.infer(&pixels[0], example, stop)
-                error += self.judge(image, labels[example], &correct)
+                error += self.image_loss(image, labels[example], &correct)
         return error, correct
 
     def probabilities(self, const unsigned char[::1] pixels):
@@ -139,7 +139,7 @@ cdef class Network:
             for example in range(count):
                 if example % self.lanes() == 0:
                     self.infer(&pixels[0], example, count)
-                self.judge(example % self.lanes(), 0, &correct)
+                self.image_loss(example % self.lanes(), 0, &correct)
                 for output in range(classes):
                     out[example * classes + output] = <float>self.class_probabilities[output]
         return result
@@ -252,7 +252,7 @@ cdef class Network:
         self.running[norm] = alpha * node.mean + rest * self.running[norm]
         self.running[norm + 1] = alpha * node.variance + rest * self.running[norm + 1]
 
-    cdef double judge(self, int image, int label, int *correct) noexcept nogil:
+    cdef double image_loss(self, int image, int label, int *correct) noexcept nogil:
         cdef const feature_map *outputs = self.nodes + self.first_output
         cdef int classes = self.class_probabilities.shape[0]
         correct[0] += most_likely(outputs, classes, image) == label

@@ -1,17 +1,45 @@
 """What a job takes, known before it runs."""
 
 from collections import Counter
+from typing import NamedTuple
 
-from exact_core.formats.job import Job
+from exact_core.formats.job import TrainingJob
+from exact_core.formats.result import largest_result_bytes
 from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Plan
+from exact_core.job_kind import JobCost
 from exact_core.kernel.cnn import GROUP_IMAGES
 from exact_core.kernel.schedule import WIDEST_STAGE
-from exact_core.metaopt.optimizer import STEP_OPERATIONS
-from exact_core.training.recipe import Plan
+from exact_core.optimizer import STEP_OPERATIONS, stepper_bytes
 
 # Loading, batch norm and activation wait on memory; these make their time comparable.
 _MACS_PER_TRAINED_PIXEL = 30
 _MACS_PER_SCORED_PIXEL = 12
+_TEXT_BYTES_PER_BYTE = 17 / 4
+
+
+class PackSize(NamedTuple):
+    file_bytes: int
+    training_images: int
+    validation_images: int
+
+
+def training_cost(job: TrainingJob, pack: PackSize) -> JobCost:
+    """The job's inherited weights, seed and data digest make no difference."""
+    genome, plan, batch_size = job.genome, job.plan, job.hyperparameters.batch_size
+    operations = job_operations(genome, plan, pack.training_images, pack.validation_images)
+    epoch_images, state = plan.epoch_images(pack.training_images), 0
+    if job.optimizer:
+        steps = plan.epochs * -(-epoch_images // batch_size)
+        operations += steps * genome.cost.weights * STEP_OPERATIONS
+        state = stepper_bytes(genome.cost.weights)
+    # The weights, their velocities, the best epoch's weights, and a learned optimizer's state.
+    checkpoint = 3 * largest_result_bytes(genome) + _TEXT_BYTES_PER_BYTE * state
+    labels_and_order = 12 * (pack.training_images + pack.validation_images)
+    network = memory_bytes(genome, min(batch_size, epoch_images))
+    # Text is held as lines, joined and sealed while it is written.
+    memory = pack.file_bytes + network + labels_and_order + 3 * state + 4 * checkpoint
+    return JobCost(operations, memory, pack.file_bytes, checkpoint)
 
 
 def training_operations(genome: Genome) -> int:
@@ -33,14 +61,6 @@ def job_operations(
         "last": validation_images,
     }[plan.keep]
     return float(trained * training_operations(genome) + scored * scoring_operations(genome))
-
-
-def optimizer_operations(job: Job, training_images: int) -> float:
-    """What a learned optimizer adds to `job_operations`."""
-    if job.optimizer is None:
-        return 0.0
-    epoch_steps = -(-job.plan.epoch_images(training_images) // job.hyperparameters.batch_size)
-    return float(job.plan.epochs * epoch_steps * job.genome.cost.weights * STEP_OPERATIONS)
 
 
 def memory_bytes(genome: Genome, batch_size: int) -> int:

@@ -6,12 +6,12 @@ from array import array
 from typing import TYPE_CHECKING
 
 from exact_core.data.examples import ChannelScale, Examples
+from exact_core.formats.result import Score
 from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.genome.weights import Weights
 from exact_core.kernel.cnn import Network
 from exact_core.training.network import build_network
-from exact_core.training.recipe import Hyperparameters
-from exact_core.training.score import Score
 
 if TYPE_CHECKING:
     from exact_core.formats.model import Model

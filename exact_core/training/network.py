@@ -1,15 +1,20 @@
-"""Moves weights between a genome's dictionaries and the kernel's flat arrays."""
+"""From a genome and its weights to the kernel's network, and back."""
 
+from __future__ import annotations
+
+import math
 from array import array
+from collections import Counter
 
 from exact_core.data.examples import ChannelScale
 from exact_core.errors import GenomeError
-from exact_core.genome.graph import Genome
+from exact_core.genome.graph import Edge, Genome
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.genome.weights import Norm, Weights
 from exact_core.kernel.cnn import Network
+from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_TRAINING_BYTES
 from exact_core.training.cost import memory_bytes
-from exact_core.training.recipe import Hyperparameters
 
 _FASTEST_BATCH = 64
 _EVALUATION_BYTES = 256 << 20
@@ -21,6 +26,23 @@ def check_memory(genome: Genome, batch_size: int) -> None:
             f"at batch size {batch_size} this network needs {needed >> 20:,} MiB; "
             f"the limit is {MAX_TRAINING_BYTES >> 20:,} MiB"
         )
+
+
+def complete_weights(weights: Weights, genome: Genome, seed: int) -> Weights:
+    """Weights for exactly the live parts; a missing filter is drawn by He's rule."""
+    fan_in: Counter[int] = Counter()
+    for edge in genome.edges:
+        fan_in[edge.target] += genome.filter_size(edge)
+
+    def drawn(edge: Edge) -> array[float]:
+        if edge.pools:
+            return array("f", [1])
+        deviation = math.sqrt(2 / fan_in[edge.target])
+        return Stream(seed, "filter", edge.id).normals(genome.filter_size(edge), deviation)
+
+    filters = {edge.id: weights.filters.get(edge.id) or drawn(edge) for edge in genome.live_edges}
+    norms = {node.id: weights.norms.get(node.id, Norm()) for node in genome.live_hidden}
+    return Weights(filters, norms)
 
 
 def build_network(

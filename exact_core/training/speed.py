@@ -7,14 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from exact_core.data.examples import ChannelScale, Examples, Pack
-from exact_core.formats.job import Job
+from exact_core.formats.job import TrainingJob
 from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.kernel.cnn import multiply_add_burst
 from exact_core.kernel.cpu import active_path
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_EPOCHS
 from exact_core.training.network import check_memory
-from exact_core.training.recipe import Hyperparameters, Plan
 from exact_core.training.trainer import Trainer
 
 _BURST_ROUNDS = 100_000
@@ -35,7 +35,7 @@ def measure_speed(genome: Genome, settings: Hyperparameters, seconds: float = 2.
     """Whole training steps on random images, in laps that alternate with laps for the peak."""
     check_memory(genome, settings.batch_size)
     plan = Plan(epochs=MAX_EPOCHS, keep="last")
-    job = Job(data_digest="", seed=0, plan=plan, hyperparameters=settings, genome=genome)
+    job = TrainingJob(data_digest="", seed=0, plan=plan, hyperparameters=settings, genome=genome)
     trainer = Trainer(job, "", _noise(genome, settings.batch_size))
     images = peak = 0.0
     for _ in range(_LAPS):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -9,43 +10,49 @@ from msgspec.structs import astuple
 
 from exact_core.data.examples import Examples, Pack
 from exact_core.errors import DataError, GenomeError
-from exact_core.formats.job import Job
+from exact_core.formats.document import digest_of
+from exact_core.formats.job import TRAINING_JOB, TrainingJob, read_job
 from exact_core.formats.network import read_weights, write_weights
+from exact_core.formats.pack import data_digest, read_pack
 from exact_core.formats.preamble import begin_answer, open_answer
 from exact_core.formats.result import (
     Diverged,
     Result,
+    Score,
     Trained,
-    read_outcome,
-    write_outcome,
+    largest_result_bytes,
+    read_result,
+    read_result_records,
     write_result,
+    write_result_records,
 )
+from exact_core.job_kind import JobKind
 from exact_core.kernel.hexfloat import all_finite
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_LEARNED_WEIGHTS
 from exact_core.training import cost
 from exact_core.training.evaluation import extend_score
-from exact_core.training.network import build_network, get_weights, set_weights
-from exact_core.training.score import Score
+from exact_core.training.network import build_network, complete_weights, get_weights, set_weights
 from exact_core.training.updates import Learned, Moment, Nesterov, UpdateRule
 
-# Each epoch trains, and is then judged as the plan says. The kept weights are validated last.
-Stage = Literal["train", "judge", "validate", "done"]
+# Each epoch trains, and is then scored as the plan says. The kept weights are validated last.
+# Checkpoints hold these words.
+Phase = Literal["train", "judge", "validate", "done"]
 
 
 class Trainer:
-    _stage: Stage
+    _phase: Phase
     _epoch: int
     _trained: Score
     _scored: Score
 
-    def __init__(self, job: Job, job_digest: str, pack: Pack) -> None:
+    def __init__(self, job: TrainingJob, job_digest: str, pack: Pack) -> None:
         _check_fit(job, pack)
         self._job, self._job_digest, self._pack = job, job_digest, pack
         self._epoch_images = job.plan.epoch_images(len(pack.training))
         self._batch_size = min(job.hyperparameters.batch_size, self._epoch_images)
         self._epoch_steps = -(-self._epoch_images // self._batch_size)
-        weights = job.weights.completed(job.genome, job.seed)
+        weights = complete_weights(job.weights, job.genome, job.seed)
         self._network = build_network(
             job.genome, weights, job.hyperparameters, pack.scales, self._batch_size
         )
@@ -59,7 +66,7 @@ class Trainer:
 
     @property
     def done(self) -> bool:
-        return self._stage == "done"
+        return self._phase == "done"
 
     @property
     def images_trained(self) -> int:
@@ -70,8 +77,8 @@ class Trainer:
         if self.done:
             return 1.0
         genome, pack = self._job.genome, self._pack
-        judged = len(self._judges or ())
-        scored = (self._epoch - (self._stage != "validate")) * judged + self._scored.examples
+        each_epoch = len(self._selection_set or ())
+        scored = (self._epoch - (self._phase != "validate")) * each_epoch + self._scored.examples
         spent = self.images_trained * cost.training_operations(genome)
         spent += scored * cost.scoring_operations(genome)
         sizes = len(pack.training), len(pack.validation)
@@ -79,12 +86,12 @@ class Trainer:
 
     def advance(self) -> None:
         """Trains on one batch, or scores a few images."""
-        if self._stage == "train":
+        if self._phase == "train":
             self._train_batch()
-        elif self._stage == "judge":
-            if self._judges is None or self._score_slice(self._judges):
+        elif self._phase == "judge":
+            if self._selection_set is None or self._score_slice(self._selection_set):
                 self._end_epoch()
-        elif self._stage == "validate" and self._score_slice(self._pack.validation):
+        elif self._phase == "validate" and self._score_slice(self._pack.validation):
             assert isinstance(self._kept, Trained)
             self._finish(replace(self._kept, validation=self._scored))
 
@@ -96,7 +103,7 @@ class Trainer:
     def checkpoint(self) -> bytes:
         genome = self._job.genome
         writer = begin_answer("checkpoint", self._job_digest)
-        writer.record("stage", self._stage)
+        writer.record("stage", self._phase)
         if not self.done:
             writer.record("epoch", self._epoch)
             writer.record("trained", *astuple(self._trained))
@@ -104,30 +111,30 @@ class Trainer:
             write_weights(writer, genome, get_weights(self._network, genome))
             self._rule.write_state(writer)
         if self._kept:
-            write_outcome(writer, genome, self._kept)
+            write_result_records(writer, genome, self._kept)
         return writer.finish()
 
     def restore(self, checkpoint: bytes) -> None:
         genome = self._job.genome
         reader = open_answer(checkpoint, "checkpoint", self._job_digest)
-        stage = reader.value("stage", Stage)
-        if stage != "done":
+        phase = reader.value("stage", Phase)
+        if phase != "done":
             epochs = Meta(ge=1, le=self._job.plan.epochs)
             self._begin_epoch(reader.value("epoch", Annotated[int, epochs]))
             self._trained = reader.record("trained", Score)
             self._scored = reader.record("scored", Score)
             set_weights(self._network, genome, read_weights(reader, genome))
             self._rule.read_state(reader)
-        self._stage = stage
-        if self._epoch > 1 or stage in ("validate", "done"):
-            self._kept = read_outcome(reader, genome)
+        self._phase = phase
+        if self._epoch > 1 or phase in ("validate", "done"):
+            self._kept = read_result_records(reader, genome)
         reader.finish()
 
     @property
-    def _judges(self) -> Examples | None:
+    def _selection_set(self) -> Examples | None:
         """The examples that decide which epoch is kept."""
-        judges = {"best-training": self._pack.training, "best-validation": self._pack.validation}
-        return judges.get(self._job.plan.keep)
+        by_rule = {"best-training": self._pack.training, "best-validation": self._pack.validation}
+        return by_rule.get(self._job.plan.keep)
 
     @property
     def _steps_taken(self) -> int:
@@ -135,7 +142,7 @@ class Trainer:
 
     def _begin_epoch(self, epoch: int) -> None:
         self._epoch = epoch
-        self._stage = "train"
+        self._phase = "train"
         self._trained = self._scored = Score()
         shuffled = Stream(self._job.seed, "shuffle", epoch).permutation(len(self._pack.training))
         self._order = shuffled[: self._epoch_images]
@@ -160,7 +167,7 @@ class Trainer:
         if not (finite and math.isfinite(error)):
             self._finish(Diverged(self._steps_taken))
         elif self._trained.examples == self._epoch_images:
-            self._stage = "judge"
+            self._phase = "judge"
 
     def _score_slice(self, examples: Examples) -> bool:
         """True once all the examples have a finite score."""
@@ -188,18 +195,18 @@ class Trainer:
             set_weights(self._network, genome, kept.weights)
             self._rule.restart()
 
-        if self._epoch < plan.epochs and not plan.is_hopeless(self._epoch, self._trained.loss):
+        if self._epoch < plan.epochs and not plan.stops_early(self._epoch, self._trained.loss):
             self._begin_epoch(self._epoch + 1)
         elif plan.keep == "best-validation":
             self._finish(kept)
         else:
-            self._stage, self._scored = "validate", Score()
+            self._phase, self._scored = "validate", Score()
 
     def _finish(self, result: Result) -> None:
-        self._kept, self._stage = result, "done"
+        self._kept, self._phase = result, "done"
 
 
-def _check_fit(job: Job, pack: Pack) -> None:
+def _check_fit(job: TrainingJob, pack: Pack) -> None:
     takes = (*job.genome.input_shape, len(job.genome.outputs))
     has = (*pack.shape, pack.classes)
     if job.optimizer and job.genome.cost.weights > MAX_LEARNED_WEIGHTS:
@@ -207,3 +214,30 @@ def _check_fit(job: Job, pack: Pack) -> None:
     if takes != has:
         describe = "{}x{}x{} images (channels, height, width) in {} classes".format
         raise DataError(f"the network takes {describe(*takes)}, but the data has {describe(*has)}")
+
+
+def _start(content: bytes, data: bytes) -> Trainer:
+    job = read_job(content)
+    return Trainer(job, digest_of(content), _checked_pack(data, job.data_digest))
+
+
+# A worker runs job after job on one pack, and hashing it can take longer than a short job.
+@lru_cache(maxsize=1)
+def _checked_pack(data: bytes, digest: str) -> Pack:
+    if data_digest(data) != digest:
+        raise DataError("the data file is not the one that the job names")
+    return read_pack(data)
+
+
+def _check(result: bytes, job: TrainingJob, content: bytes, _: object) -> Result:
+    return read_result(result, digest_of(content), job.genome)
+
+
+TRAINING = JobKind(
+    file_type=TRAINING_JOB,
+    read=read_job,
+    start=_start,
+    cost=cost.training_cost,
+    largest_result=lambda job: largest_result_bytes(job.genome),
+    check=_check,
+)

@@ -5,10 +5,10 @@ from typing import NamedTuple, Protocol
 
 from exact_core.formats.document import Reader, Writer
 from exact_core.formats.optimizer import read_stepper, write_stepper
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.cnn import Network
 from exact_core.kernel.descent import add_scaled
-from exact_core.metaopt.optimizer import Optimizer, Stepper
-from exact_core.training.recipe import Hyperparameters
+from exact_core.optimizer import Optimizer, Stepper
 
 _HIGHEST_MOMENTUM = 0.99
 _LOWEST_RATE = 1e-5

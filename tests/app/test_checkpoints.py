@@ -2,7 +2,7 @@ import pytest
 
 from boinc_app.checkpoints import Checkpoints
 from exact_core import jobs
-from exact_core.training.recipe import Plan
+from exact_core.genome.recipe import Plan
 from tests.support.networks import job_files, learnable_pack
 
 JOB, DATA = job_files(learnable_pack(), plan=Plan(epochs=3), batch_size=16, hidden_dropout=0.2)

@@ -14,7 +14,7 @@ from daemons.boinc.bundle import read_bundle
 from exact_core import jobs
 from exact_core.exit_status import ExitStatus
 from exact_core.genome.graph import Shape
-from exact_core.training.recipe import Plan
+from exact_core.genome.recipe import Plan
 from tests.support.licences import assert_licensed
 from tests.support.networks import genome_of, job_files, learnable_pack
 

@@ -8,8 +8,8 @@ from boinc_app.failures import TaskError
 from boinc_app.private_data import read_private_silo
 from daemons.boinc.suite import PRIVATE_DATA_FLAG
 from exact_core.exit_status import ExitStatus
+from exact_core.federated.rows import Rows
 from exact_core.jobs import run_job
-from exact_core.metaopt.rows import Rows
 from tests.support.networks import job_files, learnable_pack
 from tests.support.silos import SCHEMA, clusters, first_job, silo_file, small_settings
 

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from daemons.boinc.resources import round_resources
+from daemons.boinc.resources import resources_for
+from exact_core.federated.cost import SiloSize, round_cost
+from exact_core.federated.round_files import read_round_job
 from exact_core.formats.job import write_job
 from exact_core.formats.pack import write_pack
-from exact_core.formats.round import read_round_job
 from exact_core.genome.graph import Shape
-from exact_core.training.recipe import Plan
+from exact_core.genome.recipe import Plan
 from tests.support.networks import genome_of, job_for, learnable_pack
 from tests.support.silos import SCHEMA, first_job, random_optimizer, silo_file, small_settings
 from tests.support.slot import resources_of
@@ -53,7 +54,9 @@ def test_memory_and_disk_bounds_hold_with_a_margin_that_is_not_wasteful(make_slo
 
 def test_a_private_silo_needs_memory_for_the_largest_file_but_no_disk():
     job = read_round_job(first_job(small_settings(), silo_file(), private=True))
-    private, public = (round_resources(job, SCHEMA, silo_bytes=size) for size in (None, 10**8))
+    private, public = (
+        resources_for(round_cost(job, SiloSize(size, SCHEMA))) for size in (None, 10**8)
+    )
     assert private.memory_bound > public.memory_bound
     assert private.disk_bound < public.disk_bound
 

@@ -9,17 +9,17 @@ from boinc_app import self_test
 from boinc_app.failures import TaskError
 from boinc_app.sample_jobs import sample_round, sample_training
 from exact_core.exit_status import ExitStatus
+from exact_core.federated.optimizee import Optimizee, TrainingProblem
+from exact_core.federated.round import silo_seed
+from exact_core.federated.round_files import read_round_job, read_round_result
+from exact_core.federated.silo_file import read_silo
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import read_job
 from exact_core.formats.pack import read_pack
 from exact_core.formats.result import read_result
-from exact_core.formats.round import read_round_job, read_round_result
-from exact_core.formats.silo import read_silo
 from exact_core.jobs import run_job
 from exact_core.kernel.cpu import active_path, usable_paths
 from exact_core.kernel.rng import Stream
-from exact_core.metaopt.optimizee import Optimizee, Task
-from exact_core.metaopt.round import silo_seed
 from tests.support import reference_cnn
 from tests.support.system import require_module
 
@@ -41,13 +41,13 @@ def test_the_sample_round_matches_pytorch():
     content, data = sample_round()
     job, silo = read_round_job(content), read_silo(data)
     result = read_round_result(run_job(content, data), content)
-    task = Task(silo.schema, job.hidden, silo.rows, job.training)
+    task = TrainingProblem(silo.schema, job.hidden, silo.rows, job.training)
 
     def twins(seed, optimizer):
         model = reference.ReferenceModel(task, seed, Optimizee(task, seed).parameters)
         return model, reference.ReferenceOptimizer(optimizer, task.parameter_count)
 
-    episode = Stream(silo_seed(job.seed, job.silo, job.stage), "episode", 0).bits()
+    episode = Stream(silo_seed(job.seed, job.silo, job.position), "episode", 0).bits()
     weights = reference.tensor(job.optimizer.weights).requires_grad_()
     weights.grad = reference.reference_window_gradient(*twins(episode, job.optimizer), 3)
     torch.nn.utils.clip_grad_norm_(weights, 1)

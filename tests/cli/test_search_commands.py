@@ -10,7 +10,7 @@ from daemons.store.tables.searches import genomes
 from exact_core.formats.model import read_model
 from exact_core.formats.optimizer import write_optimizer
 from exact_core.formats.topology import read_topology
-from exact_core.metaopt.optimizer import Optimizer
+from exact_core.optimizer import Optimizer
 from tests.support.cli import exact, refusal
 
 

@@ -8,8 +8,8 @@ import pytest
 from daemons import assimilator
 from daemons.boinc import set_aside
 from daemons.master import records
+from daemons.master.assignments import assignment
 from daemons.master.control import progress
-from daemons.master.exchange import assignment
 from daemons.master.volunteer_work import volunteer_work
 from exact_core.formats.document import digest_of
 from tests.support.searches import diverged_result, made_up_result

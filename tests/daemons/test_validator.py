@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from daemons.boinc.hooks import COMPARE_HOOK, INIT_HOOK, hook_scripts
+from daemons.master.assignments import assignment, hand_out
 from daemons.master.control import progress
-from daemons.master.exchange import assignment, hand_out
 from daemons.master.volunteer_work import volunteer_work
 from tests.support.boinc_client import wait_until
 from tests.support.searches import diverged_result, made_up_result, small_search

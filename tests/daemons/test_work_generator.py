@@ -9,8 +9,9 @@ from collections import Counter
 import pytest
 
 from daemons.boinc.project import ProjectError
-from daemons.master.control import Budget, cancel, pause, progress, resume
-from daemons.master.exchange import assignment
+from daemons.master.assignments import assignment
+from daemons.master.control import cancel, pause, progress, resume
+from daemons.master.ledger import Budget
 from daemons.master.search import create_search
 from daemons.master.volunteer_work import volunteer_work
 from daemons.store.tables.common import blob_chunks

@@ -5,15 +5,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exact_core.evolution.breeding import breed
+from exact_core.evolution.draft import first_genome
 from exact_core.evolution.inheritance import Donor, inherit
-from exact_core.evolution.innovations import first_genome
 from exact_core.evolution.mutation import MUTATIONS
 from exact_core.evolution.population import Member, Population, signature
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.genome.graph import Shape
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
-from exact_core.training.recipe import Hyperparameters
+from exact_core.training.network import complete_weights
 from tests.support.genomes_by_hand import diamond
 
 PAPER = load_settings("paper")
@@ -101,7 +102,11 @@ def test_generations_stay_valid_and_a_number_always_means_the_same_part(
         for edge in genome.edges:
             pair = edge.source, edge.target
             assert ends.setdefault(edge.id, pair) == pair
-        donors = [Donor(genomes[n], Weights().completed(genomes[n], 0)) for n in child.parents]
-        filters = inherit(genome, donors, child.zeroed, learned_norms=True).completed(genome, 0)
+        donors = [
+            Donor(genomes[n], complete_weights(Weights(), genomes[n], 0)) for n in child.parents
+        ]
+        filters = complete_weights(
+            inherit(genome, donors, child.zeroed, learned_norms=True), genome, 0
+        )
         assert all(len(filters.filters[e.id]) == genome.filter_size(e) for e in genome.live_edges)
         genomes.append(genome)

@@ -7,17 +7,16 @@ import numpy as np
 import pytest
 
 from exact_core.evolution.breeding import breed
-from exact_core.evolution.draft import Draft
+from exact_core.evolution.draft import Draft, first_genome
 from exact_core.evolution.inheritance import Donor, inherit
-from exact_core.evolution.innovations import first_genome
 from exact_core.evolution.mutation import MUTATIONS
 from exact_core.evolution.population import Member, Population
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.evolution.settings import MutationSettings
 from exact_core.genome.graph import Shape
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.rng import Stream
-from exact_core.training.network import build_network
-from exact_core.training.recipe import Hyperparameters
+from exact_core.training.network import build_network, complete_weights
 from tests.support.networks import learnable_pack, random_weights
 
 POOLED = MutationSettings(layers=11, layer_width=4, layer_filter=3, pool_every=2, layer_share=0.5)
@@ -36,7 +35,9 @@ def widths(genome):
 
 
 def outputs(genome, weights):
-    network = build_network(genome, weights.completed(genome, 1), Hyperparameters(), PACK.scales)
+    network = build_network(
+        genome, complete_weights(weights, genome, 1), Hyperparameters(), PACK.scales
+    )
     return np.array(network.probabilities(PACK.training.pixels))
 
 

@@ -3,22 +3,22 @@ from array import array
 import pytest
 from msgspec.structs import replace
 
-from exact_core.evolution.draft import Draft
+from exact_core.evolution.draft import Draft, edge_between
 from exact_core.evolution.inheritance import Donor, inherit
-from exact_core.evolution.innovations import edge_between
 from exact_core.evolution.operators.layers import widen_layer
 from exact_core.evolution.settings import MutationSettings
 from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.genome.weights import Norm, Weights
 from exact_core.kernel.rng import Stream
 from exact_core.training.evaluation import evaluate
-from exact_core.training.recipe import Hyperparameters
+from exact_core.training.network import complete_weights
 from tests.support.genomes_by_hand import diamond, genome_of
 from tests.support.searches import stripes
 
 
 def trained(genome, seed):
-    drawn = Weights().completed(genome, seed)
+    drawn = complete_weights(Weights(), genome, seed)
     return Donor(genome, Weights(drawn.filters, dict.fromkeys(drawn.norms, Norm(2, seed, 3, 4))))
 
 
@@ -74,7 +74,7 @@ def test_a_widened_network_starts_with_its_parents_score(seed):
     child = draft.genome()
 
     def start(zeroed):
-        return inherit(child, [parent], zeroed, learned_norms=True).completed(child, seed)
+        return complete_weights(inherit(child, [parent], zeroed, learned_norms=True), child, seed)
 
     assert error(child, start(draft.zeroed)) == error(*parent)
     assert error(child, start(())) != error(*parent)

@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import asdict, replace
 
-from exact_core.evolution.draft import Draft
-from exact_core.evolution.innovations import edge_between, first_genome
+from exact_core.evolution.draft import Draft, edge_between, first_genome
 from exact_core.evolution.mutation import MUTATIONS, mutate
 from exact_core.evolution.population import signature
 from exact_core.evolution.settings import MutationSettings, OperatorWeights
@@ -14,6 +13,7 @@ from exact_core.genome.graph import Genome, Node, Shape
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_SIDE
+from exact_core.training.network import complete_weights
 from tests.support.genomes_by_hand import diamond
 
 SEEDS = range(60)
@@ -237,7 +237,7 @@ def test_any_chain_of_operators_keeps_the_graph_valid(shape, classes, names, see
     genome = first_genome(shape, classes)
     next_node, stream = len(genome.nodes), Stream(seed, "test")
     for name in names:
-        draft = Draft(genome, next_node, Weights().completed(genome, 0))
+        draft = Draft(genome, next_node, complete_weights(Weights(), genome, 0))
         applied = MUTATIONS[name](draft, stream, DEFAULTS)
         child, next_node = draft.genome(), draft.next_node
         assert applied == (child != genome)

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from exact_core.evolution.population import UNEVALUATED, Admission, Member, Population, signature
 from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.rng import Stream
-from exact_core.training.recipe import Hyperparameters
 from tests.support.genomes_by_hand import diamond, genome_of
 
 

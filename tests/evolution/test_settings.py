@@ -5,11 +5,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from exact_core.configuration import MAX_FILE_BYTES, SettingsError, dotted_keys
+from exact_core.configuration import MAX_FILE_BYTES, dotted_keys
+from exact_core.errors import SettingsError
 from exact_core.evolution.presets import PRESETS, load_settings
 from exact_core.evolution.settings import Settings
 from exact_core.genome.graph import Shape
-from exact_core.training.recipe import Plan
+from exact_core.genome.recipe import Plan
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "search.md").read_text(encoding="utf-8")
 

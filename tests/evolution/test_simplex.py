@@ -4,8 +4,8 @@ from msgspec.structs import asdict
 from exact_core.evolution.population import UNEVALUATED, Member, Population
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.evolution.simplex import next_hyperparameters
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.rng import Stream
-from exact_core.training.recipe import Hyperparameters
 
 PAPER = load_settings("paper")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from exact_core.export.spreadsheet import spreadsheet_text
+from exact_core.formats.spreadsheet import spreadsheet_text
 
 
 @pytest.mark.parametrize("text", ["cat", "-1", "+2.5", "-1e-05", "a-b", "a=b", "a; b", ""])

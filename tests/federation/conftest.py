@@ -8,7 +8,7 @@ from daemons.boinc.suite import ROUND_APP
 from daemons.master.federation.creation import create_federation, round_policy
 from daemons.meta_learner import MetaLearner
 from exact_core.data.options import ReadOptions
-from exact_core.metaopt.silos import make_site_silo
+from exact_core.federated.silos import make_site_silo
 from tests.support.federations import QUICK_TOML, quick_data, quick_settings, write_patients
 
 

@@ -16,9 +16,9 @@ from daemons.master.federation.federation import FederationError, list_federatio
 from daemons.store.database import Store
 from exact_cli.local.rounds import run_federation
 from exact_cli.local.workers import JobError
+from exact_core.federated.federation import federate
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.jobs import run_job
-from exact_core.metaopt.federation import federate
 from tests.support.boinc_client import wait_until
 from tests.support.cli import exact, refusal, start_exact
 from tests.support.datasets import write_rows

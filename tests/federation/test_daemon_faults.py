@@ -8,8 +8,8 @@ from sqlalchemy import Engine, event
 
 from daemons.master.federation import records
 from daemons.master.federation.control import progress
+from exact_core.federated.federation import federate
 from exact_core.formats.optimizer import write_optimizer
-from exact_core.metaopt.federation import federate
 from tests.support.backend.processes import Daemon
 from tests.support.boinc_client import wait_until
 

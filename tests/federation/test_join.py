@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from lxml import etree
 
-from exact_core.formats.silo import read_silo
+from exact_core.federated.silo_file import read_silo
 from tests.support.cli import exact, refusal
 from tests.support.datasets import write_rows
 from tests.support.federations import COLUMNS, patients, quick_data, quick_settings, write_patients

@@ -15,7 +15,7 @@ from daemons.master.federation.federation import FederationError
 from daemons.master.federation.status import status
 from daemons.store.tables.federations import federation_ledgers
 from exact_cli.federations import describe
-from exact_core.formats.round import read_round_result, write_round_result
+from exact_core.federated.round_files import read_round_result, write_round_result
 
 CANCELLED = 16
 
@@ -149,7 +149,7 @@ def test_the_hook_script_accepts_only_a_whole_answer_to_its_own_job(backend, sub
 def test_a_fault_of_the_server_costs_a_site_neither_credit_nor_its_turn(backend, submit, tend):
     trial = submit()
     tend()
-    common = agreed_file(backend.project, trial.federation.agreement)
+    common = agreed_file(backend.project, trial.federation.agreement.tag)
     common.write_bytes(trial.data.common[:-1])
     trial.work(12, 13)
     tend()
@@ -273,7 +273,7 @@ def test_cancelling_clears_away_all_but_what_another_federation_needs(backend, s
     tend()
     assert progress(second.federation).state == "finished"
     assert backend.staged() == []
-    assert not agreed_file(backend.project, first.federation.agreement).exists()
+    assert not agreed_file(backend.project, first.federation.agreement.tag).exists()
 
 
 def test_a_workunit_that_an_operator_deleted_is_made_again(backend, submit, tend):

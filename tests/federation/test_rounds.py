@@ -15,9 +15,9 @@ from daemons.master.federation.federation import FederationError, open_federatio
 from daemons.master.federation.rounds import job_of, take_in
 from daemons.master.federation.turns import open_turns
 from daemons.store.tables.common import blobs
+from exact_core.federated.federation import federate
+from exact_core.federated.round_files import read_round_job, read_round_result, write_round_result
 from exact_core.formats.optimizer import write_optimizer
-from exact_core.formats.round import read_round_job, read_round_result, write_round_result
-from exact_core.metaopt.federation import federate
 from tests.support.federations import answer, finish, quick_data, quick_federation, quick_settings
 
 
@@ -88,7 +88,7 @@ def test_more_rounds_leave_the_jobs_under_way_as_they_are(store, federation):
     resume(federation, rounds=3)
     for turn, result in zip(turns, results, strict=True):
         assert take_in(federation, turn, result) == "accepted"
-    assert read_round_job(job_of(federation, open_turns(federation)[0])).stage.rounds == 3
+    assert read_round_job(job_of(federation, open_turns(federation)[0])).position.rounds == 3
     assert progress(finish(federation)).rounds_done == 3
     assert open_federation(store, federation.name).settings.rounds == 3
     with pytest.raises(FederationError, match="has done 3 rounds"):

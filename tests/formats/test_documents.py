@@ -1,4 +1,4 @@
-"""Job, checkpoint, result, model and pack files."""
+"""TrainingJob, checkpoint, result, model and pack files."""
 
 import hashlib
 import re
@@ -17,7 +17,7 @@ from exact_core.formats.job import read_job, write_job
 from exact_core.formats.model import Model, read_model, write_model
 from exact_core.formats.pack import read_pack, write_pack
 from exact_core.formats.result import read_result, write_result
-from exact_core.training.recipe import Hyperparameters, Plan
+from exact_core.genome.recipe import Hyperparameters, Plan
 from tests.support.networks import (
     CLASSES,
     SHAPE,
@@ -95,9 +95,9 @@ def test_a_model_keeps_its_labels_and_weights():
     [
         job_for(PACK, with_poolings(GENOME, 0)),
         job_for(PACK, GENOME, Plan(flip=True)),
-        job_for(PACK, GENOME, Plan(hurdle=0.3)),
+        job_for(PACK, GENOME, Plan(early_stop_loss=0.3)),
     ],
-    ids=["pooling", "flip", "hurdle"],
+    ids=["pooling", "flip", "early stop"],
 )
 def test_only_a_file_with_a_newer_record_names_the_newer_version(job):
     content = write_job(job)

@@ -5,12 +5,12 @@ import pytest
 
 from exact_cli.topologies import load_network
 from exact_core.genome.graph import Shape
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel import cnn
 from exact_core.kernel.cpu import usable_paths
 from exact_core.kernel.rng import Stream
 from exact_core.kernel.schedule import Schedule
 from exact_core.training.network import build_network
-from exact_core.training.recipe import Hyperparameters
 from tests.support.edge_by_edge import EdgeByEdge
 from tests.support.networks import (
     every_edge_genome,

@@ -10,11 +10,11 @@ import pytest
 from exact_core import jobs
 from exact_core.errors import ExactError
 from exact_core.genome.graph import Genome, Shape
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.genome.weights import Weights
 from exact_core.kernel.cpu import active_path, usable_paths
 from exact_core.kernel.rng import Stream
-from exact_core.training.network import build_network
-from exact_core.training.recipe import Hyperparameters
+from exact_core.training.network import build_network, complete_weights
 from tests.support.networks import job_files, learnable_pack, random_genome
 
 
@@ -57,7 +57,7 @@ def test_a_multiply_add_is_rounded_once(code_path):
     """Weight decay is w - decay * w, fused. These pairs lie just beside a tie of two floats."""
     network = build_network(
         genome := Genome.minimal(Shape(1, 1, 1), 2),
-        Weights().completed(genome, 0),
+        complete_weights(Weights(), genome, 0),
         Hyperparameters(),
         ((0.5, 0.5),),
     )

@@ -5,9 +5,12 @@ import time
 import pytest
 
 from daemons.master import records
+from daemons.master.assignments import hand_out
 from daemons.master.claim import claim
-from daemons.master.control import Budget, cancel, pause, progress, resume
-from daemons.master.exchange import SearchError, hand_out, take_in
+from daemons.master.control import cancel, pause, progress, resume
+from daemons.master.errors import SearchError
+from daemons.master.ledger import Budget
+from daemons.master.results import take_in
 from daemons.master.runners import SILENCE_SECONDS, Runner
 from daemons.store.database import Store
 from tests.support.searches import made_up_result, play, small_search

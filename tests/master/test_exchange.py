@@ -5,21 +5,15 @@ from dataclasses import replace
 import pytest
 
 from daemons.master import records
-from daemons.master.control import Budget, progress
-from daemons.master.exchange import (
-    ResultError,
-    SearchError,
-    assignment,
-    give_up,
-    hand_out,
-    in_flight,
-    take_in,
-)
+from daemons.master.assignments import assignment, hand_out
+from daemons.master.control import progress
+from daemons.master.errors import ResultError, SearchError
+from daemons.master.ledger import Budget
+from daemons.master.results import give_up, in_flight, take_in
 from daemons.master.search import open_search
 from daemons.store.database import Store
-from exact_core.formats.result import read_result, write_result
+from exact_core.formats.result import Score, read_result, write_result
 from exact_core.jobs import run_job
-from exact_core.training.score import Score
 from tests.support.searches import (
     diverged_result,
     inherited_weights,

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from daemons.master import records
-from daemons.master.control import Budget
-from daemons.master.exchange import hand_out, take_in
+from daemons.master.assignments import hand_out
+from daemons.master.ledger import Budget
+from daemons.master.results import take_in
 from daemons.master.search import create_search
 from daemons.store.database import Store
 from exact_core.data.sources import load_images

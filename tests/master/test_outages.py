@@ -5,8 +5,9 @@ import pytest
 from sqlalchemy import event
 
 from daemons.master import records
+from daemons.master.assignments import assignment, hand_out
 from daemons.master.control import progress
-from daemons.master.exchange import assignment, hand_out, in_flight, take_in
+from daemons.master.results import in_flight, take_in
 from daemons.master.search import create_search
 from daemons.store.database import Store
 from daemons.store.errors import StoreError, StoreUnavailable

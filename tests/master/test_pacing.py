@@ -6,8 +6,10 @@ import time
 import pytest
 
 from daemons.master import records
-from daemons.master.control import Budget, progress, resume
-from daemons.master.exchange import assignment, hand_out, take_in
+from daemons.master.assignments import assignment, hand_out
+from daemons.master.control import progress, resume
+from daemons.master.ledger import Budget
+from daemons.master.results import take_in
 from daemons.store.database import Store
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.training.cost import job_operations
@@ -82,9 +84,9 @@ def only(operator):
 def test_a_child_must_come_near_its_parents_loss_unless_it_is_among_the_last(store):
     search = small_search(store, fast(hopeless=2), budget=Budget(5))
     errors = [3 * VALIDATION_IMAGES, VALIDATION_IMAGES, 0, 0, 0]
-    hurdles = [job.plan.hurdle for job in play(search, errors)]
-    assert (hurdles[0], hurdles[1], hurdles[4]) == (0, 6, 0)
-    assert set(hurdles[2:4]) <= {6, 2, 0.04}
+    limits = [job.plan.early_stop_loss for job in play(search, errors)]
+    assert (limits[0], limits[1], limits[4]) == (0, 6, 0)
+    assert set(limits[2:4]) <= {6, 2, 0.04}
 
 
 def test_with_500_late_results_in_flight_every_round_trip_adds_a_generation(tmp_path):

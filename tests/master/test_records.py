@@ -1,7 +1,8 @@
 from collections import Counter
 
 from daemons.master import records
-from daemons.master.exchange import give_up, hand_out, take_in
+from daemons.master.assignments import hand_out
+from daemons.master.results import give_up, take_in
 from daemons.master.status import model, status
 from exact_core.jobs import run_job
 from exact_core.training.evaluation import evaluate

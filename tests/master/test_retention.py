@@ -5,8 +5,10 @@ import pytest
 from sqlalchemy import select
 
 from daemons.master import records
+from daemons.master.assignments import assignment, hand_out
 from daemons.master.control import cancel
-from daemons.master.exchange import SearchError, assignment, give_up, hand_out, take_in
+from daemons.master.errors import SearchError
+from daemons.master.results import give_up, take_in
 from daemons.master.rows import origin_of
 from daemons.master.status import model
 from daemons.store.tables.common import blobs

@@ -1,15 +1,17 @@
 import pytest
 
 from daemons.master import records
+from daemons.master.assignments import assignment, hand_out
 from daemons.master.control import progress
-from daemons.master.exchange import SearchError, assignment, hand_out, take_in
+from daemons.master.errors import SearchError
+from daemons.master.results import take_in
 from daemons.master.search import create_search, list_searches, open_search
 from daemons.store.names import BadNameError
 from exact_core.evolution.presets import load_settings
 from exact_core.formats.job import read_job
 from exact_core.jobs import run_job
 from exact_core.limits import MAX_LEARNED_WEIGHTS
-from exact_core.metaopt.optimizer import Optimizer
+from exact_core.optimizer import Optimizer
 from tests.support.searches import play, small_search, small_settings, stripes
 
 

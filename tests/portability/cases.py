@@ -11,7 +11,7 @@ from bundling.commands import run
 from exact_core import jobs
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import write_job
-from exact_core.training.recipe import Plan
+from exact_core.genome.recipe import Plan
 from tests.support.golden_jobs import DATA, GOLDEN, JOBS, PACK, SMALL, overflowing_job
 from tests.support.networks import job_files, job_for, layered_genome, learnable_pack
 from tests.support.silos import first_job, random_optimizer, silo_file, small_settings

@@ -12,13 +12,13 @@ import atheris
 with atheris.instrument_imports(include=["exact_core.formats"]):
     from boinc_app.sample_jobs import sample_round, sample_training
     from exact_core.errors import FormatError
+    from exact_core.federated.round import verify_round_result
+    from exact_core.federated.round_files import read_round_result, write_round_result
     from exact_core.formats.document import digest_of
     from exact_core.formats.job import read_job
     from exact_core.formats.pack import read_pack
     from exact_core.formats.result import Trained, read_result, write_result
-    from exact_core.formats.round import read_round_result, write_round_result
     from exact_core.kernel import hexfloat
-    from exact_core.metaopt.round import verify_round_result
     from exact_core.training.evaluation import evaluate
 
 (JOB_FILE, PACK_FILE), (ROUND_FILE, SILO_FILE) = sample_training(), sample_round()

@@ -82,6 +82,6 @@ def test_the_kernels_property_tests():
         "import exact_core.kernel.cnn as cnn, pytest, sys; assert 'sanitized' in cnn.__file__;"
         " sys.exit(pytest.main(sys.argv[1:]))"
     )
-    tests = "kernel", "formats", "training", "metaopt/test_rounds.py", "metaopt/test_learner.py"
+    tests = "kernel", "formats", "training", "federated/test_rounds.py", "federated/test_learner.py"
     options = "--capture=sys", "--no-header", *(f"tests/{name}" for name in tests)
     assert " passed" in run(*sanitized_python(), "-P", "-c", script, *options)

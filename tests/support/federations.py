@@ -10,10 +10,10 @@ from daemons.master.federation.rounds import job_of, take_in
 from daemons.master.federation.silos import get_silo
 from daemons.master.federation.turns import open_turns
 from exact_core.data.options import ReadOptions
+from exact_core.federated.settings import federation_settings
+from exact_core.federated.silos import make_federation_data
+from exact_core.jobs import run_job
 from exact_core.kernel.lstm import WEIGHT_COUNT
-from exact_core.metaopt.round import run_round
-from exact_core.metaopt.settings import federation_settings
-from exact_core.metaopt.silos import make_federation_data
 from tests.support.datasets import write_rows
 
 COLUMNS = ("age", "pulse", "lactate", "outcome")
@@ -60,9 +60,7 @@ def quick_federation(store, folder, **changes):
 
 
 def answer(federation, turn):
-    return run_round(
-        job_of(federation, turn), federation.file(get_silo(federation, turn.silo).data)
-    )
+    return run_job(job_of(federation, turn), federation.file(get_silo(federation, turn.silo).data))
 
 
 def finish(federation):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from exact_core.evolution.innovations import edge_between
+from exact_core.evolution.draft import edge_between
 from exact_core.genome.graph import Genome, Node
 
 

@@ -2,7 +2,7 @@
 
 from exact_core.formats.pack import write_pack
 from exact_core.genome.graph import Genome
-from exact_core.training.recipe import Plan
+from exact_core.genome.recipe import Plan
 from tests.support.networks import (
     CLASSES,
     SHAPE,

@@ -7,8 +7,8 @@ import numpy as np
 from exact_core.data.examples import ChannelScale
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.formats.model import Model
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.training.evaluation import probabilities
-from exact_core.training.recipe import Hyperparameters
 from tests.support.networks import random_weights
 
 

@@ -7,12 +7,13 @@ from itertools import chain, combinations, count, product
 from msgspec.structs import replace
 
 from exact_core.data.examples import ChannelScale, Examples, Pack
-from exact_core.formats.job import Job, write_job
+from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
 from exact_core.genome.graph import Edge, Genome, Node, Shape
+from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.genome.weights import Norm, Weights
 from exact_core.kernel.rng import Stream
-from exact_core.training.recipe import Hyperparameters, Plan
+from exact_core.training.network import complete_weights
 
 SHAPE = Shape(2, 7, 9)
 CLASSES = 3
@@ -85,7 +86,7 @@ def random_weights(genome, seed):
         for node in genome.live_hidden
     }
     multipliers = {edge: array("f", [draw.normal()]) for edge in sorted(genome.poolings)}
-    return Weights(multipliers, norms).completed(genome, seed)
+    return complete_weights(Weights(multipliers, norms), genome, seed)
 
 
 def learnable_pack(shape=SHAPE, classes=CLASSES, training=70, validation=70):
@@ -104,7 +105,7 @@ def learnable_pack(shape=SHAPE, classes=CLASSES, training=70, validation=70):
 
 
 def job_for(pack, genome=None, plan=None, weights=None, seed=1, **hyperparameters):
-    return Job(
+    return TrainingJob(
         data_digest=data_digest(write_pack(pack)),
         seed=seed,
         plan=plan or Plan(),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from exact_core.kernel.rng import Stream
+from exact_core.training.network import complete_weights
 
 
 def joins(source, target):
@@ -181,7 +182,7 @@ class Reference:
 def train(job, pack):
     """The kept epoch, its network and its validation error."""
     settings, plan = job.hyperparameters, job.plan
-    net = Reference.of(job.genome, job.weights.completed(job.genome, job.seed), settings)
+    net = Reference.of(job.genome, complete_weights(job.weights, job.genome, job.seed), settings)
     images, labels = images_of(pack, pack.training), np.array(pack.training.labels)
     validation = images_of(pack, pack.validation), np.array(pack.validation.labels)
     rate, momentum, decay = settings.learning_rate, settings.momentum, settings.weight_decay

@@ -3,17 +3,18 @@
 import random
 from array import array
 
-from daemons.master.exchange import hand_out, take_in
+from daemons.master.assignments import hand_out
+from daemons.master.results import take_in
 from daemons.master.search import create_search
 from exact_core.data.examples import ChannelScale, Examples, Pack
 from exact_core.data.prepared import PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.formats.job import read_job
-from exact_core.formats.result import Diverged, Trained, write_result
+from exact_core.formats.result import Diverged, Score, Trained, write_result
 from exact_core.genome.graph import Shape
 from exact_core.genome.weights import Norm, Weights
-from exact_core.training.score import Score
+from exact_core.training.network import complete_weights
 
 VALIDATION_IMAGES = 30
 
@@ -52,7 +53,7 @@ def small_search(store, settings=None, **options):
 def made_up_result(assignment, error, validation_images=VALIDATION_IMAGES, epoch=1):
     """A well-formed result with weights of its own, which claims this validation error."""
     genome = assignment.genome
-    drawn = Weights().completed(genome, seed=assignment.number)
+    drawn = complete_weights(Weights(), genome, seed=assignment.number)
     weights = Weights(drawn.filters, dict.fromkeys(drawn.norms, Norm(1.5, 0.25, 0.5, 2.0)))
     trained = Trained(epoch, Score(1.0, 1, 1), Score(float(error), 1, validation_images), weights)
     return write_result(trained, assignment.job_digest, genome)

@@ -3,15 +3,16 @@
 from array import array
 from dataclasses import replace
 
+from exact_core.federated.federation import first_optimizer, round_job
+from exact_core.federated.optimizee import TrainingProblem
+from exact_core.federated.round_files import write_round_job
+from exact_core.federated.rows import Rows, Schema, SiloData
+from exact_core.federated.settings import MetaTraining, federation_settings
+from exact_core.federated.silo_file import agreement_of, read_silo, write_silo
 from exact_core.formats.pack import data_digest
-from exact_core.formats.silo import agreement_of, read_silo, write_silo
 from exact_core.kernel.lstm import WEIGHT_COUNT
 from exact_core.kernel.rng import Stream
-from exact_core.metaopt.federation import first_optimizer, round_job
-from exact_core.metaopt.optimizee import Task
-from exact_core.metaopt.optimizer import Optimizer
-from exact_core.metaopt.rows import Rows, Schema, SiloData
-from exact_core.metaopt.settings import MetaTraining, federation_settings
+from exact_core.optimizer import Optimizer
 
 FEATURES, CLASSES = 9, 3
 SCHEMA = Schema(
@@ -35,9 +36,9 @@ def clusters(seed, count=60, typecode="B"):
     return Rows(array(typecode, values), array("H", classes))
 
 
-def small_task(hidden=(5,), typecode="B", **training):
+def small_problem(hidden=(5,), typecode="B", **training):
     training = {"batch_size": 12, "initial_deviation": 0.3, "sampled_coordinates": 0} | training
-    return Task(SCHEMA, hidden, clusters(1, typecode=typecode), MetaTraining(**training))
+    return TrainingProblem(SCHEMA, hidden, clusters(1, typecode=typecode), MetaTraining(**training))
 
 
 def random_optimizer(inputs="adam", seed=0):
@@ -57,7 +58,7 @@ def silo_file(seed=1, **changes):
 
 
 def first_job(settings, data, *, private=False, optimizer=None):
-    return round_job(
+    job = round_job(
         settings,
         round=1,
         silo=1,
@@ -65,3 +66,4 @@ def first_job(settings, data, *, private=False, optimizer=None):
         agreement=agreement_of(read_silo(data)),
         data_digest=None if private else data_digest(data),
     )
+    return write_round_job(job)

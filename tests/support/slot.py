@@ -14,12 +14,13 @@ from typing import NamedTuple
 import psutil
 
 from daemons.boinc.offers import read_offers
-from daemons.boinc.resources import job_resources, round_resources
-from exact_core.formats.document import kind_of
-from exact_core.formats.job import read_job
+from daemons.boinc.resources import resources_for
+from exact_core import jobs
+from exact_core.federated.cost import SiloSize
+from exact_core.federated.round import ROUND
+from exact_core.federated.silo_file import read_silo
 from exact_core.formats.pack import read_pack
-from exact_core.formats.round import ROUND_JOB, read_round_job
-from exact_core.formats.silo import read_silo
+from exact_core.training.cost import PackSize
 from tests.support.boinc_client import is_idle, wait_until
 
 _CHANNEL_BYTES = 1024
@@ -34,15 +35,13 @@ class Use(NamedTuple):
 
 def resources_of(job, data):
     """What the daemons would tell BOINC about these two files."""
-    if kind_of(job) == ROUND_JOB:
-        return round_resources(read_round_job(job), read_silo(data).schema, silo_bytes=len(data))
-    pack = read_pack(data)
-    return job_resources(
-        read_job(job),
-        training_images=len(pack.training),
-        validation_images=len(pack.validation),
-        pack_bytes=len(data),
-    )
+    kind = jobs.kind_of(job)
+    if kind is ROUND:
+        size = SiloSize(len(data), read_silo(data).schema)
+    else:
+        pack = read_pack(data)
+        size = PackSize(len(data), len(pack.training), len(pack.validation))
+    return resources_for(kind.cost(kind.read(job), size))
 
 
 class SlotFiles:

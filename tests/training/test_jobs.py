@@ -11,8 +11,8 @@ from exact_core.formats.job import write_job
 from exact_core.formats.pack import write_pack
 from exact_core.formats.result import Diverged, largest_result_bytes, read_result
 from exact_core.genome.graph import Edge, Genome, Shape
+from exact_core.genome.recipe import Plan
 from exact_core.training.evaluation import evaluate
-from exact_core.training.recipe import Plan
 from tests.support import reference_cnn
 from tests.support.golden_jobs import DATA, GOLDEN, JOBS, PACK, SMALL, overflowing_job
 from tests.support.networks import (
@@ -30,9 +30,9 @@ def result_of(job):
     return read_result(jobs.run_job(content, DATA), digest_of(content), job.genome)
 
 
-@pytest.mark.parametrize(("hurdle", "epoch"), [(0, 6), (0.01, 2), (100, 6)])
-def test_a_hopeless_job_ends_a_quarter_of_the_way_in(hurdle, epoch):
-    job = job_for(PACK, SMALL, Plan(epochs=6, keep="last", hurdle=hurdle))
+@pytest.mark.parametrize(("limit", "epoch"), [(0, 6), (0.01, 2), (100, 6)])
+def test_a_hopeless_job_ends_a_quarter_of_the_way_in(limit, epoch):
+    job = job_for(PACK, SMALL, Plan(epochs=6, keep="last", early_stop_loss=limit))
     unhindered = result_of(job_for(PACK, SMALL, Plan(epochs=epoch, keep="last")))
     assert result_of(job) == unhindered
     assert unhindered.epoch == epoch

@@ -10,10 +10,11 @@ from exact_core.formats.document import digest_of
 from exact_core.formats.job import read_job, write_job
 from exact_core.formats.pack import write_pack
 from exact_core.formats.result import read_result
+from exact_core.genome.recipe import Plan
 from exact_core.kernel.lstm import HEAD_WEIGHT_COUNT
 from exact_core.kernel.rng import Stream
-from exact_core.metaopt.optimizer import Optimizer
-from exact_core.training.recipe import Plan
+from exact_core.optimizer import Optimizer
+from exact_core.training.network import complete_weights
 from tests.support.networks import CLASSES, SHAPE, genome_of, job_for, learnable_pack
 
 PACK = learnable_pack(training=30, validation=10)
@@ -29,7 +30,7 @@ def filters_after(optimizer, plan=JOB.plan):
 
 
 def test_the_optimizer_alone_moves_the_weights():
-    drawn = JOB.weights.completed(JOB.genome, JOB.seed).filters
+    drawn = complete_weights(JOB.weights, JOB.genome, JOB.seed).filters
     assert filters_after(IDLE) == drawn
     assert drawn != filters_after(BUSY) != filters_after(None)
 

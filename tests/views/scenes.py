@@ -5,22 +5,23 @@ from array import array
 import numpy as np
 
 from daemons.master import dispatches
-from daemons.master.control import Budget
+from daemons.master.assignments import hand_out
 from daemons.master.dispatches import TaskRecord
-from daemons.master.exchange import give_up, hand_out, take_in
 from daemons.master.federation import rounds
 from daemons.master.federation.comparisons import current_comparison
 from daemons.master.federation.creation import create_federation
 from daemons.master.federation.turns import open_turns
+from daemons.master.ledger import Budget
+from daemons.master.results import give_up, take_in
 from daemons.master.search import create_search
 from exact_core import jobs
 from exact_core.data.examples import ChannelScale, Examples, Pack
 from exact_core.data.prepared import PreparedData
 from exact_core.data.preprocessing import Preprocessing
+from exact_core.federated.settings import federation_settings
+from exact_core.federated.silos import make_federation_data
 from exact_core.genome.graph import Shape
-from exact_core.metaopt.round import run_round
-from exact_core.metaopt.settings import federation_settings
-from exact_core.metaopt.silos import make_federation_data
+from exact_core.jobs import run_job
 from tests.support.searches import diverged_result, play, small_search, small_settings
 
 MARKUP = "</title></svg><script>alert(1)</script>"
@@ -116,7 +117,7 @@ def small_federation(store, name, folder, *, silos=3, done=2, compared=False):
     federation = create_federation(store, data, settings, name=name, source="table.csv")
     for _ in range(done):
         for turn in open_turns(federation):
-            result = run_round(rounds.job_of(federation, turn), data.silos[turn.silo - 1])
+            result = run_job(rounds.job_of(federation, turn), data.silos[turn.silo - 1])
             rounds.take_in(federation, turn, result)
     if compared:
         current_comparison(federation, settings.evaluation, workers=1, on_progress=lambda _: None)

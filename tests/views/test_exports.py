@@ -6,8 +6,9 @@ from itertools import combinations
 import pytest
 from lxml import etree
 
+from daemons.master.assignments import hand_out
 from daemons.master.errors import SearchError
-from daemons.master.exchange import give_up, hand_out, take_in
+from daemons.master.results import give_up, take_in
 from daemons.master.search import create_search
 from exact_cli.topologies import load_network
 from exact_cli.views.exports import genomes_csv, network_svg

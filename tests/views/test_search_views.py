@@ -17,10 +17,10 @@ from exact_cli.views.search.mistakes import find_mistakes
 from exact_cli.views.search.page import search_page
 from exact_cli.views.search.tables import tables
 from exact_core.evolution.presets import load_settings
+from exact_core.formats.result import Score
 from exact_core.genome.graph import Cost
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.training.evaluation import probabilities
-from exact_core.training.recipe import Hyperparameters
-from exact_core.training.score import Score
 from tests.support.searches import play, stripes
 from tests.views.scenes import blotches, trained_search
 

@@ -12,11 +12,11 @@ from daemons.master.federation.records import optimizer_file
 from daemons.master.federation.silos import list_silos
 from daemons.store import blobs
 from daemons.store.errors import StoreError
+from exact_core.federated.comparison import Comparison, compare
+from exact_core.federated.federation import FederationData
+from exact_core.federated.settings import Evaluation
 from exact_core.formats.optimizer import read_optimizer
-from exact_core.metaopt.comparison import Comparison, compare
-from exact_core.metaopt.federation import FederationData
-from exact_core.metaopt.optimizer import Optimizer
-from exact_core.metaopt.settings import Evaluation
+from exact_core.optimizer import Optimizer
 
 
 class StoredComparison(msgspec.Struct, frozen=True):

@@ -11,7 +11,7 @@ from daemons.master.federation.ledger import Ledger
 from daemons.master.federation.rounds import discard_results, open_round
 from daemons.master.federation.silos import list_silos
 from daemons.master.federation.turns import open_turns
-from exact_core.metaopt.settings import MAX_ROUNDS
+from exact_core.federated.settings import MAX_ROUNDS
 
 State = Literal["enrolling", "running", "interrupted", "paused", "cancelled", "finished"]
 

@@ -22,10 +22,10 @@ from daemons.master.search import Engine
 from daemons.store import blobs, names
 from daemons.store.database import Store
 from daemons.store.tables.federations import federation_ledgers, federations, silos
+from exact_core.federated.federation import FederationData, first_optimizer
+from exact_core.federated.settings import FederationSettings
+from exact_core.federated.silo_file import agreement_of, read_silo
 from exact_core.formats.optimizer import write_optimizer
-from exact_core.formats.silo import agreement_of, read_silo
-from exact_core.metaopt.federation import FederationData, first_optimizer
-from exact_core.metaopt.settings import FederationSettings
 
 DEADLINE_HOURS = 48.0
 ATTEMPTS = 3

@@ -11,8 +11,8 @@ from daemons.store import blobs, names
 from daemons.store.database import Store
 from daemons.store.tables.federations import federation_ledgers, federations
 from exact_core.errors import ExactError
-from exact_core.formats.silo import Agreement
-from exact_core.metaopt.settings import FederationSettings
+from exact_core.federated.settings import FederationSettings
+from exact_core.federated.silo_file import Agreement
 
 
 class FederationError(ExactError):

@@ -18,11 +18,11 @@ from daemons.master.rows import to_json
 from daemons.store import blobs
 from daemons.store.tables.federations import rounds, turns
 from exact_core.errors import FormatError
+from exact_core.federated.aggregation import Aggregation, aggregate
+from exact_core.federated.federation import round_job
+from exact_core.federated.round_files import RoundResult, read_round_result, write_round_job
 from exact_core.formats.optimizer import read_optimizer, write_optimizer
-from exact_core.formats.round import RoundResult, read_round_result
-from exact_core.metaopt.aggregation import Aggregation, aggregate
-from exact_core.metaopt.federation import round_job
-from exact_core.metaopt.optimizer import Optimizer
+from exact_core.optimizer import Optimizer
 
 Verdict = Literal["accepted", "duplicate", "stale"]
 
@@ -45,7 +45,7 @@ def job_of(federation: Federation, turn: Turn) -> bytes:
         silo = get_silo(federation, turn.silo)
         query = select(rounds.c.planned).filter_by(federation_id=federation.id, number=turn.round)
         planned = connection.execute(query).scalar_one()
-        return round_job(
+        job = round_job(
             msgspec.structs.replace(federation.settings, rounds=planned),
             round=turn.round,
             silo=turn.silo,
@@ -53,6 +53,7 @@ def job_of(federation: Federation, turn: Turn) -> bytes:
             agreement=federation.agreement,
             data_digest=silo.data,
         )
+        return write_round_job(job)
 
     return federation.store.read(rebuild)
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from daemons.master.federation.federation import Federation
 from daemons.master.federation.records import Round
-from exact_core.formats.silo import read_silo
+from exact_core.federated.baselines import BASELINES, best_rate
+from exact_core.federated.optimizee import TrainingProblem
+from exact_core.federated.scores import trained
+from exact_core.federated.silo_file import read_silo
 from exact_core.kernel.rng import Stream
-from exact_core.metaopt.baselines import BASELINES, best_rate
-from exact_core.metaopt.optimizee import Task
-from exact_core.metaopt.scores import trained
 
 # Parameters times examples in one training, of which a preview takes 45: about a second in all.
 _MOST_WORK = 3e8
@@ -33,7 +33,9 @@ def preview(federation: Federation, closed: Round) -> Preview | None:
     settings, common = federation.settings, read_silo(federation.file(federation.common))
     training = settings.training
     sizes = {
-        silo: Task(common.schema, settings.hidden[silo - 1], common.probe, training).parameter_count
+        silo: TrainingProblem(
+            common.schema, settings.hidden[silo - 1], common.probe, training
+        ).parameter_count
         for silo, turn in closed.silos.items()
         if turn.curve
     }
@@ -56,11 +58,13 @@ def _baseline_curves(
 ) -> dict[str, Sequence[float]]:
     """Each gets the rate that is best on this very run, so any luck is on the baselines' side."""
     settings, common = federation.settings, read_silo(federation.file(federation.common))
-    task = Task(common.schema, hidden, common.probe, settings.training)
+    problem = TrainingProblem(common.schema, hidden, common.probe, settings.training)
     seed = Stream(settings.seed, "probe", round).bits()
 
     def curve(name: str, rate: float) -> Sequence[float]:
-        model = trained(task, partial(BASELINES[name].start, rate), seed, task.training.horizon)
+        model = trained(
+            problem, partial(BASELINES[name].start, rate), seed, problem.training.horizon
+        )
         return () if model.diverged else model.losses
 
     def mean_loss(name: str, rate: float) -> float:

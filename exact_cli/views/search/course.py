@@ -11,7 +11,7 @@ from daemons.master import records
 from daemons.master.records import GenomeRecord
 from exact_cli.views.charts import Axis, Chart, Point, Series, band, colour, sampled, xs, ys
 from exact_cli.views.rendering import time_unit
-from exact_core.training.recipe import Hyperparameters
+from exact_core.genome.recipe import Hyperparameters
 
 _ARRIVALS = "Genomes evaluated"
 _LOGARITHMIC = {"learning_rate", "weight_decay"}

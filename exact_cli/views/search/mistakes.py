@@ -18,8 +18,8 @@ from daemons.master import status
 from daemons.master.search import Search
 from exact_core.data.examples import Examples
 from exact_core.formats.model import Model
+from exact_core.formats.result import Score
 from exact_core.training.evaluation import probabilities
-from exact_core.training.score import Score
 
 _WORST_SHOWN = 30
 _THUMBNAIL = 128

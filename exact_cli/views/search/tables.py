@@ -9,7 +9,7 @@ from daemons.master import status
 from daemons.master.errors import SearchError
 from daemons.master.records import GenomeRecord
 from daemons.master.search import Search
-from exact_core.training.score import Score
+from exact_core.formats.result import Score
 
 # Multiply-adds that take some tenths of a second, and what a pixel costs beside them.
 _QUICK_WORK = 5e9

@@ -1,9 +1,12 @@
-"""Mutations of single nodes: the paper's `add_node`, and four that its author added later."""
+"""Mutations of single nodes: the paper's, and four that its author added later."""
+
+from msgspec.structs import replace
 
 from exact_core.evolution.draft import Draft
 from exact_core.evolution.settings import MutationSettings
 from exact_core.genome.graph import Edge
 from exact_core.kernel.rng import Stream
+from exact_core.limits import MAX_SIDE
 
 
 def add_node(draft: Draft, stream: Stream, settings: MutationSettings) -> bool:
@@ -84,3 +87,27 @@ def merge_nodes(draft: Draft, stream: Stream, _: MutationSettings) -> bool:
             elif neighbour.depth > added.depth:
                 draft.join(added, neighbour, pools=edge.pools)
     return True
+
+
+def resize(draft: Draft, stream: Stream, settings: MutationSettings) -> bool:
+    return _resize(draft, stream, settings, ("height", "width"))
+
+
+def resize_x(draft: Draft, stream: Stream, settings: MutationSettings) -> bool:
+    return _resize(draft, stream, settings, ("width",))
+
+
+def resize_y(draft: Draft, stream: Stream, settings: MutationSettings) -> bool:
+    return _resize(draft, stream, settings, ("height",))
+
+
+def _resize(
+    draft: Draft, stream: Stream, settings: MutationSettings, axes: tuple[str, ...]
+) -> bool:
+    if not (hidden := draft.hidden()):
+        return False
+    node = stream.choice(hidden)
+    step = stream.choice((-1, 1)) * (1 + stream.below(settings.resize_step))
+    sides = {axis: min(max(getattr(node, axis) + step, 1), MAX_SIDE) for axis in axes}
+    draft.nodes[node.id] = replace(node, **sides)
+    return draft.nodes[node.id] != node

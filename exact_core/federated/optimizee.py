@@ -1,4 +1,4 @@
-"""A model in training: the thing that an optimizer is judged on."""
+"""A model in training: the thing that an optimizer is scored on."""
 
 from __future__ import annotations
 
@@ -11,18 +11,19 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Protocol
 
+from exact_core.errors import SettingsError
+from exact_core.federated.rows import Rows, Schema
+from exact_core.federated.settings import MetaTraining
 from exact_core.kernel.elementary import log
 from exact_core.kernel.hexfloat import all_finite
 from exact_core.kernel.perceptron import Perceptron
 from exact_core.kernel.rng import Stream
-from exact_core.metaopt.rows import Rows, Schema
-from exact_core.metaopt.settings import MetaTraining, SettingsError
 
 # The LSTM's state for this many still fits in a checkpoint.
 MAX_PARAMETERS = 700_000
 
 
-class Mover(Protocol):
+class Updater(Protocol):
     """Any optimizer at work on one model."""
 
     def step(self, parameters: array[float], gradients: array[float]) -> None: ...
@@ -39,7 +40,7 @@ def parameter_count(widths: Sequence[int]) -> int:
 
 
 @dataclass(frozen=True)
-class Task:
+class TrainingProblem:
     """A shape of model and the rows that it trains on."""
 
     schema: Schema
@@ -68,36 +69,36 @@ class Optimizee:
     `losses` has the loss of each finished step's batch, before that step's update.
     """
 
-    def __init__(self, task: Task, seed: int) -> None:
-        self.task = task
+    def __init__(self, problem: TrainingProblem, seed: int) -> None:
+        self.problem = problem
         self.parameters = Stream(seed, "optimizee").normals(
-            task.parameter_count, task.training.initial_deviation
+            problem.parameter_count, problem.training.initial_deviation
         )
-        self.gradients = array("f", [0]) * task.parameter_count
+        self.gradients = array("f", [0]) * problem.parameter_count
         self.losses = array("f")
         self._seed = seed
         self._network = Perceptron(
-            task.widths,
-            task.schema.centres,
-            task.schema.factors,
-            rectified=task.training.activation == "relu",
-            batch_size=task.training.batch_size,
+            problem.widths,
+            problem.schema.centres,
+            problem.schema.factors,
+            rectified=problem.training.activation == "relu",
+            batch_size=problem.training.batch_size,
         )
 
     def measure(self) -> float:
         """The next step's loss. Its gradient goes to `gradients`."""
-        rows, draws = self.task.rows, Stream(self._seed, "batch", len(self.losses))
+        rows, draws = self.problem.rows, Stream(self._seed, "batch", len(self.losses))
         return self._network.gradient(
             self.parameters, rows.values, rows.classes, draws, self.gradients
         )
 
-    def step(self, mover: Mover) -> None:
+    def step(self, updater: Updater) -> None:
         self.losses.append(self.measure())
-        mover.step(self.parameters, self.gradients)
+        updater.step(self.parameters, self.gradients)
 
-    def train(self, mover: Mover, steps: int) -> None:
+    def train(self, updater: Updater, steps: int) -> None:
         for _ in range(steps):
-            self.step(mover)
+            self.step(updater)
 
     @property
     def diverged(self) -> bool:

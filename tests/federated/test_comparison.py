@@ -6,12 +6,12 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from exact_core.formats.silo import write_holdout
-from exact_core.metaopt.baselines import best_rate
-from exact_core.metaopt.comparison import compare
-from exact_core.metaopt.federation import FederationData, federate
-from exact_core.metaopt.rows import Holdout, Rows
-from exact_core.metaopt.scores import Record, Scores, Trial, macro_f1, summarise
+from exact_core.federated.baselines import best_rate
+from exact_core.federated.comparison import compare
+from exact_core.federated.federation import FederationData, federate
+from exact_core.federated.rows import Holdout, Rows
+from exact_core.federated.scores import Record, Scores, Trial, macro_f1, summarise
+from exact_core.federated.silo_file import write_holdout
 from tests.support.silos import SCHEMA, clusters, silo_file, small_settings
 
 EVALUATION = {"seeds": 2, "tuning_seeds": 1}

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from exact_core.federated.aggregation import Aggregation, aggregate
+from exact_core.federated.learner import RoundPosition
+from exact_core.federated.round import RoundRun
+from exact_core.federated.round_files import RoundJob, read_round_result, write_round_job
+from exact_core.federated.settings import FederationSettings
+from exact_core.federated.silo_file import Agreement, agreement_of, read_silo
 from exact_core.formats.pack import data_digest
-from exact_core.formats.round import RoundJob, read_round_result, write_round_job
-from exact_core.formats.silo import Agreement, agreement_of, read_silo
-from exact_core.metaopt.aggregation import Aggregation, aggregate
-from exact_core.metaopt.learner import Stage
-from exact_core.metaopt.optimizer import Optimizer
-from exact_core.metaopt.round import run_round
-from exact_core.metaopt.settings import FederationSettings
+from exact_core.job_kind import run_to_end
+from exact_core.optimizer import Optimizer
 
 
 @dataclass(frozen=True)
@@ -42,22 +43,23 @@ def round_job(
     optimizer: Optimizer,
     agreement: Agreement,
     data_digest: str | None,
-) -> bytes:
-    job = RoundJob(
+    arithmetic: int = 1,
+) -> RoundJob:
+    return RoundJob(
+        arithmetic=arithmetic,
         data_digest=data_digest,
         agreement=agreement,
         seed=settings.seed,
-        stage=Stage(round, settings.rounds),
+        position=RoundPosition(round, settings.rounds),
         silo=silo,
         hidden=settings.hidden[silo - 1],
         training=settings.training,
         optimizer=optimizer,
     )
-    return write_round_job(job)
 
 
 def federate(settings: FederationSettings, silos: Sequence[bytes]) -> Iterator[Aggregation]:
-    """Each round's outcome, as any master must reach it when every silo answers."""
+    """Each round's aggregation, as any master must reach it when every silo answers."""
     agreement = agreement_of(read_silo(silos[0]))
     optimizers = dict.fromkeys(settings.silos, first_optimizer(settings))
     for round in range(1, settings.rounds + 1):
@@ -71,7 +73,8 @@ def federate(settings: FederationSettings, silos: Sequence[bytes]) -> Iterator[A
                 agreement=agreement,
                 data_digest=data_digest(data),
             )
-            results[silo] = read_round_result(run_round(job, data), job)
-        outcome = aggregate(settings.aggregate, results, settings.silos)
-        optimizers = outcome.optimizers
-        yield outcome
+            content = write_round_job(job)
+            results[silo] = read_round_result(run_to_end(RoundRun(content, data)), content)
+        mixed = aggregate(settings.aggregate, results, settings.silos)
+        optimizers = mixed.optimizers
+        yield mixed

@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from exact_core import limits
-from exact_core.errors import ExactError
+from exact_core.errors import SettingsError
+from exact_core.genome.recipe import Seed
 from exact_core.kernel.perceptron import MAX_HIDDEN_LAYERS
-from exact_core.metaopt.optimizer import Inputs, Scale
-from exact_core.training.recipe import Seed
+from exact_core.optimizer import Inputs, Scale
 
 MAX_SILOS = 1000
 MAX_ROUNDS = 100_000
@@ -26,10 +26,6 @@ Aggregate = Literal["fedavg", "pearson", "spearman"]
 
 _Episodes = Annotated[int, Meta(ge=1, le=1_000_000)]
 _Rows = Annotated[int, Meta(ge=1, le=limits.MAX_EXAMPLES)]
-
-
-class SettingsError(ExactError):
-    """A federation's settings are malformed, or do not suit its data."""
 
 
 class MetaTraining(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -9,16 +9,16 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import astuple
 
-from exact_core.formats.document import digest_of
+from exact_core.federated.learner import RoundPosition
+from exact_core.federated.settings import Hidden, MetaTraining, RoundNumber, SiloNumber
+from exact_core.federated.silo_file import Agreement
+from exact_core.formats.document import Reader, digest_of
 from exact_core.formats.optimizer import read_optimizer_records, write_optimizer_records
-from exact_core.formats.preamble import begin_answer, begin_job, open_answer, open_job
-from exact_core.formats.silo import Agreement
+from exact_core.formats.preamble import begin_answer, begin_job, open_answer, read_arithmetic
+from exact_core.genome.recipe import Seed
 from exact_core.kernel.lstm import WEIGHT_COUNT
 from exact_core.limits import MAX_EXAMPLES
-from exact_core.metaopt.learner import Stage
-from exact_core.metaopt.optimizer import Optimizer
-from exact_core.metaopt.settings import Hidden, MetaTraining, RoundNumber, SiloNumber
-from exact_core.training.recipe import Seed
+from exact_core.optimizer import Optimizer
 
 ROUND_JOB = "round-job"
 
@@ -27,10 +27,11 @@ ROUND_JOB = "round-job"
 class RoundJob:
     """`data_digest` names a public silo's file. It is None for a private silo."""
 
+    arithmetic: int = 1
     data_digest: str | None
     agreement: Agreement
     seed: int
-    stage: Stage
+    position: RoundPosition
     silo: int
     hidden: tuple[int, ...]
     training: MetaTraining
@@ -48,11 +49,11 @@ class RoundResult:
 
 
 def write_round_job(job: RoundJob) -> bytes:
-    writer = begin_job(ROUND_JOB)
+    writer = begin_job(ROUND_JOB, job.arithmetic)
     writer.record("data", job.data_digest)
     writer.record("agreement", *astuple(job.agreement))
     writer.record("seed", job.seed)
-    writer.record("round", job.stage.round, job.stage.rounds)
+    writer.record("round", job.position.round, job.position.rounds)
     writer.record("silo", job.silo)
     writer.record("hidden", *job.hidden)
     writer.fields(job.training)
@@ -61,26 +62,27 @@ def write_round_job(job: RoundJob) -> bytes:
 
 
 def read_round_job(content: bytes) -> RoundJob:
-    reader = open_job(content, ROUND_JOB)
+    reader = Reader(content, ROUND_JOB)
     job = RoundJob(
+        arithmetic=read_arithmetic(reader),
         data_digest=reader.value("data", str | None),
         agreement=reader.record("agreement", Agreement),
         seed=reader.value("seed", Seed),
-        stage=Stage(*reader.record("round", tuple[RoundNumber, RoundNumber])),
+        position=RoundPosition(*reader.record("round", tuple[RoundNumber, RoundNumber])),
         silo=reader.value("silo", SiloNumber),
         hidden=reader.record("hidden", Hidden),
         training=reader.fields(MetaTraining),
         optimizer=read_optimizer_records(reader),
     )
-    if job.stage.round > job.stage.rounds:
+    if job.position.round > job.position.rounds:
         raise reader.error("the round comes after the federation's last")
     reader.finish()
     return job
 
 
-def largest_round_result_bytes(training: MetaTraining) -> int:
+def largest_round_result_bytes(job: RoundJob) -> int:
     """No honest result is longer."""
-    return 1024 + 17 * (WEIGHT_COUNT + training.horizon)
+    return 1024 + 17 * (WEIGHT_COUNT + job.training.horizon)
 
 
 def write_round_result(result: RoundResult, job: bytes) -> bytes:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from exact_core import limits
 
@@ -37,7 +37,8 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     anneal: on top of the per-epoch schedule, rate and decay fall linearly to zero over the job.
     shift: each training image is moved by up to this many pixels along each axis.
     flip: half of the training images are mirrored left to right.
-    hurdle: training ends a quarter of the way in if that epoch's mean loss is above it; 0 is never.
+    early_stop_loss: training ends a quarter of the way in if that epoch's mean loss is above it;
+        0 is never. Files call it `hurdle`.
     """
 
     epochs: Annotated[int, Meta(ge=1, le=limits.MAX_EPOCHS)] = 1
@@ -46,10 +47,12 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     anneal: bool = False
     shift: Annotated[int, Meta(ge=0, le=limits.MAX_SIDE)] = 0
     flip: Annotated[bool, Meta(extra={"since": 2})] = False
-    hurdle: Annotated[float, Meta(ge=0, le=1e300, extra={"since": 2})] = 0.0
+    early_stop_loss: Annotated[float, Meta(ge=0, le=1e300, extra={"since": 2})] = field(
+        default=0.0, name="hurdle"
+    )
 
-    def is_hopeless(self, epoch: int, training_loss: float) -> bool:
-        return epoch == -(-self.epochs // 4) and 0 < self.hurdle < training_loss
+    def stops_early(self, epoch: int, training_loss: float) -> bool:
+        return epoch == -(-self.epochs // 4) and 0 < self.early_stop_loss < training_loss
 
     def epoch_images(self, training_images: int) -> int:
         return min(self.images_per_epoch or training_images, training_images)

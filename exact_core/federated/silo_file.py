@@ -11,14 +11,16 @@ from array import array
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from exact_core import limits
-from exact_core.errors import FormatError
+from exact_core.errors import DataError, FormatError
+from exact_core.federated.rows import Holdout, Rows, Schema, SiloData
+from exact_core.federated.settings import MAX_WIDTH
 from exact_core.formats.document import Reader, Writer
 from exact_core.kernel.hexfloat import all_finite
-from exact_core.metaopt.rows import Holdout, Rows, Schema, SiloData
-from exact_core.metaopt.settings import MAX_WIDTH
 
 _Size = tuple[Annotated[int, Meta(ge=0, le=limits.MAX_EXAMPLES)], Literal["B", "f"], str]
 _LONGEST_HEADER = 64 << 20
@@ -31,6 +33,11 @@ class Agreement(Struct, frozen=True, array_like=True, forbid_unknown_fields=True
     feature_list: str
     label_list: str
     probe_set: str
+
+    @property
+    def tag(self) -> str:
+        """A name for the files of all federations that agree on these."""
+        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:16]
 
 
 def agreement_of(data: SiloData) -> Agreement:
@@ -92,8 +99,8 @@ def _write_labels(writer: Writer, schema: Schema) -> None:
         writer.record("label", label)
 
 
-def _write(kind: str, schema: Schema, *parts: Rows) -> bytes:
-    writer = Writer(kind)
+def _write(file_type: str, schema: Schema, *parts: Rows) -> bytes:
+    writer = Writer(file_type)
     _write_features(writer, schema)
     _write_labels(writer, schema)
     blobs = [_raw(rows) for rows in parts]
@@ -111,9 +118,9 @@ def _read_schema(reader: Reader) -> Schema:
     return Schema(features, centres, factors, labels)
 
 
-def _read(content: bytes, kind: str) -> tuple[Schema, Rows, Rows]:
+def _read(content: bytes, file_type: str) -> tuple[Schema, Rows, Rows]:
     header = content[: content.find(b"\n\n", 0, _LONGEST_HEADER) + 1] or content[:100]
-    reader = Reader(header, kind)
+    reader = Reader(header, file_type)
     schema = _read_schema(reader)
     sizes = [reader.record("rows", _Size) for _ in range(2)]
     reader.finish()
@@ -125,15 +132,27 @@ def _read(content: bytes, kind: str) -> tuple[Schema, Rows, Rows]:
         length = count * (classes.itemsize + len(schema.features) * values.itemsize)
         blob, rest = rest[:length], rest[length:]
         if len(blob) != length or hashlib.sha256(blob).hexdigest() != digest:
-            raise FormatError(f"the {kind} file is cut short or altered: its checksum is wrong")
+            raise FormatError(
+                f"the {file_type} file is cut short or altered: its checksum is wrong"
+            )
         classes.frombytes(blob[: count * classes.itemsize])
         values.frombytes(blob[count * classes.itemsize :])
         rows = Rows(_little_endian(values), _little_endian(classes))
         if max(rows.classes, default=0) >= len(schema.labels):
-            raise FormatError(f"the {kind} file holds a class that is not in its label list")
+            raise FormatError(f"the {file_type} file holds a class that is not in its label list")
         if typecode == "f" and not all_finite(_little_endian(values)):
-            raise FormatError(f"the {kind} file holds a value that is not a finite number")
+            raise FormatError(f"the {file_type} file holds a value that is not a finite number")
         parts.append(rows)
     if rest:
-        raise FormatError(f"the {kind} file goes on after its end")
+        raise FormatError(f"the {file_type} file goes on after its end")
     return schema, parts[0], parts[1]
+
+
+def check_agreement(agreement: Agreement, data: SiloData) -> None:
+    found = asdict(agreement_of(data))
+    for part, digest in asdict(agreement).items():
+        if found[part] != digest:
+            raise DataError(
+                f"the silo file's {part.replace('_', ' ')} is not the one that this federation "
+                "agreed on; make the file again from the federation's common file"
+            )

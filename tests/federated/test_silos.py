@@ -6,9 +6,9 @@ import pytest
 from exact_core.data.options import ReadOptions
 from exact_core.data.sources import load_images
 from exact_core.errors import ExactError
-from exact_core.formats.silo import agreement_of, read_holdout, read_silo
-from exact_core.metaopt.settings import federation_settings
-from exact_core.metaopt.silos import make_federation_data, make_site_silo
+from exact_core.federated.settings import federation_settings
+from exact_core.federated.silo_file import agreement_of, read_holdout, read_silo
+from exact_core.federated.silos import make_federation_data, make_site_silo
 from tests.support.datasets import write_rows
 from tests.support.silos import silo_file
 

@@ -9,10 +9,10 @@ import pytest
 
 from exact_core.data.options import DEFAULT_OPTIONS
 from exact_core.errors import DataError
-from exact_core.formats.silo import read_holdout, read_silo
-from exact_core.metaopt.eicu import read_eicu
-from exact_core.metaopt.settings import federation_settings
-from exact_core.metaopt.silos import make_federation_data, make_site_silo
+from exact_core.federated.eicu import read_eicu
+from exact_core.federated.settings import federation_settings
+from exact_core.federated.silo_file import read_holdout, read_silo
+from exact_core.federated.silos import make_federation_data, make_site_silo
 from tests.support.system import shared_dataset
 
 PATIENTS = """patientunitstayid,apacheadmissiondx,hospitalid,unitdischargestatus

@@ -6,15 +6,15 @@ import math
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
+from exact_core.federated.baselines import Adam
+from exact_core.federated.optimizee import Optimizee, TrainingProblem, progress_of
 from exact_core.kernel.descent import add_scaled
 from exact_core.kernel.hexfloat import all_finite
 from exact_core.kernel.lstm import WEIGHT_COUNT, Window
 from exact_core.kernel.rng import Stream
-from exact_core.metaopt.baselines import Adam
-from exact_core.metaopt.optimizee import Optimizee, Task, progress_of
-from exact_core.metaopt.optimizer import Optimizer, Stepper
-from exact_core.metaopt.sampling import sample_coordinates
+from exact_core.optimizer import Optimizer, Stepper
 
 # An episode has stalled unless it beats its first loss, and guessing, by this share. On skewed
 # labels an optimizer can settle for teaching a model the classes' shares and nothing else.
@@ -22,7 +22,7 @@ _LEAST_PROGRESS = 0.02
 
 
 @dataclass(frozen=True)
-class Stage:
+class RoundPosition:
     """Where a round lies in its federation; both count from one."""
 
     round: int = 1
@@ -35,8 +35,8 @@ class Stage:
 
 def window_gradient(model: Optimizee, stepper: Stepper, steps: int, draws: Stream) -> array[float]:
     """Trains the model for `steps`, and returns the meta-gradient of the losses after them."""
-    task = model.task
-    sample = sample_coordinates(task.widths, task.training.sampled_coordinates, draws)
+    problem = model.problem
+    sample = sample_coordinates(problem.widths, problem.training.sampled_coordinates, draws)
     window = Window(stepper.coordinates, *sample, steps)
     for _ in range(steps):
         model.step(stepper)
@@ -55,7 +55,7 @@ def _clipped(gradient: array[float]) -> array[float]:
 
 
 class Learner:
-    """One round of meta-training, whose episodes take the tasks in turn.
+    """One round of meta-training, whose episodes take the problems in turn.
 
     After `patience` episodes in a row that stall or diverge, it starts again from the weights it
     was given, rewired to descend, and at half the rate. Fresh random weights would not do: their
@@ -63,12 +63,18 @@ class Learner:
     begins on a plateau, where an optimizer that hardly moves learns too slowly.
     """
 
-    def __init__(self, start: Optimizer, tasks: Sequence[Task], seed: int, stage: Stage) -> None:
-        self.training = tasks[0].training
+    def __init__(
+        self,
+        start: Optimizer,
+        problems: Sequence[TrainingProblem],
+        seed: int,
+        position: RoundPosition,
+    ) -> None:
+        self.training = problems[0].training
         self.optimizer = start
         self.meta_adam = Adam(0, WEIGHT_COUNT)
         self.episode = self.stalls = self.restarts = 0
-        self._start, self._tasks, self._seed, self._stage = start, tasks, seed, stage
+        self._start, self._problems, self._seed, self._position = start, problems, seed, position
         self.begin_episode()
 
     @property
@@ -76,10 +82,10 @@ class Learner:
         return self.episode == self.training.episodes
 
     def begin_episode(self) -> None:
-        task = self._tasks[self.episode % len(self._tasks)]
+        problem = self._problems[self.episode % len(self._problems)]
         self._episode_seed = Stream(self._seed, "episode", self.episode).bits()
-        self.model = Optimizee(task, self._episode_seed)
-        self.stepper = Stepper(self.optimizer, task.parameter_count)
+        self.model = Optimizee(problem, self._episode_seed)
+        self.stepper = Stepper(self.optimizer, problem.parameter_count)
 
     def advance(self) -> None:
         """One window, and the update that follows from it."""
@@ -92,7 +98,7 @@ class Learner:
             return
         self._update(gradient)
         if step + steps == self.training.horizon:
-            progress = progress_of(self.model.losses, self.model.task.guessing_loss)
+            progress = progress_of(self.model.losses, self.model.problem.guessing_loss)
             self._end_episode(stalled=progress < _LEAST_PROGRESS)
 
     def run(self) -> Optimizer:
@@ -101,7 +107,7 @@ class Learner:
         return self.optimizer
 
     def _update(self, gradient: array[float]) -> None:
-        factor = self._stage.rate_factor(self.episode / self.training.episodes)
+        factor = self._position.rate_factor(self.episode / self.training.episodes)
         self.meta_adam.rate = math.ldexp(self.training.meta_rate * factor, -self.restarts)
         updated = replace(self.optimizer, weights=self.optimizer.weights[:])
         self.meta_adam.step(updated.weights, _clipped(gradient))
@@ -117,3 +123,33 @@ class Learner:
             self.stalls, self.restarts = 0, self.restarts + 1
         if not self.done:
             self.begin_episode()
+
+
+def _strata(widths: Sequence[int]) -> list[range]:
+    """Each layer's weights, and each layer's biases."""
+    strata, first = [], 0
+    for inputs, outputs in pairwise(widths):
+        for size in inputs * outputs, outputs:
+            strata.append(range(first, first + size))
+            first += size
+    return strata
+
+
+def sample_coordinates(
+    widths: Sequence[int], budget: int, draws: Stream
+) -> tuple[array[int], array[float]]:
+    """Coordinates, and for each the inverse of its chance, which keeps the estimate unbiased.
+
+    The few output weights and biases carry much of the meta-gradient, and a uniform sample would
+    miss them. So strata get equal shares, at least one each; a small one is taken whole and leaves
+    the rest of its share to the others. A budget of zero takes every coordinate.
+    """
+    strata = sorted(_strata(widths), key=len)
+    budget = budget or sum(map(len, strata))
+    chosen, importance = array("I"), array("f")
+    for done, stratum in enumerate(strata):
+        share = max((budget - len(chosen)) // (len(strata) - done), 1)
+        taken = stratum if len(stratum) <= share else draws.sample(stratum, share)
+        chosen.extend(taken)
+        importance += array("f", [len(stratum) / len(taken)]) * len(taken)
+    return chosen, importance

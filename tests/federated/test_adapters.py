@@ -11,19 +11,19 @@ import pytest
 
 from exact_boinc import ExactError
 from exact_boinc.optimizer import LearnedOptimizer
+from exact_core.federated.learner import Learner, RoundPosition
 from exact_core.formats.optimizer import write_optimizer
-from exact_core.metaopt.learner import Learner, Stage
-from exact_core.metaopt.optimizer import Optimizer, Stepper
-from tests.support.silos import small_task
+from exact_core.optimizer import Optimizer, Stepper
+from tests.support.silos import small_problem
 from tests.support.system import require_module
 
 SHAPES = [(7, 5), (5,), (), (0, 3)]
-TASK = small_task(episodes=12, horizon=60, meta_rate=0.01)
+PROBLEM = small_problem(episodes=12, horizon=60, meta_rate=0.01)
 
 
 @pytest.fixture(scope="module")
 def learned():
-    return Learner(Optimizer.untrained("adam", 0.1, seed=0), [TASK], 0, Stage()).run()
+    return Learner(Optimizer.untrained("adam", 0.1, seed=0), [PROBLEM], 0, RoundPosition()).run()
 
 
 @pytest.fixture
@@ -131,13 +131,15 @@ def test_a_pytorch_model_trains_with_a_closure_and_a_scheduler(path, torch, adap
     torch.manual_seed(0)
     nn, dtype = torch.nn, getattr(torch, dtype)
     model = nn.Sequential(nn.Linear(9, 8), nn.Sigmoid(), nn.Linear(8, 3)).to(dtype)
-    values = (torch.tensor(TASK.rows.values.tolist()).view(-1, 9) / 128 - 1).to(dtype)
+    values = (torch.tensor(PROBLEM.rows.values.tolist()).view(-1, 9) / 128 - 1).to(dtype)
     optimizer = adapter(model.parameters(), path)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, total_iters=60)
 
     def closure():
         optimizer.zero_grad()
-        loss = nn.functional.cross_entropy(model(values), torch.tensor(TASK.rows.classes.tolist()))
+        loss = nn.functional.cross_entropy(
+            model(values), torch.tensor(PROBLEM.rows.classes.tolist())
+        )
         loss.backward()
         return loss
 

@@ -9,17 +9,18 @@ import pytest
 
 from exact_core import jobs
 from exact_core.errors import DataError, FormatError
-from exact_core.formats.optimizer import write_optimizer
-from exact_core.formats.round import (
+from exact_core.federated.cost import SiloSize, round_cost
+from exact_core.federated.federation import federate
+from exact_core.federated.round import verify_round_result
+from exact_core.federated.round_files import (
     largest_round_result_bytes,
     read_round_job,
     read_round_result,
     write_round_result,
 )
-from exact_core.metaopt.cost import round_checkpoint_bytes
-from exact_core.metaopt.federation import federate
-from exact_core.metaopt.round import run_round, verify_round_result
-from exact_core.metaopt.rows import Rows
+from exact_core.federated.rows import Rows
+from exact_core.formats.optimizer import write_optimizer
+from exact_core.jobs import run_job
 from tests.support.silos import SCHEMA, clusters, first_job, silo_file, small_settings
 
 SETTINGS, DATA, COMMON = small_settings(), silo_file(), silo_file(rows=Rows.none())
@@ -76,7 +77,10 @@ def test_a_round_that_is_restored_after_every_slice_ends_in_the_same_bytes(case)
         run = jobs.start(job, data, run.checkpoint())
         run.advance()
         progress.append(run.progress)
-        assert len(run.checkpoint()) <= round_checkpoint_bytes(read_round_job(job), SCHEMA)
+        assert (
+            len(run.checkpoint())
+            <= round_cost(read_round_job(job), SiloSize(None, SCHEMA)).checkpoint
+        )
     assert run.result() == jobs.run_job(job, data)
     assert progress == sorted(progress)
     assert progress[-1] == 1
@@ -92,7 +96,7 @@ def test_a_checkpoint_moves_between_code_paths(code_path, monkeypatch):
     run = jobs.start(JOB, DATA, run.checkpoint())
     while not run.done:
         run.advance()
-    assert run.result() == run_round(JOB, DATA)
+    assert run.result() == run_job(JOB, DATA)
 
 
 def test_a_checkpoint_is_refused_once_the_job_or_the_private_file_has_changed():
@@ -104,7 +108,7 @@ def test_a_checkpoint_is_refused_once_the_job_or_the_private_file_has_changed():
 
 
 def test_a_result_holds_only_counts_optimizer_weights_and_the_curve():
-    result = run_round(JOB, DATA)
+    result = run_job(JOB, DATA)
     assert [(line.split()[0], len(line.split()) - 1) for line in result.decode().splitlines()] == [
         ("exact", 2),
         ("job", 1),
@@ -114,17 +118,17 @@ def test_a_result_holds_only_counts_optimizer_weights_and_the_curve():
         ("probe_curve", SETTINGS.training.horizon),
         ("sha256", 1),
     ]
-    assert len(result) <= largest_round_result_bytes(SETTINGS.training)
+    assert len(result) <= largest_round_result_bytes(read_round_job(JOB))
 
 
 def test_a_result_is_verified_without_the_silos_rows():
-    content = run_round(JOB, DATA)
+    content = run_job(JOB, DATA)
     assert verify_round_result(content, JOB, COMMON) == read_round_result(content, JOB)
 
 
 @pytest.mark.parametrize("forgery", ["curve", "divergence", "weights", "huge weights"])
 def test_a_result_whose_optimizer_does_not_give_its_curve_is_refused(forgery):
-    result = read_round_result(run_round(JOB, DATA), JOB)
+    result = read_round_result(run_job(JOB, DATA), JOB)
     if forgery == "curve":
         result.curve[-1] *= 1 + 2**-22
     elif forgery == "divergence":

@@ -16,16 +16,22 @@ from exact_core.data.labels import label_order
 from exact_core.data.notes import counted, first_few
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
 from exact_core.data.sources import Source, load_feature_files, load_features
-from exact_core.errors import DataError
-from exact_core.formats.silo import agreement_of, is_silo_file, read_silo, write_holdout, write_silo
+from exact_core.errors import DataError, SettingsError
+from exact_core.federated import partition
+from exact_core.federated.eicu import is_eicu, read_eicu
+from exact_core.federated.federation import FederationData
+from exact_core.federated.optimizee import mean, parameter_count
+from exact_core.federated.rows import Holdout, Rows, Schema, SiloData
+from exact_core.federated.settings import MAX_WIDTH, FederationSettings, Split
+from exact_core.federated.silo_file import (
+    agreement_of,
+    check_agreement,
+    is_silo_file,
+    read_silo,
+    write_holdout,
+    write_silo,
+)
 from exact_core.kernel.rng import Stream
-from exact_core.metaopt import partition
-from exact_core.metaopt.eicu import is_eicu, read_eicu
-from exact_core.metaopt.federation import FederationData
-from exact_core.metaopt.optimizee import mean, parameter_count
-from exact_core.metaopt.round import check_agreement
-from exact_core.metaopt.rows import Holdout, Rows, Schema, SiloData
-from exact_core.metaopt.settings import MAX_WIDTH, FederationSettings, SettingsError, Split
 
 _SMALLEST_DEVIATION = 1e-30
 _ROWS_AT_ONCE = 1000

@@ -4,12 +4,12 @@ from importlib import import_module
 
 import pytest
 
+from exact_core.federated.baselines import BASELINES
+from exact_core.federated.learner import window_gradient
+from exact_core.federated.optimizee import Optimizee
 from exact_core.kernel.rng import Stream
-from exact_core.metaopt.baselines import BASELINES
-from exact_core.metaopt.learner import window_gradient
-from exact_core.metaopt.optimizee import Optimizee
-from exact_core.metaopt.optimizer import Stepper
-from tests.support.silos import random_optimizer, small_task
+from exact_core.optimizer import Stepper
+from tests.support.silos import random_optimizer, small_problem
 from tests.support.system import require_module
 
 require_module("torch", "make reference")
@@ -21,9 +21,9 @@ def error(values, expected):
     return float((reference.tensor(values) - expected).norm() / expected.norm())
 
 
-def twins(task, seed=7):
-    model = Optimizee(task, seed)
-    return model, reference.ReferenceModel(task, seed, model.parameters)
+def twins(problem, seed=7):
+    model = Optimizee(problem, seed)
+    return model, reference.ReferenceModel(problem, seed, model.parameters)
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", "relu"])
@@ -32,14 +32,14 @@ def twins(task, seed=7):
     [((1,), 1, "B"), ((15,), 16, "f"), ((16,), 17, "B"), ((33, 4, 17), 9, "f")],
 )
 def test_the_perceptron_has_autograds_loss_and_gradient(hidden, batch_size, typecode, activation):
-    task = small_task(hidden, typecode, batch_size=batch_size, activation=activation)
-    model, twin = twins(task)
+    problem = small_problem(hidden, typecode, batch_size=batch_size, activation=activation)
+    model, twin = twins(problem)
     loss, gradient = twin.loss_and_gradient()
     assert model.measure() == pytest.approx(loss.item(), rel=1e-5)
     assert error(model.gradients, gradient) < 2e-5
 
     logits = twin.logits(twin.parameters, twin.values)
-    loss, predicted = model.classify(task.rows)
+    loss, predicted = model.classify(problem.rows)
     assert loss == pytest.approx(torch.nn.functional.cross_entropy(logits, twin.classes).item())
     assert predicted.tolist() == logits.argmax(dim=1).tolist()
 
@@ -47,10 +47,10 @@ def test_the_perceptron_has_autograds_loss_and_gradient(hidden, batch_size, type
 @pytest.mark.parametrize("inputs", ["adam", "log-sign"])
 @pytest.mark.parametrize(("hidden", "steps"), [((2,), 1), ((5,), 20), ((7, 4), 6)])
 def test_the_meta_gradient_is_autograds_in_every_window(inputs, hidden, steps, code_path):
-    task, optimizer = small_task(hidden), random_optimizer(inputs)
-    model, twin = twins(task)
-    stepper = Stepper(optimizer, task.parameter_count)
-    twin_stepper = reference.ReferenceOptimizer(optimizer, task.parameter_count)
+    problem, optimizer = small_problem(hidden), random_optimizer(inputs)
+    model, twin = twins(problem)
+    stepper = Stepper(optimizer, problem.parameter_count)
+    twin_stepper = reference.ReferenceOptimizer(optimizer, problem.parameter_count)
     for _ in range(2):
         gradient = window_gradient(model, stepper, steps, Stream(0, "unused"))
         expected = reference.reference_window_gradient(twin, twin_stepper, steps)
@@ -60,14 +60,18 @@ def test_the_meta_gradient_is_autograds_in_every_window(inputs, hidden, steps, c
 
 def test_the_sampled_meta_gradient_is_unbiased():
     """The mean of many draws comes as near as their own scatter says it should."""
-    task, optimizer, count = small_task((6,), sampled_coordinates=16), random_optimizer(), 5000
-    _, twin = twins(task)
-    twin_stepper = reference.ReferenceOptimizer(optimizer, task.parameter_count)
+    problem, optimizer, count = (
+        small_problem((6,), sampled_coordinates=16),
+        random_optimizer(),
+        5000,
+    )
+    _, twin = twins(problem)
+    twin_stepper = reference.ReferenceOptimizer(optimizer, problem.parameter_count)
     exact = reference.reference_window_gradient(twin, twin_stepper, 3)
 
     def draw(seed):
-        stepper = Stepper(optimizer, task.parameter_count)
-        gradient = window_gradient(Optimizee(task, 7), stepper, 3, Stream(seed, "draw"))
+        stepper = Stepper(optimizer, problem.parameter_count)
+        gradient = window_gradient(Optimizee(problem, 7), stepper, 3, Stream(seed, "draw"))
         return torch.frombuffer(gradient, dtype=torch.float32)
 
     draws = torch.stack(list(map(draw, range(count)))).double()
@@ -79,7 +83,7 @@ def test_the_sampled_meta_gradient_is_unbiased():
     ("name", "class_name"), [("adam", "Adam"), ("rmsprop", "RMSprop"), ("sgd", "SGD")]
 )
 def test_the_baselines_are_pytorchs_with_its_default_rates(name, class_name):
-    model, twin = twins(small_task())
+    model, twin = twins(small_problem())
     first = twin.parameters.clone()
     model.train(BASELINES[name].start(BASELINES[name].default_rate, len(first)), 30)
     optimizer = getattr(torch.optim, class_name)([twin.parameters.requires_grad_()])

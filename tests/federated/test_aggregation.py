@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from exact_core.formats.round import RoundResult
-from exact_core.metaopt.aggregation import aggregate
+from exact_core.federated.aggregation import aggregate
+from exact_core.federated.round_files import RoundResult
 from tests.support.silos import random_optimizer
 
 METHODS = ["fedavg", "pearson", "spearman"]

@@ -9,8 +9,8 @@ import numpy as np
 from exact_core.data.dataset import FeatureSet
 from exact_core.data.splits import Part, Rows
 from exact_core.errors import DataError
+from exact_core.federated.settings import Split
 from exact_core.kernel.rng import Stream
-from exact_core.metaopt.settings import Split
 
 _LARGEST_PROBE_SHARE = 0.1
 _TEST_SHARE_OF_HOLDOUT = 1 / 3

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from exact_core.federated.learner import Learner
+from exact_core.federated.optimizee import Optimizee
 from exact_core.formats.document import Reader, Writer
 from exact_core.formats.optimizer import (
     read_optimizer_records,
@@ -12,9 +14,7 @@ from exact_core.formats.optimizer import (
     write_stepper,
 )
 from exact_core.kernel.lstm import WEIGHT_COUNT
-from exact_core.metaopt.learner import Learner
-from exact_core.metaopt.optimizee import Optimizee
-from exact_core.metaopt.optimizer import Optimizer, Stepper
+from exact_core.optimizer import Optimizer, Stepper
 
 _Faded = Annotated[float, Meta(ge=0, le=1)]
 
@@ -28,7 +28,7 @@ def write_learner(writer: Writer, learner: Learner) -> None:
     writer.floats("meta_means", learner.meta_adam.means)
     writer.floats("meta_squares", learner.meta_adam.squares)
     if not learner.done:
-        write_model(writer, learner.model, learner.stepper)
+        write_optimizee(writer, learner.model, learner.stepper)
 
 
 def restore_learner(reader: Reader, learner: Learner) -> None:
@@ -42,12 +42,12 @@ def restore_learner(reader: Reader, learner: Learner) -> None:
     learner.meta_adam.squares = reader.floats("meta_squares", WEIGHT_COUNT)
     if not learner.done:
         learner.begin_episode()
-        learner.stepper = restore_model(reader, learner.model, learner.optimizer)
+        learner.stepper = restore_optimizee(reader, learner.model, learner.optimizer)
         if len(learner.model.losses) == training.horizon:
             raise reader.error("the episode is already over")
 
 
-def write_model(writer: Writer, model: Optimizee, stepper: Stepper) -> None:
+def write_optimizee(writer: Writer, model: Optimizee, stepper: Stepper) -> None:
     writer.record("step", len(model.losses))
     # Before the first step, the seed says it all.
     if model.losses:
@@ -56,9 +56,9 @@ def write_model(writer: Writer, model: Optimizee, stepper: Stepper) -> None:
         write_stepper(writer, stepper)
 
 
-def restore_model(reader: Reader, model: Optimizee, optimizer: Optimizer) -> Stepper:
-    count = model.task.parameter_count
-    steps = reader.value("step", Annotated[int, Meta(ge=0, le=model.task.training.horizon)])
+def restore_optimizee(reader: Reader, model: Optimizee, optimizer: Optimizer) -> Stepper:
+    count = model.problem.parameter_count
+    steps = reader.value("step", Annotated[int, Meta(ge=0, le=model.problem.training.horizon)])
     if not steps:
         return Stepper(optimizer, count)
     model.losses = reader.floats("losses", steps)

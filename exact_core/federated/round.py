@@ -3,57 +3,50 @@
 from __future__ import annotations
 
 from array import array
-
-from msgspec.structs import asdict
+from collections.abc import Callable
 
 from exact_core.errors import DataError, FormatError
-from exact_core.formats.document import digest_of
-from exact_core.formats.pack import data_digest
-from exact_core.formats.preamble import begin_answer, open_answer
-from exact_core.formats.round import (
+from exact_core.federated.cost import round_cost
+from exact_core.federated.learner import Learner, RoundPosition
+from exact_core.federated.optimizee import Optimizee, TrainingProblem
+from exact_core.federated.round_checkpoint import (
+    restore_learner,
+    restore_optimizee,
+    write_learner,
+    write_optimizee,
+)
+from exact_core.federated.round_files import (
+    ROUND_JOB,
     RoundJob,
     RoundResult,
+    largest_round_result_bytes,
     read_round_job,
     read_round_result,
     write_round_result,
 )
-from exact_core.formats.round_checkpoint import (
-    restore_learner,
-    restore_model,
-    write_learner,
-    write_model,
-)
-from exact_core.formats.silo import Agreement, agreement_of, read_silo
+from exact_core.federated.rows import SiloData
+from exact_core.federated.silo_file import check_agreement, read_silo
+from exact_core.formats.document import digest_of
+from exact_core.formats.pack import data_digest
+from exact_core.formats.preamble import begin_answer, open_answer
+from exact_core.job_kind import JobKind
 from exact_core.kernel.rng import Stream
-from exact_core.metaopt.learner import Learner, Stage
-from exact_core.metaopt.optimizee import Optimizee, Task
-from exact_core.metaopt.optimizer import Optimizer, Stepper
-from exact_core.metaopt.rows import SiloData
+from exact_core.optimizer import Optimizer, Stepper
 
 _CHECKPOINT = "round-checkpoint"
 
 
-def silo_seed(seed: int, silo: int, stage: Stage) -> int:
-    return Stream(seed, f"silo {silo}", stage.round).bits()
-
-
-def check_agreement(agreement: Agreement, data: SiloData) -> None:
-    found = asdict(agreement_of(data))
-    for part, digest in asdict(agreement).items():
-        if found[part] != digest:
-            raise DataError(
-                f"the silo file's {part.replace('_', ' ')} is not the one that this federation "
-                "agreed on; make the file again from the federation's common file"
-            )
+def silo_seed(seed: int, silo: int, position: RoundPosition) -> int:
+    return Stream(seed, f"silo {silo}", position.round).bits()
 
 
 class _Probe:
     """All silos of a round draw the same batches, so that their curves can be compared."""
 
     def __init__(self, job: RoundJob, data: SiloData, optimizer: Optimizer) -> None:
-        task = Task(data.schema, job.hidden, data.probe, job.training)
-        self.model = Optimizee(task, Stream(job.seed, "probe", job.stage.round).bits())
-        self.stepper = Stepper(optimizer, task.parameter_count)
+        problem = TrainingProblem(data.schema, job.hidden, data.probe, job.training)
+        self.model = Optimizee(problem, Stream(job.seed, "probe", job.position.round).bits())
+        self.stepper = Stepper(optimizer, problem.parameter_count)
         self._training = job.training
 
     @property
@@ -81,9 +74,11 @@ class RoundRun:
             raise FormatError("the silo file is not the one that the job names")
         if not self._data.rows:
             raise DataError("this silo is private: it needs the site's own silo file")
-        task = Task(self._data.schema, self._job.hidden, self._data.rows, self._job.training)
-        seed = silo_seed(self._job.seed, self._job.silo, self._job.stage)
-        self._learner = Learner(self._job.optimizer, [task], seed, self._job.stage)
+        problem = TrainingProblem(
+            self._data.schema, self._job.hidden, self._data.rows, self._job.training
+        )
+        seed = silo_seed(self._job.seed, self._job.silo, self._job.position)
+        self._learner = Learner(self._job.optimizer, [problem], seed, self._job.position)
         self._probe: _Probe | None = None
 
     @property
@@ -108,7 +103,7 @@ class RoundRun:
         write_learner(writer, self._learner)
         # NaN cannot be written, so a diverged probe is run again.
         if self._probe and not self._probe.model.diverged:
-            write_model(writer, self._probe.model, self._probe.stepper)
+            write_optimizee(writer, self._probe.model, self._probe.stepper)
         return writer.finish()
 
     def restore(self, checkpoint: bytes) -> None:
@@ -118,7 +113,9 @@ class RoundRun:
         restore_learner(reader, self._learner)
         self._begin_probe_if_due()
         if self._probe and reader.next_is("step"):
-            self._probe.stepper = restore_model(reader, self._probe.model, self._learner.optimizer)
+            self._probe.stepper = restore_optimizee(
+                reader, self._probe.model, self._learner.optimizer
+            )
         reader.finish()
 
     def result(self) -> bytes:
@@ -137,13 +134,6 @@ class RoundRun:
             self._probe = _Probe(self._job, self._data, self._learner.optimizer)
 
 
-def run_round(job: bytes, data: bytes) -> bytes:
-    run = RoundRun(job, data)
-    while not run.done:
-        run.advance()
-    return run.result()
-
-
 def verify_round_result(content: bytes, job: bytes, common: bytes) -> RoundResult:
     """Reads a result, and raises `FormatError` unless its optimizer really gives its curve.
 
@@ -157,3 +147,17 @@ def verify_round_result(content: bytes, job: bytes, common: bytes) -> RoundResul
     if probe.curve != result.curve:
         raise FormatError("the result's probe curve is not the one that its optimizer gives")
     return result
+
+
+def _check(result: bytes, job: RoundJob, content: bytes, agreed: Callable[[str], bytes]) -> None:
+    verify_round_result(result, content, agreed(job.agreement.tag))
+
+
+ROUND = JobKind(
+    file_type=ROUND_JOB,
+    read=read_round_job,
+    start=RoundRun,
+    cost=round_cost,
+    largest_result=largest_round_result_bytes,
+    check=_check,
+)

@@ -11,10 +11,10 @@ from math import isfinite
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
-from exact_core.metaopt.optimizee import Mover, Optimizee, Task, mean
-from exact_core.metaopt.rows import Rows
+from exact_core.federated.optimizee import Optimizee, TrainingProblem, Updater, mean
+from exact_core.federated.rows import Rows
 
-MakeMover = Callable[[int], Mover]
+MakeUpdater = Callable[[int], Updater]
 
 
 class Scores(Struct, frozen=True):
@@ -51,13 +51,15 @@ class Record:
     rate: float | None = None
 
 
-def trained(task: Task, make_mover: MakeMover, seed: int, steps: int) -> Optimizee:
-    model = Optimizee(task, seed)
-    model.train(make_mover(task.parameter_count), steps)
+def trained(
+    problem: TrainingProblem, make_updater: MakeUpdater, seed: int, steps: int
+) -> Optimizee:
+    model = Optimizee(problem, seed)
+    model.train(make_updater(problem.parameter_count), steps)
     return model
 
 
-def judge(model: Optimizee, test: Rows) -> Trial:
+def score_on_test(model: Optimizee, test: Rows) -> Trial:
     loss, predicted = model.classify(test)
     if model.diverged or not isfinite(loss):
         return Trial(Scores())

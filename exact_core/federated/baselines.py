@@ -7,8 +7,8 @@ from array import array
 from collections.abc import Callable
 from typing import NamedTuple
 
+from exact_core.federated.optimizee import Updater
 from exact_core.kernel.descent import adam_step, add_scaled
-from exact_core.metaopt.optimizee import Mover
 
 _EPSILON = 1e-8
 
@@ -58,7 +58,7 @@ class RMSprop(Adam):
 
 
 class Baseline(NamedTuple):
-    start: Callable[[float, int], Mover]
+    start: Callable[[float, int], Updater]
     default_rate: float
 
 

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
 
-from exact_core.formats.round import RoundResult
+from exact_core.federated.optimizee import mean, progress_of
+from exact_core.federated.round_files import RoundResult
+from exact_core.federated.settings import Aggregate
 from exact_core.kernel.descent import add_scaled
 from exact_core.kernel.elementary import exp
-from exact_core.metaopt.optimizee import mean, progress_of
-from exact_core.metaopt.optimizer import LARGEST_WEIGHT, Optimizer
-from exact_core.metaopt.settings import Aggregate
+from exact_core.optimizer import LARGEST_WEIGHT, Optimizer
 
 # Correlation is blind to a curve's level, so a curve must also fall: by this share of its first
 # loss, and by this share of the best silo's fall.
