@@ -32,7 +32,7 @@ from daemons.master.status import model
 from daemons.work_generator import WorkGenerator
 from exact_cli.topologies import load_network
 from exact_core.data.examples import Examples
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.evolution.innovations import edge_between
 from exact_core.evolution.presets import load_settings
 from exact_core.formats.result import Trained, write_result

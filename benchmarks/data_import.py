@@ -21,7 +21,7 @@ from PIL import Image
 from daemons.master.search import create_search
 from daemons.store.database import Store
 from exact_core.data.dataset import ImageSet
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.evolution.presets import load_settings
 
 TOLERATED_GROWTH = 1.5

@@ -11,7 +11,7 @@ import psutil
 
 from exact_cli.local.processes import ProcessWorkers
 from exact_cli.topologies import load_network
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.formats.job import Job, write_job
 from exact_core.formats.pack import data_digest, write_pack
 from exact_core.training.recipe import Hyperparameters, Plan

@@ -21,8 +21,8 @@ from daemons.master.search import Search, create_search
 from daemons.master.status import model
 from daemons.store.database import Store
 from exact_cli.local.processes import ProcessWorkers
-from exact_core.data.prepared import PreparedData
-from exact_core.data.sources import load_images
+from exact_core.data.examples import PreparedData
+from exact_core.data.pipeline import load_images
 from exact_core.data.splits import Part
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.training.evaluation import evaluate

@@ -6,7 +6,7 @@ python benchmarks/learning_rate.py [DATA]
 import sys
 
 from exact_cli.topologies import load_network
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import Job, write_job
 from exact_core.formats.pack import data_digest, write_pack

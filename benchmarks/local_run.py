@@ -18,7 +18,7 @@ from daemons.master.search import Search, create_search
 from daemons.store.database import Store
 from exact_cli.local.processes import ProcessWorkers
 from exact_core import jobs
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.evolution.presets import load_settings
 
 

@@ -9,7 +9,7 @@ from statistics import fmean
 import click
 
 from exact_cli.local.processes import ProcessWorkers
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.evolution.breeding import Child, breed
 from exact_core.evolution.inheritance import Donor, inherit
 from exact_core.evolution.innovations import first_genome

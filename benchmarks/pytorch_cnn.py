@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from exact_core.data.examples import Examples, Pack
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 
 BATCH_SIZE, SHIFT = 128, 2
 

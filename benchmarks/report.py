@@ -21,7 +21,7 @@ from daemons.master.control import Budget
 from daemons.master.exchange import Assignment, hand_out, take_in
 from daemons.master.search import Search, create_search, open_search
 from daemons.store.database import Store
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.formats.result import Trained, write_result
 from exact_core.genome.weights import Weights

@@ -14,7 +14,7 @@ from pathlib import Path
 import click
 
 from exact_cli.topologies import load_network
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.formats.job import Job, write_job
 from exact_core.formats.pack import data_digest, write_pack
 from exact_core.metaopt.federation import first_optimizer

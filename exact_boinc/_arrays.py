@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exact_core.data.contents import Block
+from exact_core.data.listing import Block
 from exact_core.data.splits import Part
 from exact_core.errors import DataError
 

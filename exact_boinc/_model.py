@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from exact_boinc._arrays import block_of, typed_labels
 from exact_cli.options import read_file
 from exact_core.data.notes import spell_shape
-from exact_core.data.unlabelled import Batch, Intake
+from exact_core.data.unlabelled import Batch, InputLoader
 from exact_core.errors import FormatError
 from exact_core.files import write_atomically
 from exact_core.formats import model as model_format
@@ -69,11 +69,11 @@ class Model:
             raise FormatError(f"{path} must end in .model or .onnx")
 
     def _probabilities(self, images: Images) -> NDArray[np.float32]:
-        intake = Intake(self._model.genome.input_shape, self._model.preprocessing)
+        loader = InputLoader(self._model.genome.input_shape, self._model.preprocessing)
         predictor = Predictor(self._model)
-        rows = [predictor.probabilities(batch.pixels) for batch in _batches(intake, images)]
-        for doubt in intake.doubts:
-            warnings.warn(doubt, stacklevel=3)
+        rows = [predictor.probabilities(batch.pixels) for batch in _batches(loader, images)]
+        for warning in loader.warnings:
+            warnings.warn(warning, stacklevel=3)
         return np.concatenate(rows) if rows else np.empty((0, len(self.labels)), np.float32)
 
 
@@ -82,10 +82,10 @@ def load_model(path: FilePath) -> Model:
     return Model(read_file(Path(path), model_format.read_model))
 
 
-def _batches(intake: Intake, images: Images) -> Iterator[Batch]:
+def _batches(loader: InputLoader, images: Images) -> Iterator[Batch]:
     if isinstance(images, str | PathLike):
         images = [images]
     if isinstance(images, Sequence) and all(isinstance(one, str | PathLike) for one in images):
-        return intake.paths(list(map(Path, cast(Sequence[FilePath], images))))
+        return loader.paths(list(map(Path, cast(Sequence[FilePath], images))))
     block = block_of("images", cast(ArrayLike, images))
-    return intake.blocks([block]) if len(block.values) else iter(())
+    return loader.blocks([block]) if len(block.values) else iter(())

@@ -17,10 +17,8 @@ from exact_boinc._model import FilePath, Model
 from exact_cli.local.processes import ProcessWorkers
 from exact_cli.local.runner import run_search
 from exact_cli.searches import run_with_progress
-from exact_core.data.contents import Contents
 from exact_core.data.dataset import ImageSet
-from exact_core.data.images.arrays import images_of_blocks
-from exact_core.data.options import ReadOptions
+from exact_core.data.pipeline import load_arrays
 from exact_core.data.splits import Part
 from exact_core.data.summary import quick_warnings
 from exact_core.errors import DataError, ExactError
@@ -83,7 +81,7 @@ def _image_set(parts: dict[Part, Labelled | None]) -> ImageSet:
     blocks = [block_of(f"the {part.name.lower()} data", *given[part], part) for part in given]
     if empty := [block.name for block in blocks if not len(block.values)]:
         raise DataError(f"{empty[0]} holds no examples")
-    data = images_of_blocks(Contents(blocks), ReadOptions())
+    data = load_arrays(blocks)
     text_labels = are_text(given[Part.TRAINING][1])
     preprocessing = msgspec.structs.replace(data.preprocessing, text_labels=text_labels)
     return replace(data, preprocessing=preprocessing)

@@ -12,9 +12,9 @@ from daemons.master.search import Engine, Search, create_search
 from daemons.store.database import Store
 from exact_cli import options
 from exact_cli.data_options import Command, data_options, show_notes
+from exact_core.data.examples import PreparedData
 from exact_core.data.options import ReadOptions
-from exact_core.data.prepared import PreparedData
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import prepare_images
 from exact_core.evolution.presets import DEFAULT_PRESET, PRESETS, load_settings, overridden
 from exact_core.evolution.settings import Settings
 from exact_core.formats.optimizer import read_optimizer
@@ -34,10 +34,10 @@ class SearchRequest:
     db: str | None
 
     def prepare(self) -> PreparedData:
-        images = load_images(self.source, self.read_options)
-        show_notes(images)
         split = self.settings.data
-        return images.prepare(split.validation, split.fraction)
+        return prepare_images(
+            self.source, self.read_options, split.validation, split.fraction, report=show_notes
+        )
 
     def create(
         self, store: Store, data: PreparedData, engine: Engine, workers: int | None = None

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.data.splits import Part
 
 FOLDER = Path(__file__).parents[1] / "exact_core" / "data" / "mnist-sample"

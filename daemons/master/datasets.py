@@ -7,8 +7,7 @@ from msgspec import Struct
 from sqlalchemy import Connection
 
 from daemons.store import blobs
-from exact_core.data.examples import ChannelScale, Examples
-from exact_core.data.prepared import PreparedData
+from exact_core.data.examples import ChannelScale, Examples, PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.formats.pack import write_pack
 from exact_core.genome.graph import Shape

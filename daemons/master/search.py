@@ -16,8 +16,7 @@ from daemons.master.ledger import NO_BUDGET, Budget, Ledger
 from daemons.store import blobs, names
 from daemons.store.database import Store
 from daemons.store.tables.searches import ledgers, searches
-from exact_core.data.examples import Examples
-from exact_core.data.prepared import PreparedData
+from exact_core.data.examples import Examples, PreparedData
 from exact_core.errors import GenomeError
 from exact_core.evolution.breeding import check_trainable
 from exact_core.evolution.innovations import first_genome

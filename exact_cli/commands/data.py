@@ -13,7 +13,7 @@ from exact_cli.data_options import data_options
 from exact_core.data.dataset import DataSet
 from exact_core.data.notes import first_few, spell_shape
 from exact_core.data.options import ReadOptions
-from exact_core.data.sources import load_either, load_features, load_images
+from exact_core.data.pipeline import load_either, load_features, load_images
 from exact_core.data.summary import Summary, summarise
 
 _LOADERS: dict[str | None, Callable[[str, ReadOptions], DataSet]] = {

@@ -14,7 +14,7 @@ from exact_cli.data_options import some_data_options
 from exact_cli.options import EXISTING_FILE, read_file
 from exact_core.data.notes import printable
 from exact_core.data.options import ReadOptions
-from exact_core.data.unlabelled import Intake
+from exact_core.data.unlabelled import InputLoader
 from exact_core.errors import DataError
 from exact_core.export.spreadsheet import spreadsheet_text
 from exact_core.formats.model import read_model
@@ -63,17 +63,17 @@ def predict(
     """
     model = read_file(model_file, read_model)
     predictor = Predictor(model)
-    intake = Intake(model.genome.input_shape, model.preprocessing, read_options)
+    loader = InputLoader(model.genome.input_shape, model.preprocessing, read_options)
     output = _JsonOutput(model.labels) if as_json else _CsvOutput(model.labels)
     failures = []
     for source in sources:
         try:
-            for names, pixels in intake.read(source):
+            for names, pixels in loader.read(source):
                 for name, row in zip(names, predictor.probabilities(pixels), strict=True):
                     output.write(printable(name), row)
         except DataError as error:
             failures.append(str(error))
-    for kind, remarks in ("note", intake.notes), ("warning", intake.doubts):
+    for kind, remarks in ("note", loader.notes), ("warning", loader.warnings):
         for remark in remarks:
             click.echo(f"{kind}: {remark}", err=True)
     if failures:

@@ -12,10 +12,9 @@ from exact_cli.options import optimizer_option, output_option, read_file, seed_o
 from exact_cli.progress import progress_bar
 from exact_cli.topologies import load_network
 from exact_core import jobs, limits
-from exact_core.data.examples import Examples
+from exact_core.data.examples import Examples, PreparedData
 from exact_core.data.options import ReadOptions
-from exact_core.data.prepared import PreparedData
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import prepare_images
 from exact_core.errors import DataError, ExactError, FormatError
 from exact_core.files import write_atomically
 from exact_core.formats.document import digest_of
@@ -118,9 +117,7 @@ def _prepare(
     source: str, options: ReadOptions, earlier: Model | None, limit: int | None
 ) -> PreparedData:
     """The split ignores --seed, so that further training never meets earlier held-out images."""
-    images = load_images(source, options)
-    show_notes(images)
-    data = images.prepare()
+    data = prepare_images(source, options, report=show_notes)
     pack = data.pack
     if earlier:
         if earlier.labels != data.labels:

@@ -1,1 +1,1 @@
-"""Data sets: readers, splits and the pack that workers read."""
+"""Reading data, and the pack that workers read. `pipeline` is the place to start."""

@@ -1,6 +1,7 @@
 """Refusals of data past the limits, made before memory is spent on it."""
 
 import math
+from collections.abc import Set
 
 from exact_core import limits
 from exact_core.errors import DataError
@@ -17,6 +18,14 @@ def check_classes(count: int) -> None:
         raise DataError(
             f"there are {count:,} or more different labels; "
             f"the limit is {limits.MAX_CLASSES:,} classes"
+        )
+
+
+def check_labels(distinct: Set[str]) -> None:
+    check_classes(len(distinct))
+    if len(longest := max(distinct, key=len)) > MAX_LABEL_LENGTH:
+        raise DataError(
+            f"the label {longest[:40]!r}... is over the limit of {MAX_LABEL_LENGTH:,} characters"
         )
 
 

@@ -7,17 +7,17 @@ from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.data.examples import ChannelScale, Examples, Pack
-from exact_core.data.labels import Classes
+from exact_core.data.bounds import check_labels
+from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
 from exact_core.data.notes import first_few
-from exact_core.data.prepared import PreparedData
 from exact_core.data.preprocessing import Preprocessing
-from exact_core.data.splits import Parts, Rows, Validation, split
+from exact_core.data.splits import Classes, Parts, Rows, Validation, split
 from exact_core.errors import DataError
 from exact_core.genome.graph import Shape
 
@@ -119,6 +119,24 @@ class FeatureSet(DataSet):
             labels=tuple(labels),
             classes=np.array(list(map(labels.index, self.labels)), np.uint16)[self.classes],
         )
+
+
+def label_order(label: str) -> tuple[bool, Decimal, str]:
+    """Numbers by value, then text by code point: the same in every locale."""
+    try:
+        number = Decimal(label)
+    except InvalidOperation:
+        number = Decimal("NaN")
+    return (False, number, label) if number.is_finite() else (True, Decimal(0), label)
+
+
+def number_labels(given: Sequence[str]) -> tuple[tuple[str, ...], Classes]:
+    """The distinct labels in order, and each example's class: its label's place in them."""
+    distinct = set(given)
+    check_labels(distinct)
+    labels = tuple(sorted(distinct, key=label_order))
+    number = {label: place for place, label in enumerate(labels)}
+    return labels, np.fromiter(map(number.__getitem__, given), np.uint16, len(given))
 
 
 def channel_scales(pixels: Pixels) -> tuple[ChannelScale, ...]:

@@ -6,6 +6,7 @@ from array import array
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from exact_core.data.preprocessing import Preprocessing
 from exact_core.genome.graph import Shape
 
 
@@ -36,3 +37,13 @@ class Pack:
     scales: tuple[ChannelScale, ...]
     training: Examples
     validation: Examples
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    """`test` is unseen: it never goes to a worker and influences nothing."""
+
+    pack: Pack
+    test: Examples
+    labels: tuple[str, ...]
+    preprocessing: Preprocessing

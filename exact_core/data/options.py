@@ -1,8 +1,10 @@
 """What a user can say about how to read a source."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
+
+from exact_core.data.preprocessing import Preprocessing
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
@@ -29,3 +31,19 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
 
 
 DEFAULT_OPTIONS = ReadOptions()
+
+
+class Request(NamedTuple):
+    """All that a reader is told besides where the source is.
+
+    silo_column: the column that says to which of a federation's silos each row belongs.
+    trained_on: a model's preprocessing, if the examples are for that model to classify.
+    """
+
+    options: ReadOptions
+    silo_column: str | None = None
+    trained_on: Preprocessing | None = None
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.trained_on is None

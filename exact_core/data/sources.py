@@ -1,110 +1,171 @@
-"""From what the user calls DATA, a known name or a path, to a data set."""
+"""Step 1: from what the user calls DATA, a known name or a path, to a place on this machine."""
 
-from collections.abc import Sequence
+import hashlib
+import os
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from exact_core.data.contents import Contents
-from exact_core.data.dataset import FeatureSet, ImageSet
-from exact_core.data.images.arrays import images_of_blocks
-from exact_core.data.known import KNOWN, read_known
-from exact_core.data.labels import label_order, number_labels
-from exact_core.data.notes import spell_shape
-from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
-from exact_core.data.readers.detect import read_contents
-from exact_core.data.tables.columns import Wanted, are_pixels
+from exact_core.data.listing import Listing
+from exact_core.data.notes import printable
 from exact_core.errors import DataError
 
 Source = str | Path
 
-
-def load_images(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> ImageSet:
-    return _images(read_source(source, options, Wanted()), options)
-
-
-def load_features(
-    source: Source, options: ReadOptions = DEFAULT_OPTIONS, silo_column: str | None = None
-) -> FeatureSet:
-    """A table's values stay as they are. An image becomes its pixels, from 0 to 1."""
-    contents = read_source(source, options, Wanted(silo_column=silo_column))
-    if _has_flat_rows(contents, options):
-        return _features(contents)
-    images = _images(contents, options)
-    if contents.silo_keys and len(contents.silo_keys) != len(images):
-        raise DataError(f"silos need every listed image, but {images.notes[-1]}")
-    return FeatureSet(
-        features=np.divide(images.pixels.reshape(len(images), -1), 255, dtype=np.float32),
-        feature_names=tuple(f"pixel {spell_shape(place)}" for place in np.ndindex(images.shape)),
-        silo_keys=tuple(contents.silo_keys),
-        labels=images.labels,
-        classes=images.classes,
-        parts=images.parts,
-        notes=images.notes,
-    )
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff"),
+    *(".bmp", ".gif", ".webp", ".pgm", ".ppm", ".pbm"),
+)
+_SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "desktop.ini", "thumbs.db"}
 
 
-def load_feature_files(
-    sources: Sequence[Source], options: ReadOptions = DEFAULT_OPTIONS
-) -> list[FeatureSet]:
-    """All get the first one's order of features, and the labels that occur in any."""
-    sets = [load_features(source, options) for source in sources]
-    labels = sorted({label for data in sets for label in data.labels}, key=label_order)
-    for place, source in enumerate(sources):
+class Known(NamedTuple):
+    """`digest` is that of the content, so it holds however the files are compressed."""
+
+    digest: str
+    url: str = ""
+
+
+KNOWN = {
+    "mnist-sample": Known("99cf3304cc6c90f32d9692be9faec2bf24aead50438abda6d00a12d5b08a3ffa"),
+    "mnist": Known(
+        "7f28485e6583c22c5ec1e0a32c924245fb60f444d09fddf22f6a63d5fd094568",
+        "https://ossci-datasets.s3.amazonaws.com/mnist",
+    ),
+    "fashion-mnist": Known(
+        "15bc3407aff0829e9f958f68a6b893829b173e154da0555894e591a7a7e9cfd4",
+        "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion",
+    ),
+}
+_KNOWN_FILES = (
+    "train-images-idx3-ubyte.gz",
+    "train-labels-idx1-ubyte.gz",
+    "t10k-images-idx3-ubyte.gz",
+    "t10k-labels-idx1-ubyte.gz",
+)
+SYSTEM_FOLDER = Path("/usr/share/datasets")
+
+
+@dataclass(frozen=True)
+class Location:
+    """`given` is the path that messages name. `known_as` is a key of `KNOWN`."""
+
+    given: Path
+    known_as: str | None = None
+    downloaded: bool = False
+
+    @cached_property
+    def path(self) -> Path:
+        """The file or folder to read. Archives often unpack into one more folder."""
+        path = self.given
+        while path.is_dir() and len(entries := visible_entries(path)) == 1:
+            if not _is_wrapper(entries[0]):
+                break
+            path = entries[0]
+        return path
+
+    @cached_property
+    def entries(self) -> list[Path]:
+        """What a folder holds. A file holds nothing."""
+        return visible_entries(self.path) if self.path.is_dir() else []
+
+    def has_suffix(self, *suffixes: str) -> bool:
+        return self.path.name.lower().endswith(suffixes) and not self.path.is_dir()
+
+    def verify(self, listing: Listing) -> None:
+        if self.known_as and content_digest(listing) != KNOWN[self.known_as].digest:
+            raise DataError(
+                f"the files in {self.given} are not {self.known_as}: their checksum is wrong"
+            )
+
+    @contextmanager
+    def discarding_bad_download(self) -> Iterator[None]:
+        """A bad download would otherwise stay in the cache for good. The user's files are kept."""
         try:
-            sets[place] = sets[place].aligned(sets[0].feature_names, labels)
+            yield
         except DataError as error:
-            raise DataError(f"{source} does not match {sources[0]}: {error}") from None
-    return sets
+            if not self.downloaded:
+                raise
+            for file in _KNOWN_FILES:
+                (self.given / file).unlink()
+            raise DataError(f"{error}; the files are now removed, so try again") from None
 
 
-def load_either(source: Source, options: ReadOptions) -> ImageSet | FeatureSet:
-    """Flat rows count as features unless their columns look like pixels."""
-    contents = read_source(source, options, Wanted())
-    if _has_flat_rows(contents, options):
-        count = contents.blocks[0].values.shape[1]
-        if not are_pixels(contents.columns, count):
-            return _features(contents)
-    return _images(contents, options)
-
-
-def read_source(source: Source, options: ReadOptions, wanted: Wanted) -> Contents:
+def find_source(source: Source) -> Location:
+    """A known name is sought in the package, $EXACT_DATA, the system's folder and the cache."""
     if isinstance(source, str) and source in KNOWN:
-        return read_known(source, lambda folder: read_contents(folder, options, wanted))
+        roots = [Path(__file__).parent, os.environ.get("EXACT_DATA"), SYSTEM_FOLDER]
+        for folder in (Path(root, source) for root in roots if root):
+            if folder.is_dir():
+                return Location(folder, source)
+        return Location(_download(source), source, downloaded=True)
     if not source or not Path(source).exists():
         raise DataError(
             f"there is no file or folder {str(source)!r}; "
             f"the data sets known by name are {', '.join(KNOWN)}"
         )
-    return read_contents(Path(source), options, wanted)
+    return Location(Path(source))
 
 
-def _has_flat_rows(contents: Contents, options: ReadOptions) -> bool:
-    asks_for_images = options.shape or options.size or options.colour
-    return bool(contents.blocks) and contents.blocks[0].values.ndim == 2 and not asks_for_images
+def content_digest(listing: Listing) -> str:
+    digest = hashlib.sha256()
+    for block in listing.blocks:
+        digest.update(f"{block.values.shape} {' '.join(block.labels or ())}".encode())
+        digest.update(block.values.ravel().data)
+    return digest.hexdigest()
 
 
-def _images(contents: Contents, options: ReadOptions) -> ImageSet:
-    if contents.blocks:
-        return images_of_blocks(contents, options)
-    from exact_core.data.images.files import images_of_files  # It brings in Pillow.
+def visible_entries(folder: Path) -> list[Path]:
+    """Sorted, so that nothing depends on the file system."""
+    entries = [
+        entry
+        for entry in folder.iterdir()
+        if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
+    ]
+    return sorted(entries, key=normal_name)
 
-    return images_of_files(contents, options)
+
+def files_under(folder: Path, visited: set[Path] | None = None) -> Iterator[Path]:
+    """At any depth. A link that leads back to a `visited` folder is not followed."""
+    visited = visited or set()
+    visited.add(folder.resolve())
+    for entry in visible_entries(folder):
+        if not entry.is_dir():
+            yield entry
+        elif entry.resolve() not in visited:
+            yield from files_under(entry, visited)
 
 
-def _features(contents: Contents) -> FeatureSet:
-    labels, classes = number_labels(contents.block_labels())
-    first = contents.blocks[0]
-    for block in contents.blocks:
-        if block.values.shape[1:] != first.values.shape[1:]:
-            raise DataError(f"{first.name} and {block.name} differ in their number of features")
-    numbered = tuple(str(place + 1) for place in range(first.values.shape[1]))
-    return FeatureSet(
-        features=np.concatenate([block.values for block in contents.blocks], dtype=np.float32),
-        feature_names=contents.columns or numbered,
-        silo_keys=tuple(contents.silo_keys),
-        labels=labels,
-        classes=classes,
-        parts=contents.block_parts(),
-        notes=(*contents.notes, *contents.lost),
-    )
+def is_image(path: Path) -> bool:
+    return path.name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def normal_name(path: Path) -> str:
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", printable(path.name))
+
+
+def _is_wrapper(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink() and not any(map(is_image, visible_entries(path)))
+
+
+def _download(name: str) -> Path:
+    import pooch
+
+    mirror = os.environ.get("EXACT_MIRROR")
+    url = f"{mirror.rstrip('/')}/{name}" if mirror else KNOWN[name].url
+    folder = Path(pooch.os_cache("exact-boinc"), name)
+    cache = pooch.Pooch(folder, f"{url}/", registry=dict.fromkeys(_KNOWN_FILES))
+    try:
+        for file in _KNOWN_FILES:
+            cache.fetch(file)
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f"{name} is not on this machine, and its download from {url} failed ({error}). "
+            f"Put its four IDX files in a folder {name}, and set EXACT_DATA to that folder's parent"
+        ) from None
+    return folder

@@ -1,4 +1,4 @@
-"""Seeded splits that keep each class's share."""
+"""Step 5: seeded splits that keep each class's share."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.data.labels import Classes
 from exact_core.errors import DataError
 from exact_core.kernel.rng import Stream
 
 Validation = Literal["training", "test-half"]
+Classes = NDArray[np.uint16]
 Parts = NDArray[np.uint8]
 Rows = NDArray[np.intp]
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from exact_core.data.images.conform import Levels
+from exact_core.data.conform import Levels
 from exact_core.formats.model import Model
 from exact_core.genome.graph import Edge, Node
 

@@ -14,9 +14,8 @@ from exact_core.data.bounds import check_amount
 from exact_core.data.dataset import FeatureSet
 from exact_core.data.notes import counted
 from exact_core.data.options import ReadOptions
-from exact_core.data.tables.numbers import MISSING
-from exact_core.data.tables.rows import TABLE_SUFFIXES
-from exact_core.data.tables.stream import stream_columns
+from exact_core.data.readers.tables.cells import MISSING, TABLE_SUFFIXES
+from exact_core.data.readers.tables.header import stream_columns
 from exact_core.errors import DataError
 
 LABELS = ("Alive", "Expired")

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_core.data import splits
-from exact_core.data.dataset import FeatureSet
-from exact_core.data.labels import label_order
+from exact_core.data.dataset import FeatureSet, label_order
 from exact_core.data.notes import counted, first_few
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
-from exact_core.data.sources import Source, load_feature_files, load_features
+from exact_core.data.pipeline import load_feature_files, load_features
+from exact_core.data.sources import Source
 from exact_core.errors import DataError
 from exact_core.formats.silo import agreement_of, is_silo_file, read_silo, write_holdout, write_silo
 from exact_core.kernel.rng import Stream

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from exact_core.data.options import ReadOptions
-from exact_core.data.sources import load_features, load_images
+from exact_core.data.pipeline import load_features, load_images
 from exact_core.errors import DataError
 from tests.support.datasets import noise, write_idx
 

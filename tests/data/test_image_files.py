@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from exact_core.data.options import ReadOptions
-from exact_core.data.sources import load_features, load_images
+from exact_core.data.pipeline import load_features, load_images
 from exact_core.errors import DataError
 from tests.support.datasets import noise, save_image, save_sideways, write_rows
 

@@ -11,8 +11,8 @@ import numpy as np
 import pooch
 import pytest
 
-from exact_core.data import known
-from exact_core.data.sources import load_images
+from exact_core.data import sources
+from exact_core.data.pipeline import load_images
 from exact_core.errors import DataError
 from tests.support.system import ROOT, missing, shared_dataset
 
@@ -24,7 +24,7 @@ PUBLISHED_MD5_OF_MNIST_IMAGES = "6bbc9ace898e44ae57da46a324031adb"
 def mirror(tmp_path, monkeypatch):
     """A known data set "digits", which only a server on loopback has."""
     folder = shutil.copytree(SAMPLE, tmp_path / "mirror" / "digits")
-    monkeypatch.setitem(known.KNOWN, "digits", known.KNOWN["mnist-sample"])
+    monkeypatch.setitem(sources.KNOWN, "digits", sources.KNOWN["mnist-sample"])
     monkeypatch.setattr(pooch, "os_cache", lambda name: tmp_path / "cache")
     handler = functools.partial(SimpleHTTPRequestHandler, directory=folder.parent)
     with HTTPServer(("127.0.0.1", 0), handler) as server:
@@ -87,14 +87,14 @@ def test_mnist_its_sample_and_the_papers_split(monkeypatch):
 
 
 def test_fashion_mnist_from_the_system():
-    if not (known.SYSTEM_FOLDER / "fashion-mnist").is_dir():
+    if not (sources.SYSTEM_FOLDER / "fashion-mnist").is_dir():
         missing("Fashion-MNIST", "apt-get install dataset-fashion-mnist")
     assert np.bincount(load_images("fashion-mnist").classes).tolist() == [7000] * 10
 
 
 def test_idx_data_needs_no_heavy_library():
     script = (
-        "import sys; from exact_core.data.sources import load_images;"
+        "import sys; from exact_core.data.pipeline import load_images;"
         "load_images('mnist-sample').prepare();"
         "assert not {'pandas', 'PIL', 'openpyxl', 'pooch'} & set(sys.modules)"
     )

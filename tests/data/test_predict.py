@@ -10,8 +10,8 @@ from PIL import Image
 
 from exact_cli.main import main
 from exact_core.data.options import ReadOptions
+from exact_core.data.pipeline import load_images
 from exact_core.data.preprocessing import Preprocessing
-from exact_core.data.sources import load_images
 from exact_core.formats.model import write_model
 from exact_core.genome.graph import Shape
 from tests.support.cli import exact, refusal

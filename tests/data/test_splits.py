@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exact_core.data.dataset import channel_scales
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.data.splits import split
 from exact_core.errors import DataError
 from exact_core.formats.pack import read_pack, write_pack

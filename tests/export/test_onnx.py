@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 
 from exact_cli.topologies import load_network
-from exact_core.data.images.conform import Levels, to_bytes
+from exact_core.data.conform import Levels, to_bytes
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.export.onnx import to_onnx
 from exact_core.genome.graph import Edge, Genome, Node

@@ -10,7 +10,7 @@ from daemons.master.control import Budget
 from daemons.master.exchange import hand_out, take_in
 from daemons.master.search import create_search
 from daemons.store.database import Store
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.data.splits import Part
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.jobs import run_job

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from exact_core.data.options import ReadOptions
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.errors import ExactError
 from exact_core.formats.silo import agreement_of, read_holdout, read_silo
 from exact_core.metaopt.settings import federation_settings

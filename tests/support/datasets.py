@@ -6,7 +6,7 @@ import struct
 import numpy as np
 from PIL import ExifTags, Image
 
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 
 IDX_TYPES = {"uint8": 0x08, "int16": 0x0B, "float32": 0x0D}
 

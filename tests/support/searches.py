@@ -5,8 +5,7 @@ from array import array
 
 from daemons.master.exchange import hand_out, take_in
 from daemons.master.search import create_search
-from exact_core.data.examples import ChannelScale, Examples, Pack
-from exact_core.data.prepared import PreparedData
+from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.formats.job import read_job

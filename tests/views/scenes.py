@@ -14,8 +14,7 @@ from daemons.master.federation.creation import create_federation
 from daemons.master.federation.turns import open_turns
 from daemons.master.search import create_search
 from exact_core import jobs
-from exact_core.data.examples import ChannelScale, Examples, Pack
-from exact_core.data.prepared import PreparedData
+from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.genome.graph import Shape
 from exact_core.metaopt.round import run_round

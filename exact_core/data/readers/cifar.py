@@ -6,19 +6,27 @@ from pathlib import Path
 import numpy as np
 
 from exact_core.data.bounds import check_amount
-from exact_core.data.contents import Block, Contents
+from exact_core.data.listing import Block, Listing
+from exact_core.data.options import Request
+from exact_core.data.sources import Location
 from exact_core.data.splits import Part
 from exact_core.errors import DataError
 
 _RECORD = np.dtype([("label", "u1"), ("image", "u1", (3, 32, 32))])
 _CLASSES = 10
+_BATCH = re.compile(r"(data_batch_\d+|test_batch)\.bin")
 
 
-def is_cifar_batch(path: Path) -> bool:
-    return bool(re.fullmatch(r"(data_batch_\d+|test_batch)\.bin", path.name))
+def read_folder(location: Location, request: Request) -> Listing | None:
+    batches = [entry for entry in location.entries if _BATCH.fullmatch(entry.name)]
+    return _read_batches(batches) if batches else None
 
 
-def read_cifar(paths: list[Path]) -> Contents:
+def read_file(location: Location, request: Request) -> Listing | None:
+    return _read_batches([location.path]) if location.has_suffix(".bin") else None
+
+
+def _read_batches(paths: list[Path]) -> Listing:
     check_amount(sum(path.stat().st_size for path in paths) // _RECORD.itemsize, _RECORD.itemsize)
     names = np.array(_class_names(paths[0].with_name("batches.meta.txt")))
     blocks = []
@@ -29,7 +37,7 @@ def read_cifar(paths: list[Path]) -> Contents:
         is_test = path.name == "test_batch.bin" and len(paths) > 1
         part = Part.TEST if is_test else Part.TRAINING
         blocks.append(Block.of(str(path), records["image"], names[records["label"]], part))
-    return Contents(blocks)
+    return Listing(blocks)
 
 
 def _class_names(path: Path) -> list[str]:

@@ -1,61 +1,66 @@
-"""Folders of images: one folder a class, with or without train, val and test folders above."""
+"""Image files: one folder a class, with or without train, val and test folders above."""
 
-import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
 
 from exact_core.data.bounds import check_amount, check_classes
-from exact_core.data.contents import IMAGE_SUFFIXES, Contents, ImageFile
-from exact_core.data.notes import counted, first_few, printable
+from exact_core.data.listing import ImageFile, Listing
+from exact_core.data.notes import counted, first_few
+from exact_core.data.options import Request
+from exact_core.data.sources import (
+    IMAGE_SUFFIXES,
+    Location,
+    files_under,
+    is_image,
+    normal_name,
+    visible_entries,
+)
 from exact_core.data.splits import PART_NAMES, Part
 from exact_core.errors import DataError
 
-_SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "desktop.ini", "thumbs.db"}
+
+def read_folder(location: Location, request: Request) -> Listing | None:
+    if not location.path.is_dir():
+        return None
+    if request.needs_labels:
+        return _read_classes(location.path)
+    others: list[Path] = []
+    files = [ImageFile(path) for path in _images_under(location.path, others)]
+    return Listing(files=files, notes=_note_skipped(others, "not an image"))
 
 
-def visible_entries(folder: Path) -> list[Path]:
-    """Sorted, so that nothing depends on the file system."""
-    entries = [
-        entry
-        for entry in folder.iterdir()
-        if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
-    ]
-    return sorted(entries, key=_name)
+def read_image(location: Location, request: Request) -> Listing | None:
+    """A lone image has no label, so it can only be classified."""
+    if request.needs_labels or not location.has_suffix(*IMAGE_SUFFIXES):
+        return None
+    return Listing(files=[ImageFile(location.path)])
 
 
-def read_class_folders(root: Path) -> Contents:
-    contents = Contents()
-    strays: list[Path] = []
-    for part, folder in _part_folders(root, strays):
+def _read_classes(root: Path) -> Listing:
+    listing = Listing()
+    others: list[Path] = []
+    for part, folder in _part_folders(root, others):
         entries = visible_entries(folder)
-        strays += [entry for entry in entries if not entry.is_dir()]
+        others += [entry for entry in entries if not entry.is_dir()]
         class_folders = [entry for entry in entries if entry.is_dir()]
         check_classes(len(class_folders))
         for class_folder in class_folders:
-            label = _name(class_folder)
-            paths = images_under(class_folder, strays)
+            label = normal_name(class_folder)
+            paths = _images_under(class_folder, others)
             if not paths:
-                contents.notes.append(f"skipped the folder {class_folder}, which holds no images")
-            contents.files += [ImageFile(path, label, part) for path in paths]
-            check_amount(len(contents.files))
-    if not contents.files:
-        found = f", but found only {first_few([path.name for path in strays])}" if strays else ""
+                listing.notes.append(f"skipped the folder {class_folder}, which holds no images")
+            listing.files += [ImageFile(path, label, part) for path in paths]
+            check_amount(len(listing.files))
+    if not listing.files:
+        found = f", but found only {first_few([path.name for path in others])}" if others else ""
         raise DataError(
             f"{root}: expected a folder of images for each class, IDX files or CIFAR-10 binary "
             f"batches{found}. To read a table or an .npz file, give that file's path"
         )
-    contents.notes += _note_skipped(strays, "not an image in a class's folder")
-    return contents
+    listing.notes += _note_skipped(others, "not an image in a class's folder")
+    return listing
 
 
-def read_any_images(root: Path) -> Contents:
-    """Every image under `root`, without labels."""
-    strays: list[Path] = []
-    files = [ImageFile(path) for path in images_under(root, strays)]
-    return Contents(files=files, notes=_note_skipped(strays, "not an image"))
-
-
-def _part_folders(root: Path, strays: list[Path]) -> list[tuple[Part, Path]]:
+def _part_folders(root: Path, others: list[Path]) -> list[tuple[Part, Path]]:
     entries = visible_entries(root)
     named = sorted(
         (PART_NAMES[entry.name.lower()], entry)
@@ -66,29 +71,16 @@ def _part_folders(root: Path, strays: list[Path]) -> list[tuple[Part, Path]]:
     training = [folder for part, folder in named if part == Part.TRAINING]
     if not any(entry.is_dir() for folder in training for entry in visible_entries(folder)):
         return [(Part.TRAINING, root)]
-    strays += [entry for entry in entries if entry not in {folder for _, folder in named}]
+    others += [entry for entry in entries if entry not in {folder for _, folder in named}]
     return named
 
 
-def images_under(folder: Path, strays: list[Path]) -> list[Path]:
+def _images_under(folder: Path, others: list[Path]) -> list[Path]:
+    """Files that are not images are added to `others`."""
     images: list[Path] = []
-    for path in _files_under(folder, set()):
-        (images if path.name.lower().endswith(IMAGE_SUFFIXES) else strays).append(path)
+    for path in files_under(folder):
+        (images if is_image(path) else others).append(path)
     return images
-
-
-def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    visited.add(folder.resolve())
-    for entry in visible_entries(folder):
-        if not entry.is_dir():
-            yield entry
-        elif entry.resolve() not in visited:
-            yield from _files_under(entry, visited)
-
-
-def _name(path: Path) -> str:
-    """macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", printable(path.name))
 
 
 def _note_skipped(paths: list[Path], reason: str) -> list[str]:

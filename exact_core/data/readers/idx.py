@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_core.data.bounds import check_amount
-from exact_core.data.contents import Block, Contents
+from exact_core.data.listing import Block, Listing
+from exact_core.data.options import Request
+from exact_core.data.sources import Location
 from exact_core.data.splits import Part, part_named_in
 from exact_core.errors import DataError
 
@@ -20,11 +22,21 @@ _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: "
 _IMAGES = re.compile(r"(?!\.)(.*)images([-._]idx)\d((?:[-._]\w+)?(?:\.gz)?)", re.IGNORECASE)
 
 
-def is_idx_images(path: Path) -> bool:
+def read_folder(location: Location, request: Request) -> Listing | None:
+    paths = list(filter(_holds_images, location.entries))
+    return _read_pairs(paths) if paths else None
+
+
+def read_file(location: Location, request: Request) -> Listing | None:
+    is_idx = _holds_images(location.path) and not location.has_suffix(".bin")  # CIFAR-10's suffix
+    return _read_pairs([location.path]) if is_idx else None
+
+
+def _holds_images(path: Path) -> bool:
     return bool(_IMAGES.fullmatch(path.name)) and path.is_file()
 
 
-def read_idx_files(paths: list[Path]) -> Contents:
+def _read_pairs(paths: list[Path]) -> Listing:
     """Each image file with the label file beside it. Its name says which part it is."""
     chosen: dict[Part, Path] = {}
     for path in sorted(paths):
@@ -32,15 +44,15 @@ def read_idx_files(paths: list[Path]) -> Contents:
         other = chosen.setdefault(part if len(paths) > 1 else Part.TRAINING, path)
         if path.name.removesuffix(".gz") != other.name.removesuffix(".gz"):
             raise DataError(f"{path.parent} mixes two data sets: {other.name} and {path.name}")
-    return Contents(
+    return Listing(
         [
-            Block.of(str(path), read_idx(path), _labels_beside(path), part)
+            Block.of(str(path), _read_array(path), _labels_beside(path), part)
             for part, path in sorted(chosen.items())
         ]
     )
 
 
-def read_idx(path: Path) -> NDArray[Any]:
+def _read_array(path: Path) -> NDArray[Any]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rb") as file:
@@ -61,4 +73,4 @@ def read_idx(path: Path) -> NDArray[Any]:
 def _labels_beside(images: Path) -> NDArray[Any] | None:
     name = _IMAGES.sub(r"\1labels\g<2>1\3", images.name).removesuffix(".gz")
     candidates = images.with_name(name), images.with_name(f"{name}.gz")
-    return next((read_idx(path) for path in candidates if path.is_file()), None)
+    return next((_read_array(path) for path in candidates if path.is_file()), None)

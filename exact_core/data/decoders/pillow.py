@@ -1,4 +1,4 @@
-"""One image file, decoded as a viewer would show it."""
+"""One image file, decoded by Pillow as a viewer would show it."""
 
 import struct
 import sys
@@ -25,21 +25,21 @@ class UnreadableError(DataError):
     """One file cannot be decoded; the others may be fine."""
 
 
-class Outline(NamedTuple):
+class Header(NamedTuple):
     """What a file's header tells. `deep` is more than 8 bits."""
 
     shape: Shape
     deep: bool
 
 
-class Decoded(NamedTuple):
+class Picture(NamedTuple):
     """`values` are [channel][row][column]; `changes` complete "N images were ..."."""
 
     values: NDArray[Any]
     changes: list[str]
 
 
-def outline(path: Path) -> Outline:
+def read_header(path: Path) -> Header:
     with _opened(path) as image:
         width, height = image.size
         # The base class's method reads only the header. TIFF's size is already the turned one.
@@ -47,10 +47,10 @@ def outline(path: Path) -> Outline:
         if orientation in _QUARTER_TURNS and image.format != "TIFF":
             width, height = height, width
         shape = Shape(1 if _is_grey(image) else 3, height, width)
-        return Outline(shape, _is_deep_grey(image) or _is_deep_colour(image))
+        return Header(shape, _is_deep_grey(image) or _is_deep_colour(image))
 
 
-def decode(path: Path) -> Decoded:
+def read_picture(path: Path) -> Picture:
     with _opened(path) as image:
         changes = []
         if getattr(image, "is_animated", False) and image.format != "MPO":
@@ -69,7 +69,7 @@ def decode(path: Path) -> Decoded:
             values = np.asarray(_flattened(image).convert("L" if is_grey else "RGB"))
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise ValueError("it holds NaN or infinity")
-        return Decoded(np.atleast_3d(values).transpose(2, 0, 1), changes)
+        return Picture(np.atleast_3d(values).transpose(2, 0, 1), changes)
 
 
 def _flattened(image: Image.Image) -> Image.Image:

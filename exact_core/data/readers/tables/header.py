@@ -5,16 +5,23 @@ import math
 import operator
 import statistics
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from exact_core.data.contents import IMAGE_SUFFIXES
 from exact_core.data.notes import first_few
-from exact_core.data.options import ReadOptions
-from exact_core.data.tables.numbers import is_number
-from exact_core.data.tables.rows import Cell, Grid, MalformedTextError, Row, Sheet, candidate_grids
+from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
+from exact_core.data.readers.tables.cells import (
+    Cell,
+    Grid,
+    MalformedTextError,
+    Row,
+    Sheet,
+    candidate_grids,
+    is_number,
+)
+from exact_core.data.sources import IMAGE_SUFFIXES
 from exact_core.errors import DataError
 
 USUAL_LABEL_NAMES = ("label", "labels", "class", "target", "category", "y")
@@ -35,7 +42,7 @@ def names_an_image(cell: Cell) -> bool:
     return text_of(cell).lower().endswith(IMAGE_SUFFIXES)
 
 
-def filled_width(cells: list[Cell]) -> int:
+def _filled_width(cells: list[Cell]) -> int:
     width = len(cells)
     while width and not str(cells[width - 1]).strip():
         width -= 1
@@ -57,7 +64,7 @@ class Table:
         """The rows of data, with a cell for every column: not blank, and no repeated header."""
         width = len(self.names)
         for row in self.grid:
-            filled = filled_width(row.cells)
+            filled = _filled_width(row.cells)
             if row.number < self.first_row or not filled or self._repeats_header(row):
                 continue
             if filled > width:
@@ -102,7 +109,7 @@ def find_table(path: Path, options: ReadOptions, known_names: Iterable[str] = ()
     label_keys = {key_of(options.label)} if options.label else set(USUAL_LABEL_NAMES)
     tables, malformed = [], []
     for grid in candidate_grids(path, options):
-        filled = (row for row in grid if filled_width(row.cells))
+        filled = (row for row in grid if _filled_width(row.cells))
         try:
             if rows := list(itertools.islice(filled, _ROWS_SAMPLED)):
                 tables.append(_below_titles(grid, rows, label_keys, known_keys))
@@ -113,16 +120,26 @@ def find_table(path: Path, options: ReadOptions, known_names: Iterable[str] = ()
     if not tables:
         raise DataError(f"{path} is empty")
     best = max(tables, key=lambda table: table.plausibility)
-    rivals = [table.grid for table in tables if table.plausibility[:2] == best.plausibility[:2]]
-    sheets = [grid.title for grid in rivals if isinstance(grid, Sheet)]
+    equals = [table.grid for table in tables if table.plausibility[:2] == best.plausibility[:2]]
+    sheets = [grid.title for grid in equals if isinstance(grid, Sheet)]
     if len(sheets) > 1:
         raise DataError(f"{path} has tables on the sheets {first_few(sheets)}; choose with --sheet")
     return best
 
 
+def stream_columns(
+    path: Path, names: Sequence[str], options: ReadOptions = DEFAULT_OPTIONS
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row's number, and its cells in the columns `names`, in constant memory."""
+    table = find_table(path, options, names)
+    places = list(map(table.place_of, names))
+    for number, cells in table:
+        yield number, [text_of(cells[place]) for place in places]
+
+
 def _below_titles(grid: Grid, rows: list[Row], label_keys: set[str], known_keys: set[str]) -> Table:
-    width = statistics.median_high(filled_width(row.cells) for row in rows[len(rows) // 2 :])
-    wide = [row for row in rows if filled_width(row.cells) >= width]
+    width = statistics.median_high(_filled_width(row.cells) for row in rows[len(rows) // 2 :])
+    wide = [row for row in rows if _filled_width(row.cells) >= width]
     data_start = next((row.number for row in wide if _looks_like_data(row)), math.inf)
     above = [row for row in rows if row.number < data_start and len(_texts(row)) >= min(2, width)]
     labelled = [row for row in above if label_keys & set(map(key_of, row.cells))]
@@ -131,15 +148,14 @@ def _below_titles(grid: Grid, rows: list[Row], label_keys: set[str], known_keys:
     if wide[0].number == data_start and label_keys & first_words:
         labelled = [wide[0]]
     if known_keys:
-        labelled = [row for row in rows if known_keys <= set(map(key_of, row.cells))][
-            :1
-        ] or labelled
-    candidates = labelled or [row for row in above if filled_width(row.cells) >= width]
+        known = [row for row in rows if known_keys <= set(map(key_of, row.cells))]
+        labelled = known[:1] or labelled
+    candidates = labelled or [row for row in above if _filled_width(row.cells) >= width]
     if not candidates:
-        names = [str(column + 1) for column in range(filled_width(wide[0].cells))]
+        names = [str(column + 1) for column in range(_filled_width(wide[0].cells))]
         return Table(grid, names, wide[0].number, wide, has_header=False, has_label=False)
     header = max(candidates, key=lambda row: len(_texts(row)))
-    names = list(map(text_of, header.cells[: filled_width(header.cells)]))
+    names = list(map(text_of, header.cells[: _filled_width(header.cells)]))
     sample = [row for row in rows if row.number > header.number]
     return Table(grid, names, header.number + 1, sample, has_header=True, has_label=bool(labelled))
 

@@ -4,6 +4,7 @@ The one rule for missing values: a row that lacks its label or any value is left
 """
 
 import itertools
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -15,15 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_core.data.bounds import check_amount, check_classes
-from exact_core.data.contents import Block, Contents, ImageFile
+from exact_core.data.listing import Block, ImageFile, Listing
 from exact_core.data.notes import counted, first_few
-from exact_core.data.options import ReadOptions
+from exact_core.data.readers.tables.cells import (
+    Cell,
+    Delimited,
+    Row,
+    evident_mark,
+    needs_mark,
+    parse_number,
+)
+from exact_core.data.readers.tables.columns import Columns
+from exact_core.data.readers.tables.header import Table, text_of
 from exact_core.data.splits import PART_NAMES, Part
-from exact_core.data.tables.columns import Wanted, assign_columns
-from exact_core.data.tables.header import find_table, text_of
-from exact_core.data.tables.listed import find_listed_images, listed_path
-from exact_core.data.tables.numbers import evident_mark, needs_mark, parse_number
-from exact_core.data.tables.rows import Cell, Delimited, Row
 from exact_core.errors import DataError
 from exact_core.limits import MAX_EXAMPLES
 
@@ -41,29 +46,28 @@ class _Record(NamedTuple):
     values: NDArray[np.float32]
 
 
-def read_table(path: Path, options: ReadOptions, wanted: Wanted) -> Contents:
-    return _TableReader(path, options, wanted).read()
+def list_records(table: Table, columns: Columns, decimal: str | None) -> Listing:
+    """The paths of listed images stay as the table gives them."""
+    return _RecordParser(table, columns, decimal).listing()
 
 
-class _TableReader:
-    def __init__(self, path: Path, options: ReadOptions, wanted: Wanted) -> None:
-        self._path = path
-        self._options = options
-        known_names = wanted.trained_on.columns.splitlines() if wanted.trained_on else []
-        self._table = find_table(path, options, known_names)
-        self._columns = assign_columns(self._table, options, wanted)
-        self._label = self._columns.label if wanted.labels else None
+class _RecordParser:
+    def __init__(self, table: Table, columns: Columns, decimal: str | None) -> None:
+        self._path = table.grid.path
+        self._table = table
+        self._columns = columns
+        self._decimal = decimal
         self._labels: set[str] = set()
         self._incomplete_rows: list[int] = []
         self._gaps: Counter[int] = Counter()
         self._name = lru_cache(1 << 14)(_as_seen)
         self._number = lru_cache(1 << 14)(self._parse)
 
-    def read(self) -> Contents:
+    def listing(self) -> Listing:
         self._check_length()
         names, columns = self._table.names, self._columns
         others = [n for n in (columns.label, columns.part, *columns.ignored) if n is not None]
-        contents = Contents(
+        listing = Listing(
             columns=tuple(names[place] for place in columns.values if self._table.has_header),
             other_columns=tuple(names[place] for place in others),
         )
@@ -71,26 +75,21 @@ class _TableReader:
         block_rows = 1 + _VALUES_IN_A_BLOCK // max(len(columns.values), 256)
         while chunk := list(itertools.islice(records, block_rows)):
             if columns.file is None:
-                contents.blocks.append(self._block(chunk))
+                listing.blocks.append(self._block(chunk))
             else:
-                contents.files += (
-                    ImageFile(listed_path(row.file), row.label, row.part) for row in chunk
+                listing.files += (
+                    ImageFile(_listed_path(row.file), row.label, row.part) for row in chunk
                 )
             if columns.silo is not None:
-                contents.silo_keys += [record.silo for record in chunk]
-        _respell_numeric_labels(contents, self._labels)
-        find_listed_images(contents, self._path.parent)
-        if nameless := [place + 1 for place in columns.nameless]:
-            contents.notes.append(f"left out each column with no name: {first_few(nameless)}")
-        if remarks := [names[place] for place in columns.remarks]:
-            contents.notes.append(f"left out the text beside the pixels: {first_few(remarks)}")
+                listing.silo_keys += [record.silo for record in chunk]
+        _respell_numeric_labels(listing, self._labels)
         if rows := self._incomplete_rows:
             gaps = [f"{names[place]!r} ({count:,})" for place, count in self._gaps.most_common()]
-            contents.lost.append(
+            listing.skipped.append(
                 f"{self._path}: left out {counted(len(rows), 'row')} with missing values "
                 f"({first_few(rows)}); the gaps are in {first_few(gaps)}"
             )
-        return contents
+        return listing
 
     def _check_length(self) -> None:
         grid, above = self._table.grid, self._table.first_row - 1
@@ -100,7 +99,7 @@ class _TableReader:
 
     def _records(self) -> Iterator[_Record]:
         columns = self._columns
-        text_places = self._label, columns.silo, columns.file
+        text_places = columns.label, columns.silo, columns.file
         for count, row in enumerate(self._table, 1):
             check_amount(count, len(columns.values))
             texts = ["" if n is None else text_of(row.cells[n]) for n in text_places]
@@ -141,7 +140,7 @@ class _TableReader:
     @cached_property
     def _decimal_mark(self) -> str:
         """One for the whole table. It is looked for only once a cell needs it."""
-        if mark := self._options.decimal or evident_mark(cell for *_, cell in self._value_cells()):
+        if mark := self._decimal or evident_mark(cell for *_, cell in self._value_cells()):
             return mark
         grid = self._table.grid
         points_are_usual = not (isinstance(grid, Delimited) and grid.delimiter == ";")
@@ -157,7 +156,7 @@ class _TableReader:
             yield from ((row, place, row.cells[place]) for place in self._columns.values)
 
     def _part(self, row: Row) -> Part:
-        if (place := self._columns.part) is None or self._label is None:
+        if (place := self._columns.part) is None:
             return Part.TRAINING
         if (name := text_of(row.cells[place]).lower()) not in PART_NAMES:
             raise self._error(row, place, "is not train, val or test; mend it, or use --ignore")
@@ -179,12 +178,17 @@ class _TableReader:
         return DataError(f"{where}: {text_of(row.cells[place])[:60]!r} {problem}")
 
 
+def _listed_path(text: str) -> Path:
+    """Whatever system wrote the list, and whatever this one's locale."""
+    return Path(os.fsdecode(text.replace("\\", "/").encode()))
+
+
 def _as_seen(name: str) -> str:
     """Names that a spreadsheet shows alike are the same name."""
     return " ".join(name.translate(_INVISIBLE).split())
 
 
-def _respell_numeric_labels(contents: Contents, labels: set[str]) -> None:
+def _respell_numeric_labels(listing: Listing, labels: set[str]) -> None:
     """If all labels are numbers, 1,5 is 1.5 and 2.0 is 2, as they would be in a workbook."""
     spelling = {}
     for label in labels:
@@ -192,7 +196,7 @@ def _respell_numeric_labels(contents: Contents, labels: set[str]) -> None:
             return
         whole, fraction = match.groups("")
         spelling[label] = f"{whole}.{fraction}" if fraction.strip("0") else whole
-    contents.files = [file._replace(label=spelling[file.label]) for file in contents.files]
-    for block in contents.blocks:
+    listing.files = [file._replace(label=spelling[file.label]) for file in listing.files]
+    for block in listing.blocks:
         if block.labels:
             block.labels[:] = map(spelling.__getitem__, block.labels)

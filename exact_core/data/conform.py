@@ -1,12 +1,14 @@
-"""The steps that every image takes, in training and in prediction: to bytes, then to shape."""
+"""Step 4: every image goes to bytes and then to one shape, in training and prediction alike."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.data.dataset import Pixels
+from exact_core.data.dataset import ImageSet, Pixels, number_labels
 from exact_core.data.options import ReadOptions
+from exact_core.data.preprocessing import Preprocessing
 from exact_core.errors import DataError
 from exact_core.genome.graph import Shape
 
@@ -37,6 +39,59 @@ UNIT = Levels(0.0, 1.0)
 SIXTEEN_BITS = Levels(0.0, 65535.0)
 
 
+class Chunk(NamedTuple):
+    """A few decoded images, at their own depth and size: [image][channel][row][column].
+
+    `names` are what the user knows the images by.
+    """
+
+    values: NDArray[Any]
+    levels: Levels
+    names: Iterable[str]
+    labels: Sequence[str]
+    parts: Iterable[int]
+
+    def pixels(self, shape: Shape) -> Pixels:
+        return _to_shape(to_bytes(self.values, self.levels), shape)
+
+
+class Decoded(NamedTuple):
+    """At most `size` images, with the shape and preprocessing that suit them.
+
+    `chunks` are decoded on demand, to spare memory, so `notes` are complete only after the last.
+    """
+
+    size: int
+    shape: Shape
+    preprocessing: Preprocessing
+    chunks: Iterator[Chunk]
+    notes: Iterable[str]
+
+
+def conform(decoded: Decoded) -> ImageSet:
+    pixels = np.empty((decoded.size, *decoded.shape), np.uint8)
+    given: list[str] = []
+    parts = bytearray()
+    for chunk in decoded.chunks:
+        pixels[len(given) : len(given) + len(chunk.values)] = chunk.pixels(decoded.shape)
+        given += chunk.labels
+        parts.extend(chunk.parts)
+    labels, classes = number_labels(given)
+    return ImageSet(
+        pixels=pixels[: len(given)],
+        labels=labels,
+        classes=classes,
+        parts=np.array(parts, np.uint8),
+        notes=tuple(decoded.notes),
+        preprocessing=decoded.preprocessing,
+    )
+
+
+def chosen_shape(natural: Shape, options: ReadOptions) -> Shape:
+    channels = {"grey": 1, "rgb": 3, None: natural.channels}[options.colour]
+    return Shape(channels, *(options.size or natural[1:]))
+
+
 def to_bytes(values: NDArray[Any], levels: Levels) -> Pixels:
     """In single precision and in this order, which an ONNX export repeats."""
     if values.dtype == np.uint8 and levels == BYTES:
@@ -46,12 +101,7 @@ def to_bytes(values: NDArray[Any], levels: Levels) -> Pixels:
     return pixels
 
 
-def chosen_shape(natural: Shape, options: ReadOptions) -> Shape:
-    channels = {"grey": 1, "rgb": 3, None: natural.channels}[options.colour]
-    return Shape(channels, *(options.size or natural[1:]))
-
-
-def to_shape(pixels: Pixels, shape: Shape) -> Pixels:
+def _to_shape(pixels: Pixels, shape: Shape) -> Pixels:
     """`pixels` are [image][channel][row][column]."""
     channels = pixels.shape[1]
     if channels != shape.channels and {channels, shape.channels} != {1, 3}:

@@ -5,14 +5,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from exact_core.data.notes import first_few
-from exact_core.data.options import ReadOptions
+from exact_core.data.options import Request
 from exact_core.data.preprocessing import Preprocessing
-from exact_core.data.readers.folders import images_under
-from exact_core.data.tables.header import USUAL_LABEL_NAMES, Table, key_of, names_an_image, text_of
-from exact_core.data.tables.numbers import is_number
+from exact_core.data.readers.tables.cells import is_number
+from exact_core.data.readers.tables.header import (
+    USUAL_LABEL_NAMES,
+    Table,
+    key_of,
+    names_an_image,
+    text_of,
+)
+from exact_core.data.sources import files_under, is_image
 from exact_core.errors import DataError
 
 _PART_COLUMNS = ("split", "subset")
@@ -21,20 +26,12 @@ _NUMBERED = re.compile(r"(\D*)(\d{1,9})")
 _NAMELESS = re.compile(r"|unnamed: \d+")
 
 
-class Wanted(NamedTuple):
-    """`trained_on` is a model's preprocessing, if the examples are for it to classify."""
-
-    silo_column: str | None = None
-    trained_on: Preprocessing | None = None
-
-    @property
-    def labels(self) -> bool:
-        return self.trained_on is None
-
-
 @dataclass(frozen=True, kw_only=True)
 class Columns:
-    """Places in a row. A table has either a `file` column or `values`."""
+    """Places in a row. A table has either a `file` column or `values`.
+
+    The `ignored`, the `nameless` and the `text` beside pixels are left out.
+    """
 
     label: int | None = None
     part: int | None = None
@@ -43,22 +40,23 @@ class Columns:
     values: Sequence[int]
     ignored: Sequence[int] = ()
     nameless: Sequence[int] = ()
-    remarks: Sequence[int] = ()
+    text: Sequence[int] = ()
 
 
-def assign_columns(table: Table, options: ReadOptions, wanted: Wanted) -> Columns:
+def assign_columns(table: Table, request: Request) -> Columns:
+    options, silo_column, trained_on = request
     keys = list(map(key_of, table.names))
     nameless = [place for place, key in enumerate(keys) if _NAMELESS.fullmatch(key)]
     counts = Counter(key for key in keys if not _NAMELESS.fullmatch(key))
     if repeated := [key for key, count in counts.items() if count > 1]:
         raise DataError(f"{table.grid.path} has more than one column named {first_few(repeated)}")
 
-    if wanted.trained_on and (known := _known_pixels(table, wanted.trained_on)):
+    if trained_on and (known := _known_pixels(table, trained_on)):
         return Columns(values=known)
 
     ignored = list(map(table.place_of, options.ignore))
-    ignored += _known_others(table, wanted.trained_on) if wanted.trained_on else []
-    silo = table.place_of(wanted.silo_column) if wanted.silo_column else None
+    ignored += _known_others(table, trained_on) if trained_on else []
+    silo = table.place_of(silo_column) if silo_column else None
     free = {key: place for place, key in enumerate(keys) if place not in (*ignored, silo)}
     label = table.place_of(options.label) if options.label else _usual_label(free)
     part = next((free[key] for key in _PART_COLUMNS if key in free and free[key] != label), None)
@@ -66,7 +64,7 @@ def assign_columns(table: Table, options: ReadOptions, wanted: Wanted) -> Column
     taken = {label, part, silo, *ignored, *nameless}
     values = [place for place in range(len(keys)) if place not in taken]
     file = _file_column(table, values)
-    if label is None and wanted.labels:
+    if label is None and request.needs_labels:
         if file is None or len(values) != 2:
             raise DataError(
                 f"{table.grid.path}: name the label column with --label; "
@@ -75,17 +73,17 @@ def assign_columns(table: Table, options: ReadOptions, wanted: Wanted) -> Column
         [label] = set(values) - {file}
     if not values:
         raise DataError(f"{table.grid.path} has no column of numbers or of image files")
-    remarks = _text_beside_pixels(table, values) if file is None else []
-    values = [place for place in values if place not in remarks] if file is None else []
+    text = _text_beside_pixels(table, values) if file is None else []
+    values = [place for place in values if place not in text] if file is None else []
     return Columns(
-        label=label,
-        part=part,
+        label=label if request.needs_labels else None,
+        part=part if request.needs_labels else None,
         silo=silo,
         file=file,
         values=_in_numbered_order(table, values),
         ignored=ignored,
         nameless=nameless,
-        remarks=remarks,
+        text=text,
     )
 
 
@@ -148,7 +146,7 @@ def _holds_ids_of_images(table: Table, place: int) -> bool:
     ids = set(map(text_of, table.sample_of(place)))
     if all(map(is_number, ids)) and not _ID_COLUMN.search(key_of(table.names[place])):
         return False
-    return any(path.stem in ids for path in images_under(table.grid.path.parent, []))
+    return any(path.stem in ids for path in filter(is_image, files_under(table.grid.path.parent)))
 
 
 def _in_numbered_order(table: Table, places: list[int]) -> list[int]:

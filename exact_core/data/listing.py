@@ -1,6 +1,6 @@
-"""What a reader finds in a source, before any value is changed."""
+"""What a reader returns: a source's examples, before any value is changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,14 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_core.data.bounds import MAX_VALUE
-from exact_core.data.labels import labels_of_array
 from exact_core.data.splits import Part, Parts
 from exact_core.errors import DataError
-
-IMAGE_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff"),
-    *(".bmp", ".gif", ".webp", ".pgm", ".ppm", ".pbm"),
-)
 
 
 class ImageFile(NamedTuple):
@@ -43,11 +37,12 @@ class Block:
         labels: NDArray[Any] | None = None,
         part: Part = Part.TRAINING,
     ) -> "Block":
+        """Checks the values and names the labels. An array is all of one part."""
         if values.dtype.kind not in "buif":
             raise DataError(f"{name} holds values of type {values.dtype}, not real numbers")
         if not 2 <= values.ndim <= 4 or 0 in values.shape[1:]:
             raise DataError(f"{name} has shape {values.shape}, which is not a list of examples")
-        names = None if labels is None else labels_of_array(labels)
+        names = None if labels is None else _label_names(labels)
         if names is not None and len(names) != len(values):
             raise DataError(f"{name} has {len(values):,} examples but {len(names):,} labels")
         if values.dtype.kind == "b":
@@ -57,19 +52,25 @@ class Block:
             raise DataError(f"{name}: example {first} holds NaN or a value beyond {MAX_VALUE:g}")
         return cls(name, values, names, np.full(len(values), part, np.uint8), range(len(values)))
 
-
-def _are_usable(values: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.asarray(np.abs(values) <= np.float64(MAX_VALUE))
+    def names(self, start: int, count: int) -> Iterator[str]:
+        return (f"{self.name}:{number}" for number in self.numbers[start : start + count])
 
 
 @dataclass
-class Contents:
-    """Either `blocks` or `files`. `lost` says which examples could not be read, and why."""
+class Listing:
+    """A source holds either `blocks` of numbers or image `files`, which are still unopened.
+
+    notes: what the reader chose or left aside.
+    skipped: which examples could not be read, and why.
+    columns: a table's names for the values in a row, if it has a header.
+    other_columns: its label column, part column and ignored ones.
+    silo_keys: each example's cell in the silo column, if one was asked for.
+    """
 
     blocks: list[Block] = field(default_factory=list)
     files: list[ImageFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    lost: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
     columns: tuple[str, ...] = ()
     other_columns: tuple[str, ...] = ()
     silo_keys: list[str] = field(default_factory=list)
@@ -82,5 +83,31 @@ class Contents:
             labels += block.labels
         return labels
 
-    def block_parts(self) -> Parts:
-        return np.concatenate([block.parts for block in self.blocks])
+
+def _are_usable(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray(np.abs(values) <= np.float64(MAX_VALUE))
+
+
+def _label_names(values: NDArray[Any]) -> list[str]:
+    """Names for a vector of labels, a column of them, or one-hot rows."""
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    elif values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
+        values = values.argmax(axis=1)
+    if values.ndim != 1:
+        raise DataError(f"each example needs one label, but the labels have shape {values.shape}")
+    if values.dtype.kind == "O":
+        return [_label_name(value) for value in values]
+    distinct, places = np.unique(values, return_inverse=True)
+    names = [_label_name(value) for value in distinct]
+    return [names[place] for place in places]
+
+
+def _label_name(value: object) -> str:
+    if value is None or value != value:
+        raise DataError("some labels are missing (None or NaN)")
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value)

@@ -1,0 +1,172 @@
+"""Images that come as arrays: from IDX, CIFAR-10, NumPy or the rows of a table."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exact_core import limits
+from exact_core.data.bounds import check_images, check_labels
+from exact_core.data.conform import BYTES, SIXTEEN_BITS, UNIT, Chunk, Decoded, Levels, chosen_shape
+from exact_core.data.listing import Block, Listing
+from exact_core.data.notes import counted, spell_shape
+from exact_core.data.options import ReadOptions
+from exact_core.data.preprocessing import Preprocessing, recorded_names
+from exact_core.errors import DataError
+from exact_core.genome.graph import Shape
+
+_VALUES_AT_ONCE = 1 << 20
+
+
+def decode_blocks(listing: Listing, options: ReadOptions) -> Decoded:
+    blocks = listing.blocks
+    check_labels(set(listing.block_labels()))
+    row_shape = _row_shape(blocks[0], options) if blocks[0].values.ndim == 2 else ()
+    arrays = [_channels_first(block, row_shape) for block in blocks]
+    count, shape = sum(map(len, arrays)), chosen_shape(Shape(*arrays[0].shape[1:]), options)
+    check_images(count, shape)
+    levels = _natural_levels(blocks)
+
+    notes = listing.notes + listing.skipped
+    if levels != BYTES:
+        notes.append(f"spread the values from {levels} over 0 to 255")
+    if changed := sum(len(array) for array in arrays if array.shape[1:] != shape):
+        notes.append(f"resized {counted(changed, 'image')} to {spell_shape(shape)}")
+    preprocessing = Preprocessing(
+        black=levels.black,
+        white=levels.white,
+        deep=levels != BYTES,
+        row_shape=spell_shape(row_shape),
+        columns=recorded_names(listing.columns),
+        other_columns=recorded_names(listing.other_columns),
+    )
+    return Decoded(count, shape, preprocessing, chunks(blocks, arrays, levels, shape), notes)
+
+
+def chunks(
+    blocks: list[Block], arrays: list[NDArray[Any]], levels: Levels, shape: Shape
+) -> Iterator[Chunk]:
+    """`arrays` are the blocks' values, as [image][channel][row][column]."""
+    for block, array in zip(blocks, arrays, strict=True):
+        for rows in _slices(array, shape):
+            values = array[rows]
+            names = block.names(rows.start, len(values))
+            labels = block.labels[rows] if block.labels else []
+            yield Chunk(values, levels, names, labels, block.parts[rows])
+
+
+def images_for_model(
+    block: Block, shape: Shape, trained_on: Preprocessing, options: ReadOptions
+) -> NDArray[Any]:
+    """As [image][channel][row][column]. An array may also be one image, not a list of them."""
+    channels, height, width = shape
+    values = block.values
+    if values.ndim == 2:
+        row_shape = options.shape or trained_on.row_axes
+        if values.shape[1] == height * width and not row_shape:
+            row_shape = height, width
+        if values.shape == (height, width) and width != math.prod(row_shape):
+            return values[None, None]
+        return _channels_first(block, row_shape or _row_shape(block, options))
+    if values.shape == shape:
+        return values[None]
+    if values.ndim == 3 and values.shape[1:] != (height, width):
+        if values.shape[2] in (1, 3, channels):
+            return values.transpose(2, 0, 1)[None]
+        if values.shape[2] == 4:
+            raise DataError(f"{block.name} seems to be one image with alpha; give its file")
+    return _channels_first(block, ())
+
+
+def levels_for_model(blocks: list[Block], trained_on: Preprocessing) -> tuple[Levels, list[str]]:
+    """The recorded ones, unless the values are plainly on another usual scale; and any warning."""
+    recorded = levels = Levels(trained_on.black, trained_on.white)
+    low = min(float(block.values.min()) for block in blocks)
+    high = max(float(block.values.max()) for block in blocks)
+    if recorded in (BYTES, UNIT) and low >= 0 and high > 0:
+        if high <= 1:
+            is_float = any(block.values.dtype.kind == "f" for block in blocks)
+            levels = UNIT if is_float else recorded
+        elif high <= 255 and all(_is_whole(block.values) for block in blocks):
+            levels = BYTES
+        elif all(block.values.dtype.str[1:] == "u2" for block in blocks):
+            levels = SIXTEEN_BITS
+    if levels != recorded:
+        return levels, [f"{blocks[0].name}: took the values to range from {levels}"]
+    if low < levels.black or high > levels.white:
+        return levels, [
+            f"{blocks[0].name}: clipped the values, which range from {Levels(low, high)}, "
+            f"to the training data's {levels}"
+        ]
+    return levels, []
+
+
+def _slices(array: NDArray[Any], shape: tuple[int, ...] = ()) -> Iterator[slice]:
+    """Runs of examples that take little memory, as they are and at `shape`."""
+    step = 1 + _VALUES_AT_ONCE // max(array[0].size, math.prod(shape))
+    return (slice(start, start + step) for start in range(0, len(array), step))
+
+
+def _channels_first(block: Block, row_shape: tuple[int, ...]) -> NDArray[Any]:
+    """A view as [image][channel][row][column]. Flat rows are first given `row_shape`."""
+    values = block.values
+    if values.ndim == 2:
+        if not row_shape or values.shape[1] != math.prod(row_shape):
+            raise DataError(
+                f"{block.name} has {values.shape[1]:,} values a row, "
+                f"which do not make an image of {spell_shape(row_shape) or 'the same shape'}"
+            )
+        values = values.reshape(-1, *row_shape)
+    if values.ndim == 3:
+        return values[:, None]
+    first, last = values.shape[1], values.shape[3]
+    if min(first, last) > limits.MAX_CHANNELS:
+        raise DataError(
+            f"{block.name} has shape {values.shape}, but the limit is {limits.MAX_CHANNELS} "
+            "channels, before or after the rows and columns"
+        )
+    is_last = last in (1, 3) or (first not in (1, 3) and last <= first)
+    return values.transpose(0, 3, 1, 2) if is_last else values
+
+
+def _natural_levels(blocks: list[Block]) -> Levels:
+    """Values within 0 to 1 fill 0 to 255, and whole numbers within that range stay.
+
+    Anything else goes by its extremes. The source's validation and test parts have no say.
+    """
+    first_part = min(int(block.parts.min()) for block in blocks)
+    low, high, whole = math.inf, -math.inf, True
+    for block in blocks:
+        for rows in _slices(block.values):
+            values = block.values[rows][block.parts[rows] == first_part]
+            if values.size:
+                low, high = min(low, float(values.min())), max(high, float(values.max()))
+                whole = whole and _is_whole(values)
+    if low >= 0 and 0 < high <= 1:
+        return UNIT
+    return BYTES if whole and low >= 0 and high <= 255 else Levels.between(low, high)
+
+
+def _is_whole(values: NDArray[Any]) -> bool:
+    if values.dtype.kind != "f":
+        return True
+    return all(np.array_equal(values[rows], np.rint(values[rows])) for rows in _slices(values))
+
+
+def _row_shape(block: Block, options: ReadOptions) -> tuple[int, ...]:
+    if options.shape:
+        return options.shape
+    count = block.values.shape[1]
+    if (side := math.isqrt(count)) ** 2 == count:
+        return side, side
+    if options.size and math.prod(options.size) == count:
+        return options.size
+    side = math.isqrt(count // 3)
+    advice = (
+        f"give --shape {side}x{side}x3 if a pixel's colours are together, else 3x{side}x{side}"
+        if 3 * side**2 == count
+        else "give --shape HxW, or leave other columns out with --ignore"
+    )
+    raise DataError(f"{block.name} has {count:,} values a row, not a square image; {advice}")

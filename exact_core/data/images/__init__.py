@@ -1,1 +1,0 @@
-"""From files and arrays to 8-bit pixels of one shape."""

@@ -1,1 +1,0 @@
-"""CSV, TSV and xlsx tables, as people save them."""
