@@ -5,8 +5,6 @@ import os
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,34 +48,23 @@ _KNOWN_FILES = (
 SYSTEM_FOLDER = Path("/usr/share/datasets")
 
 
-@dataclass(frozen=True)
-class Location:
-    """`given` is the path that messages name. `known_as` is a key of `KNOWN`."""
+class Location(NamedTuple):
+    """`entries` are what the folder `path` holds, or the file `path` itself.
 
+    `given` is the path before any wrapping folders were entered. `known_as` is a key of `KNOWN`.
+    """
+
+    path: Path
+    entries: list[Path]
     given: Path
-    known_as: str | None = None
-    downloaded: bool = False
-
-    @cached_property
-    def path(self) -> Path:
-        """The file or folder to read. Archives often unpack into one more folder."""
-        path = self.given
-        while path.is_dir() and len(entries := visible_entries(path)) == 1:
-            if not _is_wrapper(entries[0]):
-                break
-            path = entries[0]
-        return path
-
-    @cached_property
-    def entries(self) -> list[Path]:
-        """What a folder holds. A file holds nothing."""
-        return visible_entries(self.path) if self.path.is_dir() else []
+    known_as: str | None
+    downloaded: bool
 
     def has_suffix(self, *suffixes: str) -> bool:
         return self.path.name.lower().endswith(suffixes) and not self.path.is_dir()
 
     def verify(self, listing: Listing) -> None:
-        if self.known_as and content_digest(listing) != KNOWN[self.known_as].digest:
+        if self.known_as and _content_digest(listing) != KNOWN[self.known_as].digest:
             raise DataError(
                 f"the files in {self.given} are not {self.known_as}: their checksum is wrong"
             )
@@ -101,17 +88,27 @@ def find_source(source: Source) -> Location:
         roots = [Path(__file__).parent, os.environ.get("EXACT_DATA"), SYSTEM_FOLDER]
         for folder in (Path(root, source) for root in roots if root):
             if folder.is_dir():
-                return Location(folder, source)
-        return Location(_download(source), source, downloaded=True)
+                return _locate(folder, source)
+        return _locate(_download(source), source, downloaded=True)
     if not source or not Path(source).exists():
         raise DataError(
             f"there is no file or folder {str(source)!r}; "
             f"the data sets known by name are {', '.join(KNOWN)}"
         )
-    return Location(Path(source))
+    return _locate(Path(source))
 
 
-def content_digest(listing: Listing) -> str:
+def _locate(given: Path, known_as: str | None = None, *, downloaded: bool = False) -> Location:
+    path, entries = given, visible_entries(given) if given.is_dir() else [given]
+    # Archives often unpack into one more folder. If that holds images, it is a class.
+    while len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink():
+        if any(map(_is_image, inner := visible_entries(entries[0]))):
+            break
+        path, entries = entries[0], inner
+    return Location(path, entries, given, known_as, downloaded)
+
+
+def _content_digest(listing: Listing) -> str:
     digest = hashlib.sha256()
     for block in listing.blocks:
         digest.update(f"{block.values.shape} {' '.join(block.labels or ())}".encode())
@@ -129,28 +126,30 @@ def visible_entries(folder: Path) -> list[Path]:
     return sorted(entries, key=normal_name)
 
 
-def files_under(folder: Path, visited: set[Path] | None = None) -> Iterator[Path]:
-    """At any depth. A link that leads back to a `visited` folder is not followed."""
-    visited = visited or set()
+def images_under(folder: Path, others: list[Path]) -> list[Path]:
+    """At any depth. Files that are not images are added to `others`."""
+    images: list[Path] = []
+    for path in _files_under(folder, set()):
+        (images if _is_image(path) else others).append(path)
+    return images
+
+
+def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
     visited.add(folder.resolve())
     for entry in visible_entries(folder):
         if not entry.is_dir():
             yield entry
         elif entry.resolve() not in visited:
-            yield from files_under(entry, visited)
+            yield from _files_under(entry, visited)
 
 
-def is_image(path: Path) -> bool:
+def _is_image(path: Path) -> bool:
     return path.name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def normal_name(path: Path) -> str:
     """macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", printable(path.name))
-
-
-def _is_wrapper(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink() and not any(map(is_image, visible_entries(path)))
 
 
 def _download(name: str) -> Path:

@@ -1,4 +1,4 @@
-"""Images that come as files. Their headers settle the shape; then each is decoded into place."""
+"""Images that come as files. Their headers settle the shape; then they are decoded one by one."""
 
 import itertools
 import statistics
@@ -37,7 +37,7 @@ def decode_files(listing: Listing, options: ReadOptions) -> Decoded:
     preprocessing = _measured(deep_files) if 2 * len(deep_files) > len(files) else Preprocessing()
 
     decoder = FileDecoder(shape, preprocessing)
-    notes = itertools.chain(decoder.notes(), listing.notes, skipped)
+    notes = itertools.chain(decoder.notes(), listing.notes, skipped)  # Lazy: decoding adds some.
     return Decoded(len(files), shape, preprocessing, decoder.chunks(files, skipped), notes)
 
 

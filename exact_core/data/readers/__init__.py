@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from exact_core.data.listing import Listing
 from exact_core.data.options import Request
-from exact_core.data.readers import cifar, folders, idx, npz, tables
+from exact_core.data.readers import arrays, folders, tables
 from exact_core.data.sources import Location
 from exact_core.errors import DataError
 
@@ -14,7 +14,6 @@ class Reader(NamedTuple):
     """`read` returns None for a source of another format, and raises `DataError` for a bad one.
 
     It calls `bounds.check_amount` before it loads an array, and changes no value.
-
     description: how the refusal of an unknown format offers this one, if it does.
     has_columns: it can supply a request's silo column.
     """
@@ -25,16 +24,12 @@ class Reader(NamedTuple):
 
 
 READERS = [
-    Reader(idx.read_folder),
-    Reader(cifar.read_folder),
-    Reader(tables.read_folder),
-    Reader(folders.read_folder, "a folder"),  # It takes every folder that gets this far.
-    Reader(tables.read_file, "a table (.csv, .tsv, .xlsx)", has_columns=True),
-    Reader(folders.read_image),
-    Reader(npz.read_npz, "an .npz file"),
-    Reader(npz.read_npy),
-    Reader(idx.read_file, "IDX images"),
-    Reader(cifar.read_file, "a CIFAR-10 .bin batch"),
+    Reader(tables.read_table, "a table (.csv, .tsv, .xlsx)", has_columns=True),
+    Reader(arrays.read_numpy, "an .npz file"),
+    Reader(arrays.read_idx, "IDX images"),
+    Reader(arrays.read_cifar, "a CIFAR-10 .bin batch"),
+    Reader(tables.read_parts),
+    Reader(folders.read_images),  # Last, because it takes any folder.
 ]
 
 
@@ -57,5 +52,6 @@ def _read(location: Location, request: Request) -> Listing:
         raise DataError(f"{path} is not a table, so it has no column {column!r}")
     *kinds, last = (reader.description for reader in READERS if reader.description)
     raise DataError(
-        f"{path} is not a kind of data that can be read here: give {', '.join(kinds)} or {last}"
+        f"{path} is not a kind of data that can be read here: "
+        f"give a folder, {', '.join(kinds)} or {last}"
     )

@@ -9,8 +9,7 @@ from exact_core.data.options import Request
 from exact_core.data.sources import (
     IMAGE_SUFFIXES,
     Location,
-    files_under,
-    is_image,
+    images_under,
     normal_name,
     visible_entries,
 )
@@ -18,21 +17,16 @@ from exact_core.data.splits import PART_NAMES, Part
 from exact_core.errors import DataError
 
 
-def read_folder(location: Location, request: Request) -> Listing | None:
-    if not location.path.is_dir():
-        return None
+def read_images(location: Location, request: Request) -> Listing | None:
+    """Takes any folder. A lone image has no label, so it can only be classified."""
     if request.needs_labels:
-        return _read_classes(location.path)
-    others: list[Path] = []
-    files = [ImageFile(path) for path in _images_under(location.path, others)]
-    return Listing(files=files, notes=_note_skipped(others, "not an image"))
-
-
-def read_image(location: Location, request: Request) -> Listing | None:
-    """A lone image has no label, so it can only be classified."""
-    if request.needs_labels or not location.has_suffix(*IMAGE_SUFFIXES):
-        return None
-    return Listing(files=[ImageFile(location.path)])
+        return _read_classes(location.path) if location.path.is_dir() else None
+    if location.path.is_dir():
+        others: list[Path] = []
+        files = [ImageFile(path) for path in images_under(location.path, others)]
+        return Listing(files=files, notes=_note_skipped(others, "not an image"))
+    is_image = location.has_suffix(*IMAGE_SUFFIXES)
+    return Listing(files=[ImageFile(location.path)]) if is_image else None
 
 
 def _read_classes(root: Path) -> Listing:
@@ -45,7 +39,7 @@ def _read_classes(root: Path) -> Listing:
         check_classes(len(class_folders))
         for class_folder in class_folders:
             label = normal_name(class_folder)
-            paths = _images_under(class_folder, others)
+            paths = images_under(class_folder, others)
             if not paths:
                 listing.notes.append(f"skipped the folder {class_folder}, which holds no images")
             listing.files += [ImageFile(path, label, part) for path in paths]
@@ -73,14 +67,6 @@ def _part_folders(root: Path, others: list[Path]) -> list[tuple[Part, Path]]:
         return [(Part.TRAINING, root)]
     others += [entry for entry in entries if entry not in {folder for _, folder in named}]
     return named
-
-
-def _images_under(folder: Path, others: list[Path]) -> list[Path]:
-    """Files that are not images are added to `others`."""
-    images: list[Path] = []
-    for path in files_under(folder):
-        (images if is_image(path) else others).append(path)
-    return images
 
 
 def _note_skipped(paths: list[Path], reason: str) -> list[str]:

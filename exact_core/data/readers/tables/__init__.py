@@ -11,25 +11,31 @@ from exact_core.data.readers.tables.cells import TABLE_SUFFIXES
 from exact_core.data.readers.tables.columns import assign_columns
 from exact_core.data.readers.tables.header import find_table, key_of
 from exact_core.data.readers.tables.records import list_records
-from exact_core.data.sources import Location, files_under, is_image
+from exact_core.data.sources import Location, images_under
 from exact_core.data.splits import PART_NAMES, Part, part_named_in
 from exact_core.errors import DataError
 
 _Ending = tuple[str, ...]
 
 
-def read_file(location: Location, request: Request) -> Listing | None:
+def read_table(location: Location, request: Request) -> Listing | None:
     is_table = location.has_suffix(*TABLE_SUFFIXES) and location.path.is_file()
-    return _read_table(location.path, request) if is_table else None
+    return _list_rows(location.path, request) if is_table else None
 
 
-def read_folder(location: Location, request: Request) -> Listing | None:
+def read_parts(location: Location, request: Request) -> Listing | None:
     """A folder with a table for each part, such as train.csv and test.csv."""
     if not request.needs_labels or not (tables := _part_tables(location.entries)):
         return None
-    listings = (_all_in(part, _read_table(path, request)) for part, path in tables)
-    whole = next(listings)
-    for (_, path), listing in zip(tables[1:], listings, strict=True):
+    whole = Listing()
+    for part, path in tables:
+        listing = _list_rows(path, request)
+        for block in listing.blocks:
+            block.parts[:] = part
+        listing.files = [file._replace(part=part) for file in listing.files]
+        if path == tables[0][1]:
+            whole = listing
+            continue
         if _layout(listing) != _layout(whole):
             raise DataError(f"{path} does not have the columns of {tables[0][1]}, in that order")
         whole.blocks += listing.blocks
@@ -39,7 +45,7 @@ def read_folder(location: Location, request: Request) -> Listing | None:
     return whole
 
 
-def _read_table(path: Path, request: Request) -> Listing:
+def _list_rows(path: Path, request: Request) -> Listing:
     known_names = request.trained_on.columns.splitlines() if request.trained_on else []
     table = find_table(path, request.options, known_names)
     columns = assign_columns(table, request)
@@ -62,13 +68,6 @@ def _part_tables(entries: list[Path]) -> list[tuple[Part, Path]]:
     )
     has_part_folders = any(entry.name.lower() in PART_NAMES for entry in entries)
     return tables if len(tables) == len(dict(tables)) > 1 and not has_part_folders else []
-
-
-def _all_in(part: Part, listing: Listing) -> Listing:
-    for block in listing.blocks:
-        block.parts[:] = part
-    listing.files = [file._replace(part=part) for file in listing.files]
-    return listing
 
 
 def _layout(listing: Listing) -> tuple[bool, list[str]]:
@@ -104,7 +103,7 @@ class _ImageIndex:
     def __init__(self, folder: Path) -> None:
         self._whole: dict[_Ending, list[Path]] = defaultdict(list)
         self._ending_in: dict[_Ending, list[Path]] = defaultdict(list)
-        for path in filter(is_image, files_under(folder)):
+        for path in images_under(folder, []):
             for spelling in path, path.with_suffix(""):
                 endings = _endings(spelling.relative_to(folder))
                 self._whole[endings[0]].append(path)

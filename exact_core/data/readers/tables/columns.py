@@ -17,7 +17,7 @@ from exact_core.data.readers.tables.header import (
     names_an_image,
     text_of,
 )
-from exact_core.data.sources import files_under, is_image
+from exact_core.data.sources import images_under
 from exact_core.errors import DataError
 
 _PART_COLUMNS = ("split", "subset")
@@ -146,7 +146,7 @@ def _holds_ids_of_images(table: Table, place: int) -> bool:
     ids = set(map(text_of, table.sample_of(place)))
     if all(map(is_number, ids)) and not _ID_COLUMN.search(key_of(table.names[place])):
         return False
-    return any(path.stem in ids for path in filter(is_image, files_under(table.grid.path.parent)))
+    return any(path.stem in ids for path in images_under(table.grid.path.parent, []))
 
 
 def _in_numbered_order(table: Table, places: list[int]) -> list[int]:

@@ -73,15 +73,15 @@ class _RecordParser:
         )
         records = self._records()
         block_rows = 1 + _VALUES_IN_A_BLOCK // max(len(columns.values), 256)
-        while chunk := list(itertools.islice(records, block_rows)):
+        while some := list(itertools.islice(records, block_rows)):
             if columns.file is None:
-                listing.blocks.append(self._block(chunk))
+                listing.blocks.append(self._block(some))
             else:
                 listing.files += (
-                    ImageFile(_listed_path(row.file), row.label, row.part) for row in chunk
+                    ImageFile(_listed_path(row.file), row.label, row.part) for row in some
                 )
             if columns.silo is not None:
-                listing.silo_keys += [record.silo for record in chunk]
+                listing.silo_keys += [record.silo for record in some]
         _respell_numeric_labels(listing, self._labels)
         if rows := self._incomplete_rows:
             gaps = [f"{names[place]!r} ({count:,})" for place, count in self._gaps.most_common()]
