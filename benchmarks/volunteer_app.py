@@ -14,7 +14,7 @@ from pathlib import Path
 import click
 
 from exact_cli.topologies import load_network
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.federated.federation import first_optimizer
 from exact_core.federated.settings import FederationSettings
 from exact_core.federated.silos import make_federation_data

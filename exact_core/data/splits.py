@@ -1,4 +1,4 @@
-"""Seeded splits that keep each class's share."""
+"""Step 5: seeded splits that keep each class's share."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.data.labels import Classes
 from exact_core.errors import DataError
 from exact_core.kernel.rng import Stream
 
 Validation = Literal["training", "test-half"]
+Classes = NDArray[np.uint16]
 Parts = NDArray[np.uint8]
-Rows = NDArray[np.intp]
+Indices = NDArray[np.intp]
 
 
 class Part(IntEnum):
@@ -43,7 +43,7 @@ def split(
     validation: Validation,
     fraction: float,
     seed: int,
-) -> tuple[Rows, Rows, Rows]:
+) -> tuple[Indices, Indices, Indices]:
     """The rows for training (shuffled), validation and test.
 
     A part that the source lacks is `fraction` of each class of the training part. With
@@ -92,7 +92,7 @@ def split(
     )
 
 
-def _shuffle(count: int, stream: Stream) -> Rows:
+def _shuffle(count: int, stream: Stream) -> Indices:
     return np.asarray(stream.permutation(count), np.intp)
 
 

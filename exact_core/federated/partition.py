@@ -1,4 +1,4 @@
-"""Which rows go to the probe set, to the holdout and to each silo. Rows are given by number."""
+"""Which rows go to the probe set, to the holdout and to each silo."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from exact_core.data.dataset import FeatureSet
-from exact_core.data.splits import Part, Rows
+from exact_core.data.splits import Indices, Part
 from exact_core.errors import DataError
 from exact_core.federated.settings import Split
 from exact_core.kernel.rng import Stream
@@ -20,10 +20,10 @@ _TEST_SHARE_OF_HOLDOUT = 1 / 3
 class Partition:
     """No row is in two parts. `training` and `test` are the holdout; `pool` is for the silos."""
 
-    probe: Rows
-    training: Rows
-    test: Rows
-    pool: Rows
+    probe: Indices
+    training: Indices
+    test: Indices
+    pool: Indices
 
 
 def set_aside(data: FeatureSet, split: Split, seed: int, *, whole_groups: bool) -> Partition:
@@ -46,11 +46,13 @@ def set_aside(data: FeatureSet, split: Split, seed: int, *, whole_groups: bool) 
     return partition
 
 
-def even(pool: Rows, count: int) -> list[Rows]:
+def even(pool: Indices, count: int) -> list[Indices]:
     return np.array_split(pool, count)
 
 
-def label_skewed(data: FeatureSet, pool: Rows, count: int, dominant_share: float) -> list[Rows]:
+def label_skewed(
+    data: FeatureSet, pool: Indices, count: int, dominant_share: float
+) -> list[Indices]:
     """Silos take the classes in turn. `dominant_share` of a class goes to those that took it."""
     silo_of = np.empty(len(pool), np.intp)
     turn = 0
@@ -64,7 +66,7 @@ def label_skewed(data: FeatureSet, pool: Rows, count: int, dominant_share: float
     return [pool[silo_of == silo] for silo in range(count)]
 
 
-def by_key(data: FeatureSet, pool: Rows, groups: Sequence[Sequence[str]]) -> list[Rows]:
+def by_key(data: FeatureSet, pool: Indices, groups: Sequence[Sequence[str]]) -> list[Indices]:
     silos = {key: silo for silo, keys in enumerate(groups) for key in keys}
     silo_of = np.array([silos[data.silo_keys[row]] for row in pool])
     return [pool[silo_of == silo] for silo in range(len(groups))]
@@ -81,7 +83,7 @@ def balanced_groups(sizes: Counter[str], count: int) -> list[list[str]]:
     return groups
 
 
-def _stratified(data: FeatureSet, seed: int) -> Rows:
+def _stratified(data: FeatureSet, seed: int) -> Indices:
     """A random order in which every stretch has the classes in their true shares."""
     order = np.asarray(Stream(seed, "silo rows").permutation(len(data)), np.intp)
     position = np.empty(len(order))
@@ -91,7 +93,7 @@ def _stratified(data: FeatureSet, seed: int) -> Rows:
     return order[np.argsort(position, kind="stable")]
 
 
-def _by_group(data: FeatureSet, seed: int) -> Rows:
+def _by_group(data: FeatureSet, seed: int) -> Indices:
     """A random order in which the rows of a key stand together."""
     keys, key_of_row = np.unique(data.silo_keys, return_inverse=True)
     ranks = np.asarray(Stream(seed, "silo groups").permutation(len(keys)))

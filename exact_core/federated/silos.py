@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_core.data import splits
-from exact_core.data.dataset import FeatureSet
-from exact_core.data.labels import label_order
+from exact_core.data.dataset import FeatureSet, label_order
 from exact_core.data.notes import counted, first_few
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
-from exact_core.data.sources import Source, load_feature_files, load_features
+from exact_core.data.pipeline import load_feature_files, load_features
+from exact_core.data.sources import Source
 from exact_core.errors import DataError, SettingsError
 from exact_core.federated import partition
 from exact_core.federated.eicu import is_eicu, read_eicu
@@ -156,8 +156,8 @@ def _check_size(data: FeatureSet, settings: FederationSettings) -> None:
 
 
 def _divide(
-    data: FeatureSet, pool: splits.Rows, split: Split, count: int, *, in_order: bool
-) -> list[splits.Rows]:
+    data: FeatureSet, pool: splits.Indices, split: Split, count: int, *, in_order: bool
+) -> list[splits.Indices]:
     if not count:
         return []
     if split.kind == "label-skewed":
@@ -178,13 +178,13 @@ def _divide(
     return partition.by_key(data, pool, partition.balanced_groups(sizes, count))
 
 
-def _at_most(rows: splits.Rows, limit: int | None, draws: Stream) -> splits.Rows:
+def _at_most(rows: splits.Indices, limit: int | None, draws: Stream) -> splits.Indices:
     if limit is None or len(rows) <= limit:
         return rows
     return rows[draws.sample(range(len(rows)), limit)]
 
 
-def _describe(data: FeatureSet, rows: splits.Rows) -> str:
+def _describe(data: FeatureSet, rows: splits.Indices) -> str:
     text = counted(len(rows), "row")
     if not data.silo_keys:
         return text
@@ -192,7 +192,7 @@ def _describe(data: FeatureSet, rows: splits.Rows) -> str:
     return f"{text} of {first_few(keys)}"
 
 
-def _schema(data: FeatureSet, probe: splits.Rows) -> Schema:
+def _schema(data: FeatureSet, probe: splits.Indices) -> Schema:
     """Pixels and indicators stay as they are. Other tables are standardised on the probe set."""
     values = data.features[probe]
     if values.min() >= 0 and values.max() <= 1:
@@ -211,7 +211,7 @@ def _centre_and_factor(column: NDArray[np.float32]) -> tuple[float, float]:
     return centre, 1 / deviation if deviation > _SMALLEST_DEVIATION else 1.0
 
 
-def _rows(data: FeatureSet, chosen: splits.Rows) -> Rows:
+def _rows(data: FeatureSet, chosen: splits.Indices) -> Rows:
     """As bytes if that loses nothing. A block at a time, to spare memory."""
     classes, cells = array("H", data.classes[chosen].tobytes()), array("B")
     for block in np.array_split(chosen, 1 + len(chosen) // _ROWS_AT_ONCE):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from exact_core.data.options import ReadOptions
-from exact_core.data.sources import load_images
+from exact_core.data.pipeline import load_images
 from exact_core.errors import ExactError
 from exact_core.federated.settings import federation_settings
 from exact_core.federated.silo_file import agreement_of, read_holdout, read_silo

@@ -6,8 +6,7 @@ from array import array
 from daemons.master.assignments import hand_out
 from daemons.master.results import take_in
 from daemons.master.search import create_search
-from exact_core.data.examples import ChannelScale, Examples, Pack
-from exact_core.data.prepared import PreparedData
+from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.formats.job import read_job

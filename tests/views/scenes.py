@@ -15,8 +15,7 @@ from daemons.master.ledger import Budget
 from daemons.master.results import give_up, take_in
 from daemons.master.search import create_search
 from exact_core import jobs
-from exact_core.data.examples import ChannelScale, Examples, Pack
-from exact_core.data.prepared import PreparedData
+from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.federated.settings import federation_settings
 from exact_core.federated.silos import make_federation_data

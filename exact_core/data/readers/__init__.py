@@ -1,1 +1,57 @@
-"""One reader for each kind of source."""
+"""Step 2: listing a source's examples, with the first reader that recognises it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from exact_core.data.listing import Listing
+from exact_core.data.options import Request
+from exact_core.data.readers import arrays, folders, tables
+from exact_core.data.sources import Location
+from exact_core.errors import DataError
+
+
+class Reader(NamedTuple):
+    """`read` returns None for a source of another format, and raises `DataError` for a bad one.
+
+    It calls `bounds.check_amount` before it loads an array, and changes no value.
+    description: how the refusal of an unknown format offers this one, if it does.
+    has_columns: it can supply a request's silo column.
+    """
+
+    read: Callable[[Location, Request], Listing | None]
+    description: str = ""
+    has_columns: bool = False
+
+
+READERS = [
+    Reader(tables.read_table, "a table (.csv, .tsv, .xlsx)", has_columns=True),
+    Reader(arrays.read_numpy, "an .npz file"),
+    Reader(arrays.read_idx, "IDX images"),
+    Reader(arrays.read_cifar, "a CIFAR-10 .bin batch"),
+    Reader(tables.read_parts),
+    Reader(folders.read_images),  # Last, because it takes any folder.
+]
+
+
+def list_examples(location: Location, request: Request) -> Listing:
+    with location.discarding_bad_download():
+        listing = _read(location, request)
+        listing.blocks = [block for block in listing.blocks if len(block.values)]
+        if not listing.blocks and not listing.files:
+            raise DataError("; ".join([f"{location.given} holds no examples", *listing.skipped]))
+        location.verify(listing)
+    return listing
+
+
+def _read(location: Location, request: Request) -> Listing:
+    path, column = location.given, request.silo_column
+    for reader in READERS:
+        if (reader.has_columns or not column) and (listing := reader.read(location, request)):
+            return listing
+    if column:
+        raise DataError(f"{path} is not a table, so it has no column {column!r}")
+    *kinds, last = (reader.description for reader in READERS if reader.description)
+    raise DataError(
+        f"{path} is not a kind of data that can be read here: "
+        f"give a folder, {', '.join(kinds)} or {last}"
+    )
