@@ -20,23 +20,22 @@ from msgspec.structs import replace
 
 from daemons.assimilator import Assimilator
 from daemons.boinc import files
-from daemons.boinc.hooks import COMPARE_HOOK, INIT_HOOK
-from daemons.boinc.loop import Loop
 from daemons.boinc.queue import AppQueue
-from daemons.boinc.suite import CNN_APP, QUORUM
-from daemons.master import dispatches, records
-from daemons.master.assignments import assignment
-from daemons.master.control import progress
-from daemons.master.ledger import Budget
-from daemons.master.search import create_search
-from daemons.master.status import model
+from daemons.boinc.suite import CNN_APP, COMPARE_HOOK, INIT_HOOK
+from daemons.loop import Loop
 from daemons.work_generator import WorkGenerator
-from exact_cli.topologies import load_network
+from exact_boinc.studies import dispatches
+from exact_boinc.studies.lifecycle import rebuild
+from exact_boinc.studies.search import records
+from exact_boinc.studies.search.findings import model
+from exact_boinc.studies.search.search import Budget, create_search
+from exact_boinc.studies.volunteers import QUORUM
 from exact_core.data.examples import Examples
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.draft import edge_between
 from exact_core.evolution.presets import load_settings
 from exact_core.formats.result import Score, Trained, write_result
+from exact_core.formats.topology import load_network
 from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
 from exact_core.training.evaluation import evaluate
@@ -79,9 +78,9 @@ class Project:
         self.noise = random.Random(0)
 
     def generate(self, count: int) -> None:
-        before = progress(self.search).in_flight
+        before = self.search.progress().in_flight
         seconds = timed(WorkGenerator(self.loop, self.queue, QUORUM * count).do_pass)
-        self.generated.append(Pass(progress(self.search).in_flight - before, seconds))
+        self.generated.append(Pass(self.search.progress().in_flight - before, seconds))
         for replica in range(QUORUM):
             self.backend.sql(
                 "insert into result (appid, workunitid, name, xml_doc_in, server_state, hostid)"
@@ -132,12 +131,12 @@ class Project:
 
     def run(self, in_flight: int) -> None:
         # Only a trained population passes weights on, so the clock starts once there is one.
-        while progress(self.search).evaluated < self.search.settings.population.size:
+        while self.search.progress().evaluated < self.search.settings.population.size:
             self.generate(BATCH)
             self.assimilate(BATCH)
         self.generated.clear()
         self.assimilated.clear()
-        while (now := progress(self.search)).state == "running":
+        while (now := self.search.progress()).state == "running":
             left = (now.budget.genomes or 0) - now.evaluated - now.in_flight
             if room := min(in_flight - now.in_flight, left, BATCH):
                 self.generate(room)
@@ -157,7 +156,7 @@ class Project:
         best = records.best(self.search)
         assert best
         [workunit] = self.backend.workunits(f"name like '%-g{best.number}-%'")
-        files.stage(self.backend.project, workunit.name, assignment(self.search, best.number).job)
+        files.stage(self.backend.project, workunit.name, rebuild(self.search, best.number).content)
         first = self.upload(workunit.name)
         second = first.with_name(f"{workunit.name}_1")
         second.write_bytes(first.read_bytes())
@@ -199,11 +198,11 @@ def main(genomes: int) -> None:
         # MariaDB's defaults, in place of the tests' lighter settings.
         mariadb.execute("SET GLOBAL innodb_flush_log_at_trx_commit = 1")
         mariadb.execute(f"SET GLOBAL innodb_log_file_size = {96 << 20}")
-        for module in "search", "children":
-            target = f"daemons.master.{module}.first_genome"
+        for module in "search", "issuing":
+            target = f"exact_boinc.studies.search.{module}.first_genome"
             stack.enter_context(patch(target, return_value=paper_genome()))
         # Synthetic scores would not pass it. Its cost is measured apart.
-        stack.enter_context(patch("daemons.master.results._check_score"))
+        stack.enter_context(patch("exact_boinc.studies.search.results._check_score"))
         project = Project(backend, genomes)
         project.run(in_flight)
 

@@ -18,8 +18,8 @@ import click
 import numpy as np
 from PIL import Image
 
-from daemons.master.search import create_search
-from daemons.store.database import Store
+from exact_boinc.store.database import Store
+from exact_boinc.studies.search.search import create_search
 from exact_core.data.dataset import ImageSet
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.presets import load_settings

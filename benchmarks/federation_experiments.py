@@ -14,8 +14,8 @@ import matplotlib as mpl
 import msgspec
 from matplotlib.figure import Figure
 
-from exact_cli.comparison_table import comparison_table
-from exact_cli.progress import progress_bar
+from exact_boinc.reports.federation.text import comparison_table
+from exact_boinc.reports.terminal import progress_bar
 from exact_core.data.options import ReadOptions
 from exact_core.errors import ExactError
 from exact_core.federated.comparison import Comparison, compare

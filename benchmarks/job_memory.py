@@ -9,11 +9,11 @@ from pathlib import Path
 import click
 import psutil
 
-from exact_cli.local.processes import ProcessWorkers
-from exact_cli.topologies import load_network
+from exact_boinc.local.workers import ProcessWorkers
 from exact_core.data.pipeline import load_images
 from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
+from exact_core.formats.topology import load_network
 from exact_core.genome.recipe import Hyperparameters, Plan
 
 

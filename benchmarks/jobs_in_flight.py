@@ -14,14 +14,12 @@ from pathlib import Path
 import click
 import numpy as np
 
-from daemons.master import records
-from daemons.master.assignments import hand_out
-from daemons.master.ledger import Budget
-from daemons.master.results import take_in
-from daemons.master.search import Search, create_search
-from daemons.master.status import model
-from daemons.store.database import Store
-from exact_cli.local.processes import ProcessWorkers
+from exact_boinc.local.workers import ProcessWorkers
+from exact_boinc.store.database import Store
+from exact_boinc.studies.lifecycle import issue, take_in
+from exact_boinc.studies.search import records
+from exact_boinc.studies.search.findings import model
+from exact_boinc.studies.search.search import Budget, Search, create_search
 from exact_core.data.examples import PreparedData
 from exact_core.data.pipeline import load_images
 from exact_core.data.splits import Part
@@ -44,9 +42,9 @@ def run_with_delays(search: Search, in_flight: int, workers: ProcessWorkers) -> 
     delays, pack, now = random.Random(search.seed), search.pack(), 0.0
     waiting: list[tuple[float, int, Future[bytes]]] = []
     while True:
-        while len(waiting) < in_flight and (task := hand_out(search)):
+        while len(waiting) < in_flight and (task := issue(search)):
             due = now + delays.lognormvariate(0, 0.5)
-            heapq.heappush(waiting, (due, task.number, workers.submit(task.job, pack)))
+            heapq.heappush(waiting, (due, task.number, workers.submit(task.content, pack)))
         if not waiting:
             return
         now, number, result = heapq.heappop(waiting)

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from exact_cli.topologies import BUILT_IN, load_network
+from exact_core.formats.topology import BUILT_IN, load_network
 from exact_core.genome.graph import Edge, Genome
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.cpu import usable_paths

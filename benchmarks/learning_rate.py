@@ -5,12 +5,12 @@ python benchmarks/learning_rate.py [DATA]
 
 import sys
 
-from exact_cli.topologies import load_network
 from exact_core.data.pipeline import load_images
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
 from exact_core.formats.result import Diverged, read_result
+from exact_core.formats.topology import load_network
 from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.jobs import run_job
 

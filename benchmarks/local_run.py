@@ -12,12 +12,10 @@ from pathlib import Path
 
 import click
 
-from daemons.master.assignments import hand_out
-from daemons.master.ledger import Budget
-from daemons.master.results import take_in
-from daemons.master.search import Search, create_search
-from daemons.store.database import Store
-from exact_cli.local.processes import ProcessWorkers
+from exact_boinc.local.workers import ProcessWorkers
+from exact_boinc.store.database import Store
+from exact_boinc.studies.lifecycle import issue, take_in
+from exact_boinc.studies.search.search import Budget, Search, create_search
 from exact_core import jobs
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.presets import load_settings
@@ -36,12 +34,12 @@ def run_step_by_step(search: Search, pack: bytes) -> tuple[dict[str, float], lis
 
     while True:
         with timed("breeding, storing and writing the job"):
-            task = hand_out(search)
+            task = issue(search)
         if task is None:
             return seconds, handed_out
-        handed_out.append(task.job)
+        handed_out.append(task.content)
         with timed("reading the job and setting the kernel up"):
-            run = jobs.start(task.job, pack)
+            run = jobs.start(task.content, pack)
         with timed("training"):
             while not run.done:
                 run.advance()

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import click
 
-from exact_cli.local.processes import ProcessWorkers
+from exact_boinc.local.workers import ProcessWorkers
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.breeding import Child, breed
 from exact_core.evolution.draft import first_genome

@@ -16,14 +16,14 @@ from pathlib import Path
 
 import click
 
-from daemons.master import records
-from daemons.master.assignments import Assignment, hand_out
-from daemons.master.ledger import Budget
-from daemons.master.results import take_in
-from daemons.master.search import Search, create_search, open_search
-from daemons.store.database import Store
+from exact_boinc.store.database import Store
+from exact_boinc.studies.kind import Job
+from exact_boinc.studies.lifecycle import issue, take_in
+from exact_boinc.studies.search import records
+from exact_boinc.studies.search.search import Budget, Search, create_search
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.presets import load_settings, overridden
+from exact_core.formats.job import TrainingJob
 from exact_core.formats.result import Score, Trained, write_result
 from exact_core.genome.weights import Weights
 from exact_core.training.network import complete_weights
@@ -34,10 +34,10 @@ PAPER_EDGES = 616
 SPURT_GENOMES = 150
 
 
-def invented_result(search: Search, job: Assignment, done: float) -> bytes:
+def invented_result(search: Search, job: Job[TrainingJob], done: float) -> bytes:
     """Networks grow late, since small ones are quicker to breed."""
     noise = random.Random(job.number)
-    size, wanted = job.genome.cost.edges / PAPER_EDGES, done**8
+    size, wanted = job.spec.genome.cost.edges / PAPER_EDGES, done**8
     lack = 1 - min(size, 2 * wanted - size)
     loss = 0.02 * math.exp(3 * lack + 1 - done + noise.gauss(0, 0.05))
 
@@ -45,10 +45,10 @@ def invented_result(search: Search, job: Assignment, done: float) -> bytes:
         return Score(loss * images, round(images * max(1 - loss / 3, 0)), images)
 
     data = search.data
-    weights = complete_weights(Weights(), job.genome, seed=job.number)
+    weights = complete_weights(Weights(), job.spec.genome, seed=job.number)
     epoch = noise.randint(30, 50)
     trained = Trained(epoch, score(data.training_images), score(data.validation_images), weights)
-    return write_result(trained, job.job_digest, job.genome)
+    return write_result(trained, job.digest, job.spec.genome)
 
 
 def create(store: Store, source: str, genomes: int) -> Search:
@@ -64,7 +64,7 @@ def breed(search: Search, genomes: int) -> None:
     changes = {"mutation": {"count": 30}, "population": {"tournament": 50}}
     spurting = replace(search, settings=overridden(search.settings, changes))
     with click.progressbar(length=genomes, label="Breeding", file=sys.stderr) as bar:
-        while job := hand_out(spurting if bar.pos >= genomes - SPURT_GENOMES else search):
+        while job := issue(spurting if bar.pos >= genomes - SPURT_GENOMES else search):
             take_in(search, job.number, invented_result(search, job, job.number / genomes))
             bar.update(job.number - bar.pos)
 
@@ -95,7 +95,7 @@ def main(data: str, genomes: int, db: Path | None) -> None:
         db, output = db or Path(folder, "exact.db"), Path(folder, "report.html")
         is_new = not db.exists()
         with Store.open(db, create=True) as store:
-            search = create(store, data, genomes) if is_new else open_search(store, NAME)
+            search = create(store, data, genomes) if is_new else Search.open(store, NAME)
             breed(search, genomes)
             count, best = len(records.genomes(search)), records.best(search)
         assert best is not None

@@ -13,13 +13,13 @@ from pathlib import Path
 
 import click
 
-from exact_cli.topologies import load_network
 from exact_core.data.pipeline import load_images
 from exact_core.federated.federation import first_optimizer
 from exact_core.federated.settings import FederationSettings
 from exact_core.federated.silos import make_federation_data
 from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
+from exact_core.formats.topology import load_network
 from exact_core.genome.recipe import Hyperparameters, Plan
 from tests.support.silos import first_job
 from tests.support.slot import Slot, resources_of

@@ -1,1 +1,1 @@
-"""What runs on the server: the store, the masters and the BOINC daemons."""
+"""The BOINC side of the server: the four daemons, install and check (docs/daemons.md)."""

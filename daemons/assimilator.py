@@ -1,36 +1,43 @@
-"""Takes validated results into their searches, and keeps the store's record of BOINC's tasks.
+"""Takes validated results into their studies, and keeps the store's record of BOINC's tasks.
 
 The store commits first and BOINC is told second. After a crash between the two the workunit comes
-up again, and the search, which knows that it has the result, ignores it.
+up again, and the study, which knows that it has the result, ignores it.
 """
 
 import logging
+import shutil
+from contextlib import suppress
 from functools import partial
+from typing import ClassVar
 
 import click
 from sqlalchemy import Connection
 
 from daemons.boinc import files
-from daemons.boinc.loop import SERVER_FAULTS, Every, Loop, carrying_on, daemon_command, log_fault
-from daemons.boinc.project import ProjectError
+from daemons.boinc.project import Project, ProjectError
 from daemons.boinc.queue import AppQueue, in_shard
-from daemons.boinc.set_aside import set_aside
 from daemons.boinc.suite import CNN_APP
 from daemons.boinc.workunits import Workunit
-from daemons.master import dispatches
-from daemons.master.dispatches import Dispatch, TaskRecord
-from daemons.master.heartbeats import beat
-from daemons.master.results import take_in
-from daemons.master.search import Search, list_searches
+from daemons.loop import SERVER_FAULTS, Daemon, Every, Loop, carrying_on, daemon_command, log_fault
+from exact_boinc.studies import dispatches
+from exact_boinc.studies.dispatches import Dispatch, TaskRecord
+from exact_boinc.studies.lifecycle import AnyStudy, take_in
+from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.volunteers import DaemonName
 from exact_core.errors import ExactError
 
 log = logging.getLogger(__name__)
 
 # A result whose handling kills the process must not keep the daemon down for good.
 _MOST_ATTEMPTS = 5
+SET_ASIDE_FOLDER = "exact_set_aside"
+_MOST_SET_ASIDE = 200
 
 
-class Assimilator:
+class Assimilator(Daemon):
+    name: ClassVar[DaemonName] = "assimilator"
+    study_type: ClassVar[type[AnyStudy]] = Search
+
     def __init__(
         self,
         loop: Loop,
@@ -39,129 +46,134 @@ class Assimilator:
         shard: tuple[int, int] = (1, 0),
         sweep_interval: float = 0,
     ) -> None:
-        self._loop = loop
-        self._project = loop.project
-        self._queue = queue
-        self._shard = shard
+        super().__init__(loop, queue, shard)
         self._sweep = Every(sweep_interval)
-        self._searches: dict[int, Search] = {}
+        self._studies: dict[int, AnyStudy] = {}
 
-    def do_pass(self) -> bool:
-        with self._queue.turn(f"assimilator {self._shard}") as ours:
-            if not ours:
-                log.debug("Another assimilator is at work")
+    def work(self) -> bool:
+        done = 0
+        for workunit in self.queue.ready(in_shard(*self.shard)):
+            if self.loop.stopping():
                 return False
-            done = 0
-            for workunit in self._queue.ready(in_shard(*self._shard)):
-                if self._loop.stopping():
-                    return False
-                done += self._try(workunit)
-                self._sweep_if_due()
+            label = f"[WU#{workunit.id} {workunit.name}]"
+            with carrying_on(f"{label} Left for the next pass"):
+                news = self._assimilate(workunit)
+                self.queue.mark_assimilated(workunit.id)
+                log.info("%s %s", label, news)
+                done += 1
             self._sweep_if_due()
-            log.debug("Assimilated %d workunits", done)
-            return done > 0
-
-    def _try(self, workunit: Workunit) -> bool:
-        label = f"[WU#{workunit.id} {workunit.name}]"
-        with carrying_on(f"{label} Left for the next pass"):
-            outcome = self._assimilate(workunit)
-            self._queue.mark_assimilated(workunit.id)
-            log.info("%s %s", label, outcome)
-            return True
-        return False
+        self._sweep_if_due()
+        log.debug("Assimilated %d workunits", done)
+        return done > 0
 
     def _assimilate(self, workunit: Workunit) -> str:
-        store = self._loop.store
+        store = self.loop.store
         dispatch = store.read(partial(dispatches.find, name=workunit.name))
         if dispatch is None:
-            return self._set_aside(workunit, "the store has no such workunit")
-        search = self._search(dispatch.search_id)
+            return _set_aside(self.loop.project, workunit, "the store has no such workunit")
+        study = self._study(dispatch.study_id)
         problem = None
         if workunit.canonical is None:
-            problem = workunit.failure
-            outcome = f"Failed: {problem}"
+            problem = self.queue.failure_of(workunit)
+            news = f"Failed: {problem}"
         else:
             try:
-                outcome = f"Search {search.name}: {self._take_in(search, dispatch, workunit)}"
+                news = f"The {study}: {self._take_in(study, dispatch, workunit)}"
             except SERVER_FAULTS:
                 raise
             except Exception as error:
                 if not isinstance(error, ExactError):
                     log_fault(f"[WU#{workunit.id} {workunit.name}] Unexpected error", error)
                 problem = str(error) or repr(error)
-                outcome = self._set_aside(workunit, problem)
+                news = _set_aside(self.loop.project, workunit, problem)
 
         def record(connection: Connection) -> None:
             if dispatch.boinc_id is None:
-                dispatches.confirm(connection, {workunit.name: workunit.id})
+                dispatches.confirm(connection, study, {workunit.name: workunit.id})
             dispatches.replace_tasks(connection, {dispatch.id: _task_records(workunit)})
             if problem is not None:
-                dispatches.fail(connection, search, dispatch, problem)
+                dispatches.fail(
+                    connection, study, dispatch, problem, failed=not workunit.is_cancelled
+                )
 
         store.write(record)
-        return outcome
+        return news
 
-    def _take_in(self, search: Search, dispatch: Dispatch, workunit: Workunit) -> str:
+    def _take_in(self, study: AnyStudy, dispatch: Dispatch, workunit: Workunit) -> str:
         if dispatch.attempts >= _MOST_ATTEMPTS:
-            raise ProjectError(f"the assimilator died on this result {dispatch.attempts} times")
-        store = self._loop.store
+            raise ProjectError(f"the {self.name} died on this result {dispatch.attempts} times")
+        store = self.loop.store
         store.write(lambda c: dispatches.update(c, [dispatch.id], attempts=dispatch.attempts + 1))
         try:
-            return take_in(search, dispatch.number, workunit.upload(self._project), recompute=True)
+            return take_in(
+                study, dispatch.number, workunit.upload(self.loop.project), trusted=False
+            )
         except SERVER_FAULTS:
             store.write(lambda c: dispatches.update(c, [dispatch.id], attempts=dispatch.attempts))
             raise
 
-    def _set_aside(self, workunit: Workunit, reason: str) -> str:
-        set_aside(self._project, workunit, reason)
-        return f"Set aside: {reason}"
-
-    def _search(self, search_id: int) -> Search:
-        if search_id not in self._searches:
-            for search in list_searches(self._loop.store, engine="boinc"):
-                self._searches.setdefault(search.id, search)
-        return self._searches[search_id]
+    def _study(self, id: int) -> AnyStudy:
+        if id not in self._studies:
+            [self._studies[id]] = self.study_type.find(self.loop.store, id=id)
+        return self._studies[id]
 
     def _sweep_if_due(self) -> None:
         if self._sweep.due():
-            self._loop.store.write(partial(beat, daemon="assimilator"))
-            for name in self._queue.revalidate_deferred(in_shard(*self._shard)):
+            self.show_life()
+            for name in self.queue.revalidate_deferred(in_shard(*self.shard)):
                 log.info("[%s] Offered to the validator again", name)
             self._update_records()
 
     def _update_records(self) -> None:
         """Copies the state of tasks to the store, and closes workunits that BOINC is done with."""
-        store = self._loop.store
-        modulus, remainder = self._shard
+        store = self.loop.store
+        modulus, remainder = self.shard
         unseen = {
             (dispatch.boinc_id, dispatch.name): dispatch
-            for dispatch in store.read(dispatches.under_way)
+            for dispatch in store.read(partial(dispatches.under_way, kind=self.study_type.kind))
             if dispatch.boinc_id and dispatch.boinc_id % modulus == remainder
         }
         recorded = store.read(dispatches.unsettled_tasks)
         changed, settled = {}, []
-        for workunit in self._queue.workunits([boinc_id for boinc_id, _ in unseen]):
+        for workunit in self.queue.workunits([boinc_id for boinc_id, _ in unseen]):
             if (dispatch := unseen.pop((workunit.id, workunit.name), None)) is None:
                 continue
             if (current := _task_records(workunit)) != recorded.get(dispatch.id, set()):
                 changed[dispatch.id] = current
             if workunit.is_settled:
                 with carrying_on(f"[WU#{workunit.id} {workunit.name}] Its files stay for now"):
-                    workunit.remove_uploads(self._project)
-                    files.unstage(self._project, workunit.name)
+                    workunit.remove_uploads(self.loop.project)
+                    files.unstage(self.loop.project, workunit.name)
                     settled.append(dispatch.id)
         for dispatch in unseen.values():
-            files.unstage(self._project, dispatch.name)
+            files.unstage(self.loop.project, dispatch.name)
 
         def record(connection: Connection) -> None:
             dispatches.replace_tasks(connection, changed)
             dispatches.update(connection, settled, settled=True)
             for dispatch in unseen.values():
-                search = self._search(dispatch.search_id)
-                dispatches.write_off(connection, search, dispatch, "deleted from BOINC's database")
+                study = self._study(dispatch.study_id)
+                dispatches.write_off(connection, study, dispatch, "deleted from BOINC's database")
 
         if changed or settled or unseen:
             store.write(record)
+
+
+def _set_aside(project: Project, workunit: Workunit, reason: str) -> str:
+    """Keeps the reason, the job and the result, before BOINC deletes the files."""
+    folder = project.root / SET_ASIDE_FOLDER / str(workunit.id)
+    folder.mkdir(parents=True, exist_ok=True)
+    hosts = ", ".join(str(task.hostid) for task in workunit.tasks if task.state == "valid")
+    note = f"{workunit.name}: {reason}\nHosts that returned the result: {hosts or 'none'}\n"
+    (folder / "reason").write_text(note, encoding="utf-8", errors="replace")
+    with suppress(OSError):
+        shutil.copyfile(project.download_path(workunit.name), folder / "job")
+    with suppress(OSError, ProjectError):
+        (folder / "result").write_bytes(workunit.upload(project))
+    by_age = sorted(folder.parent.glob("[0-9]*"), key=lambda kept: kept.stat().st_mtime)
+    for oldest in by_age[:-_MOST_SET_ASIDE]:
+        shutil.rmtree(oldest, ignore_errors=True)
+    return f"Set aside: {reason}"
 
 
 def _task_records(workunit: Workunit) -> set[TaskRecord]:

@@ -3,17 +3,16 @@
     python -m daemons.validator PROJECT OUTPUT
 
 It runs once for every result, so it reads only files and imports little. Whether two results
-agree is a comparison of bytes, which needs no Python (see `daemons.boinc.hooks`).
+agree is a comparison of bytes, which needs no Python (see `daemons.boinc.suite`).
 """
 
 import sys
 from functools import partial
 from pathlib import Path
 
-from daemons.boinc.agreed_files import read_agreed
-from daemons.boinc.files import workunit_name_of
-from daemons.boinc.hooks import REJECTED
+from daemons.boinc.files import read_agreed, workunit_name_of
 from daemons.boinc.project import Project
+from daemons.boinc.suite import REJECTED
 from exact_core import jobs
 from exact_core.errors import ExactError, FormatError
 

@@ -1,4 +1,8 @@
-"""The public Python interface, described in docs/python.md. Every other package is internal."""
+"""The library under every front end.
+
+The names here, `optimizer` and `torch` are its public interface (docs/python.md). Its folders, and
+every other package, are internal.
+"""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -8,11 +12,16 @@ from exact_core.errors import ExactError
 if TYPE_CHECKING:
     from exact_boinc._model import Model, load_model
     from exact_boinc._search import search
+    from exact_boinc._study import Study, list_studies, open_study
 
-__all__ = ["ExactError", "Model", "load_model", "search"]
+__all__ = ["ExactError", "Model", "Study", "list_studies", "load_model", "open_study", "search"]
 
 # Loaded on first use, so that nobody waits for libraries that only another name needs.
-_MODULES = {"Model": "_model", "load_model": "_model", "search": "_search"}
+_MODULES = {
+    **dict.fromkeys(["Model", "load_model"], "_model"),
+    **dict.fromkeys(["Study", "list_studies", "open_study"], "_study"),
+    "search": "_search",
+}
 
 if not TYPE_CHECKING:
 

@@ -8,20 +8,19 @@ from typing import Any
 import msgspec
 from numpy.typing import ArrayLike
 
-from daemons.master import status
-from daemons.master.ledger import Budget
-from daemons.master.search import create_search
-from daemons.store.database import Store
 from exact_boinc._arrays import are_text, block_of
 from exact_boinc._model import FilePath, Model
-from exact_cli.local.processes import ProcessWorkers
-from exact_cli.local.runner import run_search
-from exact_cli.searches import run_with_progress
+from exact_boinc._study import run_here
+from exact_boinc.local.workers import ProcessWorkers
+from exact_boinc.store.database import Store
+from exact_boinc.studies import lifecycle
+from exact_boinc.studies.search import findings
+from exact_boinc.studies.search.search import Budget, create_search
 from exact_core.data.dataset import ImageSet
 from exact_core.data.pipeline import load_arrays
 from exact_core.data.splits import Part
 from exact_core.data.summary import quick_warnings
-from exact_core.errors import DataError, ExactError
+from exact_core.errors import DataError
 from exact_core.evolution.presets import DEFAULT_PRESET, load_settings, overridden
 
 Labelled = tuple[ArrayLike, ArrayLike]
@@ -49,8 +48,7 @@ def search(
     pairs of images and labels; one that is left out is split off. `settings` has the form of a
     --config file. The search stays in the store `db`, where the `exact` command finds it.
     """
-    if workers is not None and workers < 1:
-        raise ExactError(f"workers must be 1 or more, not {workers}")
+    pool = ProcessWorkers(workers)
     chosen = overridden(load_settings(preset), dict(settings or {}))
     budget = Budget(genomes, minutes)
     data = _image_set(
@@ -59,7 +57,7 @@ def search(
     for warning in quick_warnings(data):
         warnings.warn(warning, stacklevel=2)
     prepared = data.prepare(chosen.data.validation, chosen.data.fraction)
-    with Store.open(db, create=True) as store, ProcessWorkers(workers) as pool:
+    with Store.open(db, create=True) as store, pool:
         found = create_search(
             store,
             prepared,
@@ -71,9 +69,8 @@ def search(
             workers=pool.count,
         )
         del data, prepared  # The store has them now.
-        run = run_with_progress if progress else run_search
-        run(found, pool)
-        return Model(status.model(found), status.status(found))
+        run_here(found, pool, progress)
+        return Model(findings.model(found), lifecycle.status(found))
 
 
 def _image_set(parts: dict[Part, Labelled | None]) -> ImageSet:

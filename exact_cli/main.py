@@ -1,25 +1,31 @@
-"""The `exact` command. Subcommand NAME is the object NAME in the module `commands.NAME`."""
+"""The `exact` command."""
 
 import importlib
-import pkgutil
 from typing import Any
 
 import click
 
-from exact_cli import commands
 from exact_core.errors import ExactError
+
+# Each subcommand is the object of its name in one of these modules of `commands`.
+_MODULES = {
+    **dict.fromkeys(["run", "submit", "verify"], "searches"),
+    **dict.fromkeys(["status", "pause", "resume", "cancel", "export", "report"], "studies"),
+    **dict.fromkeys(["train", "benchmark"], "networks"),
+    **{name: name for name in ("dashboard", "data", "federate", "predict", "project")},
+}
 
 
 class _LazyGroup(click.Group):
     """Imports a subcommand only when it is called, so that none pays for another's libraries."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+        return sorted(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in _MODULES:
             return None
-        module = importlib.import_module(f"{commands.__name__}.{cmd_name}")
+        module = importlib.import_module(f"exact_cli.commands.{_MODULES[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         return command
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from daemons.master.ledger import Budget
-from daemons.master.search import Engine, Search, create_search
-from daemons.store.database import Store
+from exact_boinc.store.database import Store
+from exact_boinc.studies.search.search import Budget, Search, create_search
+from exact_boinc.studies.study import Engine
 from exact_cli import options
 from exact_cli.data_options import Command, data_options, show_notes
 from exact_core.data.examples import PreparedData

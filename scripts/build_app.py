@@ -9,7 +9,7 @@ from bundling.commands import ROOT, BuildError
 from bundling.linked import build_linked
 from bundling.targets import TARGETS
 from bundling.wrapped import build_wrapped
-from daemons.boinc.bundle import Bundle, write_bundle
+from daemons.install.bundle import Bundle, write_bundle
 
 LARGEST_DOWNLOAD = 30_000_000
 

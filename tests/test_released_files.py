@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from daemons.master.assignments import assignment
-from daemons.master.search import open_search
-from daemons.store.database import Store
+from exact_boinc.store.database import Store
+from exact_boinc.studies.lifecycle import rebuild
+from exact_boinc.studies.search.search import Search
 from exact_core import jobs
 from exact_core.formats.document import digest_of
 from exact_core.formats.model import read_model, write_model
@@ -39,8 +39,8 @@ def test_a_model_is_exported_and_written_again_byte_for_byte(released):
 
 def test_a_checkpoint_ends_in_the_same_result(released):
     with Store.open(released / "search.db") as store:
-        search = open_search(store, "kept")
-        job, pack = assignment(search, 6).job, search.pack()
+        search = Search.open(store, "kept")
+        job, pack = rebuild(search, 6).content, search.pack()
     run = jobs.start(job, pack, (released / "genome-6.checkpoint").read_bytes())
     assert run.progress > 0
     while not run.done:

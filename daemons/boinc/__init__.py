@@ -1,1 +1,1 @@
-"""The BOINC project that the suite is installed in: its settings, files and tables."""
+"""A running BOINC server: its folders, its database and its create_work."""

@@ -1,11 +1,17 @@
-"""What workunits and their files are called, and their staging in the download folder."""
+"""What workunits and their files are called, and where the daemons put those files.
+
+Agreed files lie where the validator finds them and the web server does not.
+"""
 
 import gzip
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from daemons.boinc.project import Project
+from daemons.boinc.project import Project, ProjectError
+from exact_core.errors import FormatError
+from exact_core.federated.silo_file import agreement_of, read_silo
 from exact_core.files import write_atomically
 
 
@@ -54,3 +60,30 @@ def unstage(project: Project, name: str) -> None:
     path = project.download_path(name)
     for leftover in path, path.with_name(f"{name}.md5"), *path.parent.glob(f".{name}.*.partial"):
         leftover.unlink(missing_ok=True)
+
+
+def unstage_all(project: Project, prefix: str) -> None:
+    """Whatever is left of the job files whose names begin like this."""
+    for leftover in list((project.root / project.setting("download_dir")).rglob(f"*{prefix}*")):
+        leftover.unlink(missing_ok=True)
+
+
+def agreed_file(project: Project, tag: str) -> Path:
+    return project.root / "exact_agreed" / tag
+
+
+def stage_agreed(project: Project, tag: str, load: Callable[[], bytes]) -> None:
+    path = agreed_file(project, tag)
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        write_atomically(path, load())
+
+
+def read_agreed(project: Project, tag: str) -> bytes:
+    """Checked here, so that a damaged file is not later taken for a false result."""
+    path = agreed_file(project, tag)
+    content = path.read_bytes()
+    with suppress(FormatError):
+        if agreement_of(read_silo(content)).tag == tag:
+            return content
+    raise ProjectError(f"{path} is damaged; delete it, and it is written anew")

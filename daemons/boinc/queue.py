@@ -4,6 +4,7 @@ Every statement commits by itself and can be repeated, so a failed pass is simpl
 """
 
 import itertools
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -30,6 +31,8 @@ from daemons.boinc.workunits import Task, Workunit
 Condition = sa.ColumnElement[bool]
 
 _PAGE = 500
+# The lines of the app's stderr that say why it failed.
+_REFUSAL = re.compile(r"^(?:Error: |(?=private file |\w{1,40}Error\b))(.{1,300})", re.MULTILINE)
 _NOW = sa.func.unix_timestamp()
 _WORKUNIT_COLUMNS = [workunit.c[field.name] for field in fields(Workunit)[:-1]]
 _TASK_COLUMNS = [result.c[name] for name in Task._fields]
@@ -53,6 +56,8 @@ def in_shard(modulus: int, remainder: int) -> Condition:
 
 
 OPEN = (workunit.c.assimilate_state == AssimilateState.NEW) & (workunit.c.error_mask == 0)
+PINNED = workunit.c.transitioner_flags != 0
+UNSETTLED = workunit.c.file_delete_state < FileDeleteState.DONE
 NOTHING_SENT = ~_has_task(result.c.server_state > ServerState.UNSENT)
 NOTHING_RETURNED = ~_has_task(result.c.outcome == Outcome.SUCCESS)
 
@@ -72,7 +77,7 @@ class AppQueue:
         self._engine.dispose()
 
     @contextmanager
-    def turn(self, role: str) -> Iterator[bool]:
+    def lock(self, role: str) -> Iterator[bool]:
         """Whether no other copy of a daemon is at work. The lock dies with its process."""
         lock = sa.func.md5(sa.func.concat(sa.func.database(), f"/{self.app_name}/{role}"))
         with self._engine.connect() as connection:
@@ -88,7 +93,7 @@ class AppQueue:
             result.c.appid == self._app_id, result.c.server_state == ServerState.UNSENT
         )
         to_come = sa.select(sa.func.coalesce(sa.func.sum(workunit.c.target_nresults), 0)).where(
-            self._is_ours, OPEN, workunit.c.transitioner_flags == 0, ~_has_task()
+            self._is_ours, OPEN, ~PINNED, ~_has_task()
         )
         # One statement sees one moment, so a workunit cannot slip between the two counts.
         return int(self._rows(sa.select(made.scalar_subquery() + to_come.scalar_subquery()))[0][0])
@@ -116,11 +121,11 @@ class AppQueue:
     def ready(self, *conditions: Condition) -> Iterator[Workunit]:
         """Workunits to assimilate, without those whose volunteers are still owed a verdict.
 
-        Assimilating one of those would have its files deleted before they were judged.
+        Assimilating one of those would have its files deleted before their validation.
         """
         is_ready = workunit.c.assimilate_state == AssimilateState.READY
-        judged = workunit.c.need_validate == 0
-        for found in self.workunits(self.ids(is_ready, *conditions).values(), is_ready, judged):
+        validated = workunit.c.need_validate == 0
+        for found in self.workunits(self.ids(is_ready, *conditions).values(), is_ready, validated):
             deferred = found.deferred(self.project)
             # BOINC itself keeps the files of a latecomer that the validator has not seen.
             if all(task.validate_state == ValidateState.NEW for task in deferred):
@@ -129,10 +134,21 @@ class AppQueue:
     def has_host(self, host_id: int) -> bool:
         return bool(self._rows(sa.select(host.c.id).where(host.c.id == host_id)))
 
-    def stderr_of(self, task_id: int) -> bytes:
-        """What the task printed: a volunteer's text, and so not to be trusted."""
-        rows = self._rows(sa.select(result.c.stderr_out).where(result.c.id == task_id))
-        return b"".join(row.stderr_out or b"" for row in rows)
+    def failure_of(self, failed: Workunit) -> str:
+        """Why a workunit has no result. For a pinned one, that is the fate of its one task."""
+        if failed.min_quorum > 1 or not failed.tasks or failed.is_cancelled:
+            return failed.failure
+        task = failed.tasks[-1]
+        name = f"host {task.hostid}"
+        if task.state == "invalid":
+            return f"the validator rejected the result of {name}"
+        if task.outcome == Outcome.NO_REPLY:
+            return f"{name} did not reply in time"
+        # A volunteer's text, and so not to be trusted.
+        rows = self._rows(sa.select(result.c.stderr_out).where(result.c.id == task.id))
+        stderr = b"".join(row.stderr_out or b"" for row in rows).decode(errors="replace")
+        cause = "".join(filter(str.isprintable, "; ".join(_REFUSAL.findall(stderr))))
+        return f"{name} failed with status {task.exit_status}{cause and ': '}{cause}"
 
     def mark_assimilated(self, workunit_id: int) -> None:
         self._update([workunit_id], assimilate_state=AssimilateState.DONE, transition_time=_NOW)

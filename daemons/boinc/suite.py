@@ -1,8 +1,7 @@
 """What the suite adds to a BOINC project. Install and check both work from these lists."""
 
+import shlex
 from typing import NamedTuple
-
-from daemons.boinc.hooks import COMPARE_HOOK, INIT_HOOK
 
 
 class App(NamedTuple):
@@ -19,8 +18,11 @@ class Daemon(NamedTuple):
     command: str
 
 
-# How many volunteers must return the same bytes.
-QUORUM = 2
+# The two scripts that BOINC's script_validator runs.
+INIT_HOOK = "exact_validate_init"
+COMPARE_HOOK = "exact_validate_compare"
+# A status that neither Python nor a shell gives by accident.
+REJECTED = 65
 
 CNN_APP = App("exact_cnn", "Evolving convolutional networks")
 ROUND_APP = App("exact_round", "Federated training of an optimizer")
@@ -59,3 +61,27 @@ WRAPPED_CLASS_PREFIX = "exact_wrapped_"
 
 def wrapped_plan_class(target: str) -> str:
     return WRAPPED_CLASS_PREFIX + target.replace("-", "_")
+
+
+# script_validator takes exit status 3 as "ask again later", and any other failure as a verdict
+# against the volunteer. So the scripts pass on only a deliberate verdict; whatever else goes wrong,
+# from a missing interpreter to a killed process, becomes 3.
+_SCRIPT = """\
+#!/bin/sh
+trap 'exit 3' HUP INT TERM
+{command}
+case $? in
+    0) exit 0 ;;
+    {verdict}) exit 1 ;;
+    *) exit 3 ;;
+esac
+"""
+
+
+def hook_scripts(python: str) -> dict[str, str]:
+    """The text of each script by its name in `bin/`; `python` has the suite installed."""
+    check = f'{shlex.quote(python)} -m daemons.validator "${{0%/*}}/.." "$@"'
+    return {
+        INIT_HOOK: _SCRIPT.format(command=check, verdict=REJECTED),
+        COMPARE_HOOK: _SCRIPT.format(command='cmp -s -- "$1" "$2"', verdict=1),
+    }

@@ -56,8 +56,8 @@ class Task(NamedTuple):
 
     @property
     def awaits_verdict(self) -> bool:
-        unjudged = ValidateState.NEW, ValidateState.INCONCLUSIVE, ValidateState.UNCHECKED
-        return self.outcome == Outcome.SUCCESS and self.validate_state in unjudged
+        unvalidated = ValidateState.NEW, ValidateState.INCONCLUSIVE, ValidateState.UNCHECKED
+        return self.outcome == Outcome.SUCCESS and self.validate_state in unvalidated
 
     @property
     def is_stale(self) -> bool:
@@ -91,8 +91,12 @@ class Workunit:
         return str(ErrorMask(self.error_mask)) or "no canonical result"
 
     @property
+    def is_cancelled(self) -> bool:
+        return bool(self.error_mask & ErrorMask.CANCELLED)
+
+    @property
     def is_settled(self) -> bool:
-        """Assimilated, with every task over and judged, and left by file_deleter."""
+        """Assimilated, with every task over and validated, and left by file_deleter."""
         return self.file_delete_state >= FileDeleteState.DONE
 
     def upload(self, project: Project) -> bytes:

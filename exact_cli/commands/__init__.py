@@ -1,1 +1,1 @@
-"""One module for each subcommand of `exact`."""
+"""The subcommands of `exact`. Each reads its arguments, calls the library and prints."""

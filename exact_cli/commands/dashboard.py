@@ -4,7 +4,7 @@ import ipaddress
 
 import click
 
-from daemons.store.database import Store
+from exact_boinc.store.database import Store
 from exact_cli.options import db_option
 
 # A page that says the store is out of reach serves better than one that keeps loading.
@@ -26,7 +26,7 @@ _PATIENCE_SECONDS = 5
 @db_option
 def dashboard(host: str, port: int, host_names: tuple[str, ...], db: str | None) -> None:
     """Serve live, read-only pages of all searches and federations, until Ctrl-C."""
-    from exact_cli.views.dashboard import dashboard_app, listen
+    from exact_boinc.reports.dashboard import dashboard_app, listen
 
     with Store.open(db, read_only=True) as store:
         store.patience = _PATIENCE_SECONDS

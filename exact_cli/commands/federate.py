@@ -1,6 +1,5 @@
-"""`exact federate`"""
+"""`exact federate`: the commands that are a federation's own."""
 
-import dataclasses
 import json
 import re
 from pathlib import Path
@@ -9,19 +8,18 @@ from typing import Any
 import click
 import msgspec
 
-from daemons.master.federation import creation, dispatching
-from daemons.master.federation.comparisons import current_comparison
-from daemons.master.federation.control import progress
-from daemons.master.federation.federation import open_federation
-from daemons.store.database import Store
-from exact_cli import federations, options
-from exact_cli.commands import cancel, export, pause, resume, status
-from exact_cli.comparison_table import comparison_table
+from exact_boinc.local.workers import usable_cores
+from exact_boinc.reports.federation.text import comparison_table
+from exact_boinc.reports.terminal import progress_bar
+from exact_boinc.store.database import Store
+from exact_boinc.studies.federation import creation
+from exact_boinc.studies.federation.comparisons import current_comparison
+from exact_boinc.studies.federation.federation import Federation
+from exact_cli import options
+from exact_cli.commands import studies
 from exact_cli.data_options import data_options
 from exact_cli.federation_options import FederationRequest, federation_options, show_notes
-from exact_cli.local.foreground import command_line, start_workers
-from exact_cli.local.processes import usable_cores
-from exact_cli.progress import progress_bar
+from exact_cli.foreground import command_line, run_in_foreground, show_status, start_workers
 from exact_core.configuration import with_changes
 from exact_core.data.options import ReadOptions
 from exact_core.federated.silo_file import agreement_of, read_silo
@@ -30,7 +28,9 @@ from exact_core.files import read_file
 _HOST = click.IntRange(1, 2**31 - 1)
 
 
-@click.group(commands=[status.status, pause.pause, resume.resume, cancel.cancel, export.export])
+@click.group(
+    commands=[studies.status, studies.pause, studies.resume, studies.cancel, studies.export]
+)
 def federate() -> None:
     """Meta-train an LSTM optimizer over several silos of data."""
 
@@ -65,25 +65,21 @@ def run(request: FederationRequest, sites: dict[int, str], workers: int | None, 
     DATA is mnist-sample, mnist, fashion-mnist, a table, a folder of images or eICU's folder, and
     is divided among the silos. Of several DATA, each is one silo.
     """
-    from exact_core.federated.silos import make_site_silo
+    from exact_core.federated.silos import with_sites
 
     if not all(sites.values()):
         raise click.BadParameter("give the silo's data, as in 2=site.csv", param_hint="--site")
     with start_workers(workers, mpi) as pool:
         settings = request.settings(len(sites))
-        data = request.prepare(settings, sites)
-        silos = list(data.silos)
-        for silo, source in sites.items():
-            silos[silo - 1], notes = make_site_silo(data.common, source, request.read_options)
-            show_notes(notes)
-        data = dataclasses.replace(data, silos=silos)
+        data = with_sites(request.prepare(settings, sites), sites, request.read_options)
+        show_notes(data.notes)
         with Store.open(request.db, create=True) as store:
             federation = creation.create_federation(
                 store, data, settings, name=request.name, source=request.source
             )
-            del data, silos  # The store has them now.
-            federations.run(federation, pool)
-            if progress(federation).state == "finished":
+            del data  # The store has it now.
+            run_in_foreground(federation, pool)
+            if federation.state() == "finished":
                 _suggest_comparing(federation.name)
 
 
@@ -131,7 +127,7 @@ def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -
     policy = creation.round_policy(settings, **limits)
     data = request.prepare(settings, private)
     with Store.open(request.db, create=True) as store:
-        name = creation.create_federation(
+        federation = creation.create_federation(
             store,
             data,
             settings,
@@ -140,11 +136,12 @@ def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -
             engine="boinc",
             policy=policy,
             hosts=hosts,
-        ).name
-        click.echo(federations.describe(federations.status(store, name)))
+        )
+        show_status(federation)
     if private:
+        export = command_line("export", federation.name)
         click.echo(
-            f"\nEach site needs the agreed file: {command_line('export', name)} -o agreed.common\n"
+            f"\nEach site needs the agreed file: {export} -o agreed.common\n"
             "With it the site's owner runs exact federate join, which prints the host's number.\n"
             "Rounds begin once exact federate enrol has given every private silo its host.",
             err=True,
@@ -159,8 +156,9 @@ def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -
 def enrol(name: str, silo: int, host: int, db: str | None) -> None:
     """Pin a private silo to a BOINC host, or move it to another."""
     with Store.open(db) as store:
-        dispatching.enrol(open_federation(store, name), silo, host)
-        click.echo(federations.describe(federations.status(store, name)))
+        federation = Federation.open(store, name)
+        creation.enrol(federation, silo, host)
+        show_status(federation)
 
 
 @federate.command()
@@ -182,7 +180,7 @@ def join(
 
     COMMON is the federation's agreed file. This command sends nothing anywhere.
     """
-    from exact_cli.sites import find_site
+    from daemons.install.site import find_site
     from exact_core.federated.silos import make_site_silo
 
     agreement = agreement_of(read_file(common, read_silo))
@@ -219,7 +217,7 @@ def compare(
     """
     given = {key: value for key, value in changes.items() if value is not None}
     with Store.open(db) as store, progress_bar(f"comparing {name}") as show:
-        federation = open_federation(store, name)
+        federation = Federation.open(store, name)
         evaluation = with_changes(federation.settings.evaluation, given)
         found = current_comparison(
             federation, evaluation, workers=workers or usable_cores(), on_progress=show

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from daemons.boinc.check import diagnose
-from daemons.boinc.install import planned_install
-from daemons.boinc.offers import read_offers
 from daemons.boinc.project import Project
-from daemons.store.engines import locate
+from daemons.install.bundle import read_offers
+from daemons.install.check import diagnose
+from daemons.install.installation import planned_install
+from exact_boinc.store.engines import locate
 
 _project_folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 

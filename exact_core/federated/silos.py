@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -103,6 +103,17 @@ def make_site_silo(
     except DataError as error:
         raise DataError(f"{source} does not match the federation: {error}") from None
     return write_silo(replace(agreed, rows=_rows(data, np.arange(len(data))))), data.notes
+
+
+def with_sites(
+    data: FederationData, sites: Mapping[int, Source], options: ReadOptions
+) -> FederationData:
+    """Fills private silos as their sites would. The notes are those on the sites' data."""
+    made = {silo: make_site_silo(data.common, source, options) for silo, source in sites.items()}
+    files = [made[silo][0] if silo in made else file for silo, file in enumerate(data.silos, 1)]
+    return replace(
+        data, silos=files, notes=tuple(note for _, notes in made.values() for note in notes)
+    )
 
 
 def _check_one_way_to_split(split: Split, sources: int, public: int, hospitals: bool) -> None:

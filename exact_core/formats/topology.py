@@ -1,10 +1,16 @@
 """A genome without weights, as JSON that people can read and write."""
 
+from pathlib import Path
+
 import msgspec
 from msgspec.structs import asdict, astuple
 
-from exact_core.errors import FormatError
+from exact_core.errors import ExactError, FormatError
+from exact_core.files import read_file
+from exact_core.formats.model import Model, read_model
 from exact_core.genome.graph import Edge, Genome, Id, Node, NodeKind
+
+BUILT_IN = ("small", "medium", "paper", "layered")
 
 
 class _Node(msgspec.Struct, forbid_unknown_fields=True):
@@ -46,3 +52,18 @@ def read_topology(content: bytes) -> Genome:
     )
     genome.check()
     return genome
+
+
+def load_network(name: str) -> tuple[Genome, Model | None]:
+    """What the user calls TOPOLOGY: a built-in name, a JSON file or a model."""
+    path = Path(__file__).parent / "topologies" / f"{name}.json" if name in BUILT_IN else Path(name)
+    if not path.is_file():
+        raise ExactError(f"{name} is neither a file nor one of {', '.join(BUILT_IN)}")
+    return read_file(path, _parse)
+
+
+def _parse(content: bytes) -> tuple[Genome, Model | None]:
+    if content.startswith(b"exact "):
+        model = read_model(content)
+        return model.genome, model
+    return read_topology(content), None

@@ -6,7 +6,7 @@ from io import BytesIO
 from pathlib import Path
 
 from bundling.commands import run
-from daemons.boinc.executables import glibc_floor
+from daemons.install.executables import glibc_floor
 
 APP = "exact_app"
 # A bundle holds code of each: msgspec whole, and the boot loader of PyInstaller.

@@ -9,9 +9,9 @@ from pathlib import Path
 from bundling import licences
 from bundling.commands import ROOT, MissingProgramError, run
 from bundling.freezing import APP, freeze, oldest_glibc_for, zipped
-from daemons.boinc.bundle import Bundle, content_tag
-from daemons.boinc.executables import LINUX_PLATFORMS
 from daemons.boinc.suite import plan_class
+from daemons.install.bundle import Bundle, content_tag
+from daemons.install.executables import LINUX_PLATFORMS
 from exact_core.formats.preamble import ARITHMETIC_VERSION
 
 _SOURCES = ROOT / "boinc_app"

@@ -10,7 +10,7 @@ from bundling.commands import ROOT, require, run
 from bundling.conda import create_environment
 from bundling.freezing import PIP_PACKAGES
 from bundling.kernel import build_packages
-from daemons.boinc.executables import LINUX_PLATFORMS, WINDOWS
+from daemons.install.executables import LINUX_PLATFORMS, WINDOWS
 
 # Later versions ask Windows about itself in a way that Wine 8 cannot answer.
 PYTHON = "3.11"

@@ -6,8 +6,8 @@ from bundling import licences
 from bundling.commands import ROOT, run
 from bundling.freezing import freeze, oldest_glibc_for, zipped
 from bundling.targets import Linux, Target
-from daemons.boinc.bundle import Bundle, content_tag
 from daemons.boinc.suite import wrapped_plan_class
+from daemons.install.bundle import Bundle, content_tag
 from exact_core.formats.preamble import ARITHMETIC_VERSION
 
 _SOURCES = ROOT / "boinc_app" / "wrapper"

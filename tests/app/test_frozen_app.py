@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from daemons.boinc.bundle import read_bundle
+from daemons.install.bundle import read_bundle
 from exact_core import jobs
 from exact_core.exit_status import ExitStatus
 from exact_core.genome.graph import Shape

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from daemons.boinc.resources import resources_for
+from daemons.boinc.create_work import resources_for
 from exact_core.federated.cost import SiloSize, round_cost
 from exact_core.federated.round_files import read_round_job
 from exact_core.formats.job import write_job

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from daemons.boinc.hooks import INIT_HOOK, hook_scripts
-from daemons.master.federation.control import progress
-from daemons.master.federation.federation import open_federation
-from daemons.store.database import Store
+from daemons.boinc.suite import INIT_HOOK, hook_scripts
+from exact_boinc.store.database import Store
+from exact_boinc.studies.federation.federation import Federation
 from tests.support.boinc_client import wait_until
 from tests.support.cli import exact
 from tests.support.federations import (
@@ -33,7 +32,7 @@ class Trial:
         private = "--private", 2, "--private", 3
         server.exact("federate", "submit", *DATA, "--name", self.name, *private, *options)
         server.exact("export", self.name, "-o", "agreed.common")
-        self.federation = open_federation(store, self.name)
+        self.federation = Federation.open(store, self.name)
         self._own = f"name like 'exact-f{self.federation.id}-%'"
 
     def enrol(self, silo, client, common="agreed.common"):
@@ -58,7 +57,7 @@ class Trial:
     def wait_until_finished(self, meanwhile):
         def is_finished():
             meanwhile()
-            return progress(self.federation).state == "finished"
+            return self.federation.state() == "finished"
 
         wait_until(is_finished, "the federation to end", seconds=400)
 

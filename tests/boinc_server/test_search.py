@@ -6,15 +6,15 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
-from daemons.boinc.hooks import INIT_HOOK, hook_scripts
-from daemons.master.control import progress
-from daemons.master.dispatches import unsettled_searches
-from daemons.master.search import open_search
-from daemons.master.volunteer_work import volunteer_work
-from daemons.store.database import Store
+from daemons.boinc.suite import INIT_HOOK, hook_scripts
+from exact_boinc.store.database import Store
+from exact_boinc.studies.dispatches import unsettled
+from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.volunteers import volunteer_work
 from tests.support.boinc_client import wait_until
 from tests.support.boinc_server import use_own_app
 from tests.support.cli import exact
@@ -35,7 +35,7 @@ training = {epochs = 1, images_per_epoch = 3000}
 class Submitted:
     def __init__(self, server, store, name):
         self.server = server
-        self.search = open_search(store, name)
+        self.search = Search.open(store, name)
         self.name = name
         self._own = f"name like 'exact-s{self.search.id}-%'"
 
@@ -51,9 +51,8 @@ class Submitted:
     def wait_until_settled(self, meanwhile=lambda: time.sleep(1)):
         def is_settled():
             meanwhile()
-            ended = progress(self.search).state in ("finished", "cancelled")
-            unsettled = self.search.store.read(unsettled_searches)
-            return ended and self.search.id not in unsettled
+            ended = self.search.state() in ("finished", "cancelled")
+            return ended and not self.search.store.read(partial(unsettled, study=self.search))
 
         wait_until(is_settled, "the search to end", seconds=1500)
 

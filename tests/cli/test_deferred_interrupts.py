@@ -7,14 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from daemons.master import control
-from daemons.master.federation import control as federation_control
-from daemons.master.search import open_search
-from daemons.store.database import Store
-from exact_cli.local.interrupts import deferred_interrupts
-from exact_cli.local.processes import ProcessWorkers
-from exact_cli.local.rounds import run_federation
-from exact_cli.local.runner import run_search
+from exact_boinc.local.runner import deferred_interrupts, run_study
+from exact_boinc.local.workers import ProcessWorkers
+from exact_boinc.store.database import Store
+from exact_boinc.studies.lifecycle import resume
+from exact_boinc.studies.search.search import Search
 from tests.support.cli import exact
 from tests.support.federations import quick_federation
 
@@ -26,11 +23,11 @@ def ctrl_c_in_a_finaliser():
 def test_a_search_stops(bars):
     exact("run", bars, "--genomes", 1, "--workers", 1)
     with Store.open() as store, ProcessWorkers(1) as workers:
-        search = open_search(store, "bars")
-        control.resume(search, control.Budget(5))
+        search = Search.open(store, "bars")
+        resume(search, genomes=5)
         with pytest.raises(KeyboardInterrupt):
-            run_search(search, workers, ctrl_c_in_a_finaliser)
-        assert control.progress(search).state == "interrupted"
+            run_study(search, workers, ctrl_c_in_a_finaliser)
+        assert search.state() == "interrupted"
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
@@ -38,8 +35,8 @@ def test_a_federation_stops():
     with Store.open(create=True) as store, ProcessWorkers(1) as workers:
         federation = quick_federation(store, Path())
         with pytest.raises(KeyboardInterrupt):
-            run_federation(federation, workers, ctrl_c_in_a_finaliser)
-        assert federation_control.progress(federation).state == "interrupted"
+            run_study(federation, workers, ctrl_c_in_a_finaliser)
+        assert federation.state() == "interrupted"
 
 
 def test_other_threads_and_ignored_signals_are_left_alone(request):

@@ -10,9 +10,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from daemons.master import control, records
-from daemons.master.search import open_search
-from daemons.store.database import Store
+from exact_boinc.store.database import Store
+from exact_boinc.studies.search import records
+from exact_boinc.studies.search.search import Search
 from exact_core.errors import ExactError
 from tests.support.cli import exact, refusal, start_exact
 from tests.support.system import require_module, require_program
@@ -51,7 +51,7 @@ def start():
 
 def results(db="exact.db"):
     with Store.open(db, read_only=True) as store:
-        found = records.genomes(open_search(store, "bars"))
+        found = records.genomes(Search.open(store, "bars"))
     return {genome.number: genome.result_digest for genome in found if genome.result_digest}
 
 
@@ -63,7 +63,7 @@ def wait_for_genomes(runner, count):
     """Returns the runner's descendants at that moment."""
     while runner.poll() is None:
         with suppress(ExactError), Store.open(read_only=True) as store:
-            if control.progress(open_search(store, "bars")).evaluated >= count:
+            if Search.open(store, "bars").progress().evaluated >= count:
                 return psutil.Process(runner.pid).children(recursive=True)
         time.sleep(0.01)
     pytest.fail(f"the search ended too soon: {runner.communicate()}")

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from sqlalchemy import update
 
-from daemons.store.database import Store
-from daemons.store.tables.searches import genomes
+from exact_boinc.store.database import Store
+from exact_boinc.store.tables import genomes
 from exact_core.formats.model import read_model
 from exact_core.formats.optimizer import write_optimizer
 from exact_core.formats.topology import read_topology

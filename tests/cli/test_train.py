@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from exact_cli.commands import train
+from exact_boinc.local import training
 from exact_core.formats.model import read_model
 from exact_core.formats.topology import write_topology
 from exact_core.genome.graph import Shape
@@ -57,7 +57,7 @@ def test_an_interrupted_training_takes_up_from_its_checkpoint(bars, topology, mo
         advance(trainer)
 
     monkeypatch.setattr(Trainer, "advance", advance_until_ctrl_c)
-    monkeypatch.setattr(train, "_CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr(training, "_CHECKPOINT_SECONDS", -1)
     refusal("train", topology, bars, "-o", "parts.model")
     exact("train", topology, bars, "-o", "parts.model")
     assert seen[20] == seen[19] > 0

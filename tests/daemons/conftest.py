@@ -3,8 +3,8 @@ import pytest
 from daemons.assimilator import Assimilator
 from daemons.boinc.queue import AppQueue
 from daemons.boinc.suite import CNN_APP
-from daemons.master.ledger import Budget
 from daemons.work_generator import WorkGenerator
+from exact_boinc.studies.search.search import Budget
 from tests.support.searches import small_search, small_settings
 
 

@@ -6,17 +6,15 @@ from pathlib import Path
 import pytest
 
 from daemons import assimilator
-from daemons.boinc import set_aside
-from daemons.master import records
-from daemons.master.assignments import assignment
-from daemons.master.control import progress
-from daemons.master.volunteer_work import volunteer_work
+from exact_boinc.studies.lifecycle import rebuild
+from exact_boinc.studies.search import records
+from exact_boinc.studies.volunteers import volunteer_work
 from exact_core.formats.document import digest_of
 from tests.support.searches import diverged_result, made_up_result
 
 
 def counts(search):
-    now = progress(search)
+    now = search.progress()
     return now.evaluated, now.in_flight, now.given_up
 
 
@@ -25,7 +23,7 @@ def states(backend):
 
 
 def evidence(backend, workunit):
-    return backend.project.root / set_aside.FOLDER / str(workunit.id)
+    return backend.project.root / assimilator.SET_ASIDE_FOLDER / str(workunit.id)
 
 
 def test_a_result_enters_once_however_often_it_is_offered(backend, search, workunit, assimilate):
@@ -41,7 +39,7 @@ def test_a_result_enters_once_however_often_it_is_offered(backend, search, worku
 
 
 def test_a_diverged_result_counts_and_earns_credit(backend, search, workunit, assimilate):
-    backend.compute(workunit, *[diverged_result(assignment(search, 1))] * 2)
+    backend.compute(workunit, *[diverged_result(rebuild(search, 1))] * 2)
     assimilate()
     assert records.record(search, 1).state == "diverged"
     assert volunteer_work(search).credit == 2 * workunit.canonical_credit
@@ -58,14 +56,14 @@ def test_a_failed_workunit_frees_its_place(backend, search, workunit, generate, 
     generate()
     backend.compute_all()
     assimilate()
-    assert (progress(search).state, counts(search)) == ("finished", (1, 0, 1))
+    assert (search.state(), counts(search)) == ("finished", (1, 0, 1))
 
 
 def test_colluding_hosts_cannot_plant_a_score(backend, submit, generate, assimilate):
     search = submit(genomes=2)
     generate()
     planted, honest = backend.workunits()
-    forgery = made_up_result(assignment(search, 1), 0.001)
+    forgery = made_up_result(rebuild(search, 1), 0.001)
     backend.compute(planted, forgery, forgery)
     backend.compute(honest)
     assimilate()
@@ -145,13 +143,16 @@ def test_a_deleted_workunit_frees_its_place(backend, search, workunit, assimilat
 def test_unknown_workunits_are_set_aside_but_not_without_end(
     backend, submit, generate, assimilate, monkeypatch
 ):
-    monkeypatch.setattr(set_aside, "_MOST_KEPT", 2)
+    monkeypatch.setattr(assimilator, "_MOST_SET_ASIDE", 2)
     submit()
     generate()
     backend.sql("update workunit set name = concat('stray', id), assimilate_state = 1")
     assimilate()
     assert states(backend) == [2] * 4
-    notes = [path.read_text() for path in backend.project.root.glob(f"{set_aside.FOLDER}/*/reason")]
+    notes = [
+        path.read_text()
+        for path in backend.project.root.glob(f"{assimilator.SET_ASIDE_FOLDER}/*/reason")
+    ]
     assert ["no such workunit" in note for note in notes] == [True, True]
 
 

@@ -6,9 +6,8 @@ import signal
 import time
 from contextlib import ExitStack
 
-from daemons.master import records
-from daemons.master.control import progress
-from daemons.master.volunteer_work import volunteer_work
+from exact_boinc.studies.search import records
+from exact_boinc.studies.volunteers import volunteer_work
 from exact_core.formats.document import digest_of
 from tests.support.backend.processes import Daemon
 from tests.support.boinc_client import wait_until
@@ -23,7 +22,7 @@ def finish(backend, search, trouble=lambda: None):
         trouble()
         backend.compute_all()
         backend.run()
-        return progress(search).state == "finished" and not backend.staged()
+        return search.state() == "finished" and not backend.staged()
 
     wait_until(is_over, "the search to finish", seconds=300)
 
@@ -37,7 +36,7 @@ def assert_exactly_once(backend, search, count):
         assert workunit.assimilate_state == 2
         assert genomes[number - 1].result_digest == digest_of(backend.answers[workunit.name])
     work = volunteer_work(search)
-    assert (progress(search).evaluated, work.valid, work.problems) == (count, 2 * count, [])
+    assert (search.progress().evaluated, work.valid, work.problems) == (count, 2 * count, [])
 
 
 def test_a_kill_after_each_transaction_of_a_pass(backend, submit, generate, assimilate):

@@ -5,9 +5,9 @@ import re
 import pytest
 from click.testing import CliRunner
 
-from daemons.master.search import open_search
-from daemons.store.database import Store
-from exact_cli.job_length import HOST_OPERATIONS_PER_SECOND, JobLengths
+from exact_boinc.store.database import Store
+from exact_boinc.studies.search.job_length import HOST_OPERATIONS_PER_SECOND, JobLengths
+from exact_boinc.studies.search.search import Search
 from exact_cli.main import main
 from tests.support.cli import exact, refusal
 from tests.support.searches import small_settings, stripes
@@ -44,7 +44,7 @@ def test_epochs_are_picked_unless_the_preset_or_the_user_fixed_them(tmp_path):
     def epochs(name, *options):
         submitted(tmp_path / "exact.db", "--name", name, *options)
         with Store.open(tmp_path / "exact.db") as store:
-            return open_search(store, name).plan.epochs
+            return Search.open(store, name).plan.epochs
 
     (tmp_path / "settings.toml").write_text("training.epochs = 3")
     assert epochs("config", "--config", str(tmp_path / "settings.toml")) == 3

@@ -7,10 +7,9 @@ import sys
 
 import pytest
 
-from daemons.boinc.hooks import COMPARE_HOOK, INIT_HOOK, hook_scripts
-from daemons.master.assignments import assignment, hand_out
-from daemons.master.control import progress
-from daemons.master.volunteer_work import volunteer_work
+from daemons.boinc.suite import COMPARE_HOOK, INIT_HOOK, hook_scripts
+from exact_boinc.studies.lifecycle import issue, rebuild
+from exact_boinc.studies.volunteers import volunteer_work
 from tests.support.boinc_client import wait_until
 from tests.support.searches import diverged_result, made_up_result, small_search
 
@@ -22,9 +21,9 @@ def uploaded(backend, workunit, content):
 
 
 def test_only_a_whole_answer_to_its_own_job_is_accepted(backend, loop, search, workunit, capfd):
-    job, honest = assignment(search, 1), backend.answer(workunit)
-    twin = hand_out(small_search(loop.store, seed=1))
-    assert twin.genome == job.genome
+    job, honest = rebuild(search, 1), backend.answer(workunit)
+    twin = issue(small_search(loop.store, seed=1))
+    assert twin.spec.genome == job.spec.genome
     output = uploaded(backend, workunit, honest)
     for content in honest, diverged_result(job):
         output.write_bytes(content)
@@ -34,7 +33,7 @@ def test_only_a_whole_answer_to_its_own_job_is_accepted(backend, loop, search, w
         (honest.replace(b"kept_epoch ", b"kept_epoch 1"), "altered"),
         (honest * 3, "no honest result has over"),
         (made_up_result(twin, 1.0), "another job"),
-        (job.job, "this is a job file"),
+        (job.content, "this is a job file"),
         (b"", "not an exact-boinc file"),
     ]:
         output.write_bytes(content)
@@ -90,9 +89,9 @@ def test_the_hook_imports_no_heavy_library():
 
 def test_a_falsified_result_is_outvoted(backend, search, workunit, assimilate):
     honest = backend.answer(workunit)
-    backend.compute(workunit, made_up_result(assignment(search, 1), 0.001), honest)
+    backend.compute(workunit, made_up_result(rebuild(search, 1), 0.001), honest)
     assimilate()
-    assert (volunteer_work(search).pending, progress(search).evaluated) == (2, 0)
+    assert (volunteer_work(search).pending, search.progress().evaluated) == (2, 0)
     backend.compute(workunit, honest)
     assimilate()
     credit = workunit.canonical_credit
@@ -112,7 +111,7 @@ def test_deferred_results_are_taken_up_again(backend, search, workunit, assimila
     assimilate()
     work = volunteer_work(search)
     assert (work.valid, work.unsent, work.credit) == (2, 0, 2 * workunit.canonical_credit)
-    assert progress(search).evaluated == 1
+    assert search.progress().evaluated == 1
 
 
 def test_a_fault_that_outlasts_all_replicas_costs_no_credit(backend, search, workunit, assimilate):
@@ -126,7 +125,7 @@ def test_a_fault_that_outlasts_all_replicas_costs_no_credit(backend, search, wor
     backend.run()
     assimilate()
     assert {task.granted_credit for task in backend.tasks()} == {workunit.canonical_credit}
-    assert (progress(search).evaluated, progress(search).given_up) == (1, 0)
+    assert (search.progress().evaluated, search.progress().given_up) == (1, 0)
 
 
 def test_a_deferred_latecomer_gets_its_credit(backend, workunit, assimilate):
@@ -145,6 +144,6 @@ def test_a_deferred_latecomer_gets_its_credit(backend, workunit, assimilate):
 
 
 def test_results_that_differ_are_not_offered_again_and_again(backend, search, workunit, assimilate):
-    backend.compute(workunit, made_up_result(assignment(search, 1), 1), backend.answer(workunit))
+    backend.compute(workunit, made_up_result(rebuild(search, 1), 1), backend.answer(workunit))
     assimilate()
     assert not backend.workunit(workunit.id).need_validate

@@ -9,13 +9,10 @@ from collections import Counter
 import pytest
 
 from daemons.boinc.project import ProjectError
-from daemons.master.assignments import assignment
-from daemons.master.control import cancel, pause, progress, resume
-from daemons.master.ledger import Budget
-from daemons.master.search import create_search
-from daemons.master.volunteer_work import volunteer_work
-from daemons.store.tables.common import blob_chunks
-from daemons.store.tables.searches import genomes
+from exact_boinc.store.tables import blob_chunks, genomes
+from exact_boinc.studies.lifecycle import cancel, pause, rebuild, resume
+from exact_boinc.studies.search.search import create_search
+from exact_boinc.studies.volunteers import volunteer_work
 from exact_core.formats.job import read_job
 from exact_core.training.cost import job_operations
 from tests.support.searches import small_search, small_settings, stripes
@@ -33,7 +30,7 @@ def send_all(backend):
 
 def test_a_workunit_carries_its_job_and_allows_retries(backend, search, workunit):
     job_file, data_file = backend.inputs(workunit)
-    assert job_file.read_bytes() == assignment(search, 1).job
+    assert job_file.read_bytes() == rebuild(search, 1).content
     assert gzip.decompress(data_file.read_bytes()) == search.pack()
     assert search.data.digest[:32] in data_file.name
     assert (workunit.min_quorum, workunit.target_nresults) == (2, 2)
@@ -47,7 +44,7 @@ def test_estimate_and_credit_follow_each_jobs_cost(backend, submit, generate):
     generate()
     for workunit in backend.workunits():
         job = read_job(backend.inputs(workunit)[0].read_bytes())
-        assert workunit.rsc_fpops_est == job_operations(job.genome, job.plan, 90, 30)
+        assert workunit.rsc_fpops_est == job_operations(job.spec.genome, job.spec.plan, 90, 30)
         assert workunit.rsc_fpops_bound >= 100 * workunit.rsc_fpops_est
         days_at_a_gigaflop = workunit.rsc_fpops_est / 86_400e9
         assert workunit.canonical_credit == pytest.approx(200 * days_at_a_gigaflop, rel=0.05)
@@ -100,7 +97,7 @@ def test_other_apps_and_local_searches_are_left_alone(backend, loop, submit, gen
     generate(cushion=4)
     assert [workunit.error_mask for workunit in backend.workunits("appid = 1")] == [0, 0]
     assert len(backend.workunits(of(second))) == 2
-    assert progress(local).in_flight == 0
+    assert local.progress().in_flight == 0
 
 
 def test_a_search_queues_more_only_as_hosts_take_its_work(backend, submit, generate):
@@ -179,7 +176,7 @@ def test_cancel_withdraws_work_but_costs_no_earned_credit(backend, submit, gener
     work = volunteer_work(search)
     assert (work.valid, work.unsent, work.failed, work.problems) == (2, 0, 0, [])
     assert work.credit == 2 * half_done.canonical_credit
-    assert progress(search).evaluated == 0
+    assert search.progress().evaluated == 0
     assert backend.staged() == []
 
 
@@ -194,7 +191,7 @@ def test_the_end_of_a_time_budget_cancels_leftovers(
     backend.run()
     assimilate()
     assert [workunit.error_mask for workunit in backend.workunits()] == [16] * 4
-    assert (progress(search).state, progress(search).in_flight) == ("finished", 0)
+    assert (search.state(), search.progress().in_flight) == ("finished", 0)
 
 
 def test_data_stays_while_any_search_needs_it(backend, submit, generate, assimilate):
@@ -214,10 +211,10 @@ def test_data_stays_while_any_search_needs_it(backend, submit, generate, assimil
     cancel(second)
     generate()
     assert backend.staged() == []
-    resume(first, Budget(genomes=2))
+    resume(first, genomes=2)
     generate()
     settle()
-    assert progress(first).evaluated == 2
+    assert first.progress().evaluated == 2
 
 
 def test_jobs_wait_out_a_broken_create_work(backend, submit, generate):
@@ -229,8 +226,8 @@ def test_jobs_wait_out_a_broken_create_work(backend, submit, generate):
             generate()
     fault.unlink()
     generate()
-    assert len(backend.workunits()) == progress(search).in_flight == 4
-    assert progress(search).given_up == 0
+    assert len(backend.workunits()) == search.progress().in_flight == 4
+    assert search.progress().given_up == 0
 
 
 def test_create_work_that_makes_nothing_is_noticed(backend, search, generate):
@@ -259,5 +256,5 @@ def test_a_damaged_search_does_not_stop_the_others(backend, loop, generate, capl
     for _ in range(3):
         generate()
     assert len(backend.workunits(of(sound))) == len(backend.workunits()) == 4
-    assert progress(damaged).in_flight == 1
+    assert damaged.progress().in_flight == 1
     assert "the store is damaged" in caplog.text

@@ -6,10 +6,10 @@ import onnx
 import onnxruntime
 import pytest
 
-from exact_cli.topologies import load_network
 from exact_core.data.conform import Levels, to_bytes
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.formats.onnx import to_onnx
+from exact_core.formats.topology import load_network
 from exact_core.genome.graph import Edge, Genome, Node
 from tests.support.datasets import noise
 from tests.support.models import model_of, native_probabilities

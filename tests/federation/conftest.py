@@ -5,8 +5,8 @@ import pytest
 
 from daemons.boinc.queue import AppQueue
 from daemons.boinc.suite import ROUND_APP
-from daemons.master.federation.creation import create_federation, round_policy
 from daemons.meta_learner import MetaLearner
+from exact_boinc.studies.federation.creation import create_federation, round_policy
 from exact_core.data.options import ReadOptions
 from exact_core.federated.silos import make_site_silo
 from tests.support.federations import QUICK_TOML, quick_data, quick_settings, write_patients

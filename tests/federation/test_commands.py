@@ -10,12 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from daemons.master.federation import comparisons
-from daemons.master.federation.control import pause, progress
-from daemons.master.federation.federation import FederationError, list_federations
-from daemons.store.database import Store
-from exact_cli.local.rounds import run_federation
-from exact_cli.local.workers import JobError
+from exact_boinc.local.runner import run_study
+from exact_boinc.local.workers import JobError
+from exact_boinc.store.database import Store
+from exact_boinc.studies.federation import comparisons
+from exact_boinc.studies.federation.federation import Federation
+from exact_boinc.studies.lifecycle import pause, resume
+from exact_boinc.studies.study import StudyError
 from exact_core.federated.federation import federate
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.jobs import run_job
@@ -24,6 +25,7 @@ from tests.support.cli import exact, refusal, start_exact
 from tests.support.datasets import write_rows
 from tests.support.federations import (
     COLUMNS,
+    answered,
     finish,
     patients,
     quick_data,
@@ -86,7 +88,7 @@ def test_silos_from_a_column_from_files_and_from_a_skewed_split(quick):
         len(silos_of("skewed", "patients.csv", "--split", "label-skewed", "--hidden", "3,3")) == 2
     )
     with Store.open() as store:
-        assert list_federations(store)[-1].settings.split.kind == "label-skewed"
+        assert Federation.find(store)[-1].settings.split.kind == "label-skewed"
 
 
 def test_the_comparison_is_kept_until_it_is_out_of_date(federation, monkeypatch):
@@ -130,11 +132,12 @@ class Inline:
 
 
 def test_a_failed_job_stops_the_run_and_only_that_job_is_done_again(federation):
-    with pytest.raises(FederationError, match="round 1 of silo 2 failed: no memory"):
-        run_federation(federation, Inline(failing=1))
-    assert (progress(federation).state, progress(federation).answered) == ("interrupted", 2)
-    run_federation(federation, workers := Inline())
-    assert (progress(federation).state, workers.submitted) == ("finished", 1 + 3)
+    with pytest.raises(StudyError, match="round 1 of silo 2 failed: no memory"):
+        run_study(federation, Inline(failing=1))
+    assert (federation.state(), answered(federation)) == ("interrupted", 2)
+    resume(federation)
+    run_study(federation, workers := Inline())
+    assert (federation.state(), workers.submitted) == ("finished", 1 + 3)
 
 
 def test_ctrl_c_and_kill_9_lose_no_finished_job(quick):
@@ -143,8 +146,9 @@ def test_ctrl_c_and_kill_9_lose_no_finished_job(quick):
         federation = quick_federation(store, Path(), rounds=10_000)
 
         def jobs_done():
-            now = progress(federation)
-            return 3 * now.rounds_done + now.answered
+            return store.read(
+                lambda _: 3 * federation.progress().rounds_done + answered(federation)
+            )
 
         for number in signal.SIGINT, signal.SIGKILL:
             before = jobs_done()
@@ -153,10 +157,10 @@ def test_ctrl_c_and_kill_9_lose_no_finished_job(quick):
             os.killpg(process.pid, number)
             _, errors = process.communicate()
             assert ("exact resume patients" in errors) == (number == signal.SIGINT)
-            assert progress(federation).state == "interrupted"
+            assert federation.state() == "interrupted"
             assert jobs_done() >= seen
         before, workers = jobs_done(), Inline()
-        run_federation(federation, workers, lambda: workers.submitted == 3 and pause(federation))
+        run_study(federation, workers, lambda: workers.submitted == 3 and pause(federation))
         assert jobs_done() == before + 3
     outcomes = federate(settings, quick_data(Path(), settings).silos)
     assert exported() == next(islice(outcomes, status()["rounds_done"] - 1, None)).overall
@@ -190,7 +194,7 @@ def test_pause_and_cancel(federation):
 def test_a_bad_request_names_its_cause_and_stores_nothing(quick, arguments, cause):
     assert cause in refusal("federate", *arguments.split(), *quick)
     with Store.open(create=True) as store:
-        assert list_federations(store) == []
+        assert Federation.find(store) == []
 
 
 def test_a_misspelt_setting_is_named(quick):

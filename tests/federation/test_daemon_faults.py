@@ -6,12 +6,13 @@ import signal
 
 from sqlalchemy import Engine, event
 
-from daemons.master.federation import records
-from daemons.master.federation.control import progress
+from exact_boinc.store.tables import workunits
+from exact_boinc.studies.federation import records
 from exact_core.federated.federation import federate
 from exact_core.formats.optimizer import write_optimizer
 from tests.support.backend.processes import Daemon
 from tests.support.boinc_client import wait_until
+from tests.support.federations import answered
 
 
 class Crash(BaseException):
@@ -45,7 +46,7 @@ def test_a_crash_after_each_lasting_change(backend, loop, submit, tend):
 
     event.listen(Engine, "before_cursor_execute", before_statement)
     try:
-        while progress(trial.federation).state != "finished":
+        while trial.federation.state() != "finished":
             for allowed in itertools.count(1):
                 changes_left = allowed
                 try:
@@ -55,11 +56,13 @@ def test_a_crash_after_each_lasting_change(backend, loop, submit, tend):
                     crashes += 1
                 finally:
                     changes_left = None
+                # These deaths are not the result's fault, as the daemon would come to think.
+                loop.store.write(lambda c: c.execute(workunits.update().values(attempts=0)))
             trial.work(12, 13)
     finally:
         event.remove(Engine, "before_cursor_execute", before_statement)
     assert crashes > 20
-    assert len(backend.workunits()) > 6, "no crash fell between create_work and the store"
+    assert len(backend.workunits()) == 6
     assert_unharmed(backend, trial, tend)
 
 
@@ -68,13 +71,13 @@ def test_two_daemons_under_kill_9_and_a_database_crash(backend, mariadb, submit,
 
     def is_finished():
         trial.work(12, 13)
-        return progress(trial.federation).state == "finished"
+        return trial.federation.state() == "finished"
 
     for step in draws.sample(range(10, 60), 8):
         with Daemon(backend, "meta_learner", fatal_step=step) as daemon:
             assert daemon.exit_status() == -signal.SIGKILL
     with Daemon(backend, "meta_learner") as first, Daemon(backend, "meta_learner") as second:
-        wait_until(lambda: trial.work(12) or progress(trial.federation).answered, "a result")
+        wait_until(lambda: trial.work(12) or answered(trial.federation), "a result")
         mariadb.stop(crash=True)
         mariadb.start()
         wait_until(is_finished, "the federation to finish")

@@ -6,24 +6,24 @@ from array import array
 
 import pytest
 
-from daemons.boinc.agreed_files import agreed_file
-from daemons.boinc.hooks import INIT_HOOK
-from daemons.master.federation import records
-from daemons.master.federation.control import cancel, pause, progress, resume
-from daemons.master.federation.dispatching import enrol
-from daemons.master.federation.federation import FederationError
-from daemons.master.federation.status import status
-from daemons.store.tables.federations import federation_ledgers
-from exact_cli.federations import describe
+from daemons.boinc.files import agreed_file
+from daemons.boinc.suite import INIT_HOOK
+from exact_boinc.reports.views import describe
+from exact_boinc.studies.federation import records
+from exact_boinc.studies.federation.creation import enrol
+from exact_boinc.studies.lifecycle import cancel, pause, resume, status
+from exact_boinc.studies.study import StudyError
 from exact_core.federated.round_files import read_round_result, write_round_result
+from tests.support.federations import answered
 
 CANCELLED = 16
 
 
 def reach_deadline(federation):
-    assert progress(federation).deadline > time.time()
-    overdue = federation_ledgers.update().values(deadline=time.time() - 1)
-    federation.store.write(lambda connection: connection.execute(overdue))
+    assert federation.progress().deadline > time.time()
+    overdue = federation.progress()
+    overdue.deadline = time.time() - 1
+    federation.store.write(lambda connection: federation.save(connection, overdue))
 
 
 def silo_status(trial, silo):
@@ -32,7 +32,7 @@ def silo_status(trial, silo):
 
 
 def problems(trial):
-    return [turn.problem for turn in records.rounds(trial.federation)[0].silos.values()]
+    return [part.problem for part in records.rounds(trial.federation)[0].silos.values()]
 
 
 def test_each_silo_gets_one_workunit_and_a_private_one_gets_no_data(backend, submit, tend):
@@ -63,14 +63,14 @@ def test_status_says_whether_the_daemon_is_at_work(submit, tend):
 def test_nothing_goes_out_until_every_private_silo_has_its_host(backend, submit, tend):
     trial = submit(hosts={2: 12})
     tend()
-    assert (progress(trial.federation).state, backend.workunits()) == ("enrolling", [])
-    assert progress(trial.federation).deadline is None
+    assert (trial.federation.state(), backend.workunits()) == ("enrolling", [])
+    assert trial.federation.progress().deadline is None
     for silo, host, cause in (
         (3, 12, "has silo 2 already"),
         (1, 13, "not private"),
         (4, 13, "no silo"),
     ):
-        with pytest.raises(FederationError, match=cause):
+        with pytest.raises(StudyError, match=cause):
             enrol(trial.federation, silo, host)
     enrol(trial.federation, 3, 13)
     tend()
@@ -146,14 +146,14 @@ def test_the_hook_script_accepts_only_a_whole_answer_to_its_own_job(backend, sub
     assert statuses == [0, 1, 1, 1, 1]
 
 
-def test_a_fault_of_the_server_costs_a_site_neither_credit_nor_its_turn(backend, submit, tend):
+def test_a_fault_of_the_server_costs_a_site_neither_credit_nor_its_place(backend, submit, tend):
     trial = submit()
     tend()
     common = agreed_file(backend.project, trial.federation.agreement.tag)
     common.write_bytes(trial.data.common[:-1])
     trial.work(12, 13)
     tend()
-    assert (progress(trial.federation).answered, len(trial.workunits(2))) == (0, 1)
+    assert (answered(trial.federation), len(trial.workunits(2))) == (0, 1)
     common.unlink()
     tend()
     tend()
@@ -167,7 +167,7 @@ def test_a_site_that_keeps_failing_is_left_out_with_its_cause(backend, submit, t
     trial.work(13)
     stderr = b"Computing with avx2.\nError: private file 1: its probe set \x1b[2Jdiffers\nfinish\n"
     for _ in range(2):
-        assert progress(trial.federation).rounds_done == 0
+        assert trial.federation.progress().rounds_done == 0
         [task] = backend.fetch_targeted(12)
         backend.report_error(task, 12, exit_status=6, stderr=stderr)
         tend()
@@ -184,14 +184,14 @@ def test_a_round_closes_at_its_deadline_and_a_late_result_is_ignored(backend, su
     [straggler] = backend.fetch_targeted(12)
     late = trial.honest(straggler)
     tend()
-    assert progress(trial.federation).rounds_done == 0
+    assert trial.federation.progress().rounds_done == 0
     reach_deadline(trial.federation)
     tend()
     assert problems(trial) == [None, "missed the deadline", None]
     assert backend.workunit(straggler.workunitid).error_mask == CANCELLED
     backend.report(straggler, 12, late)
     tend()
-    assert progress(trial.federation).answered == 0
+    assert answered(trial.federation) == 0
     trial.work(12, 13)
     tend()
     assert records.rounds(trial.federation)[1].silos[2].rows == 60
@@ -212,7 +212,7 @@ def test_a_volunteer_who_finished_in_time_gets_credit_for_a_stale_workunit(backe
     tend()
     assert [task.granted_credit > 0 for task in backend.tasks_of(public)] == [True, True]
     assert backend.workunit(public.id).file_delete_state == 2
-    assert progress(trial.federation).answered == 0
+    assert answered(trial.federation) == 0
 
 
 def test_too_few_silos_get_a_new_deadline_and_new_attempts(backend, submit, tend):
@@ -224,7 +224,7 @@ def test_too_few_silos_get_a_new_deadline_and_new_attempts(backend, submit, tend
     assert silo_status(trial, 2) == ("given up", "host 12 failed with status 1")
     reach_deadline(trial.federation)
     tend()
-    assert progress(trial.federation).deadline > time.time() + 47 * 3600
+    assert trial.federation.progress().deadline > time.time() + 47 * 3600
     trial.work(12)
     tend()
     assert problems(trial) == [None] * 3
@@ -252,7 +252,7 @@ def test_a_pause_withdraws_unsent_work_and_stops_the_clock(backend, submit, tend
     assert (backend.unsent(), backend.fetch_targeted(13)) == ([], [])
     backend.report(task, 12, trial.honest(task))
     tend()
-    assert (progress(trial.federation).answered, progress(trial.federation).deadline) == (1, None)
+    assert (answered(trial.federation), trial.federation.progress().deadline) == (1, None)
     resume(trial.federation)
     tend()
     trial.work(13)
@@ -271,7 +271,7 @@ def test_cancelling_clears_away_all_but_what_another_federation_needs(backend, s
         second.work(12, 13)
         tend()
     tend()
-    assert progress(second.federation).state == "finished"
+    assert second.federation.state() == "finished"
     assert backend.staged() == []
     assert not agreed_file(backend.project, first.federation.agreement.tag).exists()
 
@@ -286,16 +286,34 @@ def test_a_workunit_that_an_operator_deleted_is_made_again(backend, submit, tend
     assert problems(trial) == [None] * 3
 
 
-def test_a_failing_create_work_leaves_no_job_file_and_uses_no_attempt(
-    backend, submit, tend, caplog
-):
+def test_a_failing_create_work_uses_no_attempt_and_no_time(backend, submit, tend, caplog):
     trial = submit(attempts=1)
     (fault := backend.project.root / "create_work.sh").write_text("exit 1")
     tend()
     assert "injected fault" in caplog.text
-    assert [name for name in backend.staged() if "-data-" not in name] == []
+    assert trial.federation.progress().deadline is None
     fault.unlink()
     tend()
+    trial.work(12, 13)
+    tend()
+    assert problems(trial) == [None] * 3
+
+
+def test_a_result_that_kills_the_daemon_is_given_up_in_the_end(backend, submit, tend, monkeypatch):
+    def die(*_, **__):
+        raise SystemExit
+
+    trial = submit()
+    tend()
+    [task] = backend.fetch_targeted(12)
+    backend.report(task, 12, trial.honest(task))
+    with monkeypatch.context() as poisoned:
+        poisoned.setattr("daemons.assimilator.take_in", die)
+        for _ in range(5):
+            with pytest.raises(SystemExit):
+                tend()
+        tend()
+    assert silo_status(trial, 2) == ("issued", "the meta-learner died on this result 5 times")
     trial.work(12, 13)
     tend()
     assert problems(trial) == [None] * 3

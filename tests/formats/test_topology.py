@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from exact_cli.topologies import load_network
 from exact_core.errors import ExactError
-from exact_core.formats.topology import read_topology, write_topology
+from exact_core.formats.topology import load_network, read_topology, write_topology
 from tests.support.networks import every_edge_genome, with_poolings
 
 

@@ -3,7 +3,7 @@ from array import array
 import numpy as np
 import pytest
 
-from exact_cli.topologies import load_network
+from exact_core.formats.topology import load_network
 from exact_core.genome.graph import Shape
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel import cnn

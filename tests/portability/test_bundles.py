@@ -9,9 +9,8 @@ import pytest
 from bundling.commands import ROOT, require
 from bundling.conda import create_environment
 from bundling.targets import TARGETS
-from daemons.boinc.bundle import read_bundle
-from daemons.boinc.executables import platform_of
-from daemons.boinc.offers import AppFile
+from daemons.install.bundle import AppFile, read_bundle
+from daemons.install.executables import platform_of
 from exact_core.exit_status import ExitStatus
 from tests.portability.bundles import wrapped_bundle
 from tests.portability.cases import assert_same_bytes, cases

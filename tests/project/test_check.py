@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from daemons.boinc import suite
-from daemons.boinc.check import STOCK_DAEMONS
-from daemons.boinc.config import THIS_HOST
+from daemons.install.check import STOCK_DAEMONS
+from daemons.install.config import THIS_HOST
 from exact_cli.main import main
 from tests.support.boinc_project import edit, sql
 from tests.support.cli import exact

@@ -3,11 +3,12 @@ import subprocess
 import pytest
 from sqlalchemy import make_url
 
-from daemons.boinc import changes, suite
-from daemons.boinc.bundle import read_bundle
-from daemons.boinc.config import THIS_HOST
+from daemons.boinc import suite
 from daemons.boinc.project import Project, read_xml
-from daemons.store.database import Store
+from daemons.install import changes
+from daemons.install.bundle import read_bundle
+from daemons.install.config import THIS_HOST
+from exact_boinc.store.database import Store
 from tests.support.boinc_project import dummy_bundle, edit, sign, sql
 from tests.support.cli import exact, refusal
 from tests.support.code_signing import SigningKey

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from lxml import etree
 
-from daemons.boinc.executables import glibc_floor, platform_of
-from daemons.boinc.plan_classes import Floor
 from daemons.boinc.project import read_xml
+from daemons.install.executables import glibc_floor, platform_of
+from daemons.install.plan_classes import Floor
 from tests.support.boinc_project import (
     KEY,
     WINDOWS_HEADER,

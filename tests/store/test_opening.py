@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 from sqlalchemy import text
 
-from daemons.store import blobs, upgrade
-from daemons.store.database import Store
-from daemons.store.errors import StoreError, StoreUnavailable
+from exact_boinc.store import blobs, upgrade
+from exact_boinc.store.database import Store
+from exact_boinc.store.engines import StoreError, StoreUnavailable
 
 
 def execute(store, statement):
@@ -57,7 +57,7 @@ def test_another_programs_file_is_left_untouched(tmp_path):
 def test_a_server_that_is_down_or_lacks_the_database_is_named_without_the_password(
     mariadb, mariadb_url, monkeypatch
 ):
-    monkeypatch.setattr("daemons.store.database._PATIENCE_AT_OPEN_SECONDS", 0)
+    monkeypatch.setattr("exact_boinc.store.database._PATIENCE_AT_OPEN_SECONDS", 0)
     url = "mysql://me:hunter2@localhost/typo?unix_socket={}".format
     with pytest.raises(StoreError, match="Unknown database 'typo'") as unknown:
         Store.open(url(mariadb.socket))

@@ -5,8 +5,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import Double, Float
 
-from daemons.store import tables, upgrade
-from daemons.store.schema import metadata
+from exact_boinc.store import tables, upgrade
+from exact_boinc.store.tables import metadata
 
 for module in pkgutil.iter_modules(tables.__path__, f"{tables.__name__}."):
     importlib.import_module(module.name)

@@ -6,13 +6,13 @@ import shutil
 from sqlalchemy import create_engine, make_url
 
 from daemons.boinc import tables
-from daemons.boinc.bundle import Bundle, content_tag, read_bundle, write_bundle
-from daemons.boinc.check import STOCK_PROGRAMS
-from daemons.boinc.config import THIS_HOST
-from daemons.boinc.install import connect
 from daemons.boinc.project import Project
 from daemons.boinc.suite import plan_class, wrapped_plan_class
-from daemons.store.engines import locate
+from daemons.install.bundle import Bundle, content_tag, read_bundle, write_bundle
+from daemons.install.check import STOCK_PROGRAMS
+from daemons.install.config import THIS_HOST
+from daemons.install.installation import connect
+from exact_boinc.store.engines import locate
 from exact_core.formats.preamble import ARITHMETIC_VERSION
 from tests.support.code_signing import SigningKey
 

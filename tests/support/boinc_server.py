@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from lxml import etree
 
-from daemons.boinc.config import program_of
 from daemons.boinc.project import Project
+from daemons.install.config import program_of
 from tests.support.backend.tables import Tables
 from tests.support.boinc_client import Client, wait_until
 from tests.support.cli import exact

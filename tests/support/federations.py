@@ -5,10 +5,8 @@ import tomllib
 
 import numpy as np
 
-from daemons.master.federation.creation import create_federation
-from daemons.master.federation.rounds import job_of, take_in
-from daemons.master.federation.silos import get_silo
-from daemons.master.federation.turns import open_turns
+from exact_boinc.studies.federation.creation import create_federation
+from exact_boinc.studies.lifecycle import in_flight, issue, rebuild, status, take_in
 from exact_core.data.options import ReadOptions
 from exact_core.federated.settings import federation_settings
 from exact_core.federated.silos import make_federation_data
@@ -59,14 +57,25 @@ def quick_federation(store, folder, **changes):
     return create_federation(store, quick_data(folder, settings), settings, source="patients.csv")
 
 
-def answer(federation, turn):
-    return run_job(job_of(federation, turn), federation.file(get_silo(federation, turn.silo).data))
+def round_jobs(federation):
+    """Issues the open round's jobs, and returns all that are in flight."""
+    while issue(federation):
+        pass
+    return [rebuild(federation, number) for number in in_flight(federation)]
+
+
+def answer(federation, job):
+    return run_job(job.content, federation.file(job.data))
+
+
+def answered(federation):
+    return sum(silo["state"] == "answered" for silo in status(federation)["silos"])
 
 
 def finish(federation):
-    while turns := open_turns(federation):
-        for turn in turns:
-            take_in(federation, turn, answer(federation, turn))
+    while jobs := round_jobs(federation):
+        for job in jobs:
+            take_in(federation, job.number, answer(federation, job))
     return federation
 
 

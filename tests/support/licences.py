@@ -1,7 +1,7 @@
 import re
 import zipfile
 
-from daemons.boinc.bundle import read_bundle
+from daemons.install.bundle import read_bundle
 
 
 def assert_licensed(folder, *in_launcher):

@@ -1,5 +1,5 @@
 from daemons.boinc.suite import PRIVATE_ROUND_TEMPLATE, ROUND_APP
-from exact_cli.sites import Site
+from daemons.install.site import Site
 from exact_core.federated.silo_file import agreement_of, read_silo
 from exact_core.jobs import run_job
 from tests.support.boinc_client import Client, wait_until

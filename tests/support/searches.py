@@ -3,9 +3,8 @@
 import random
 from array import array
 
-from daemons.master.assignments import hand_out
-from daemons.master.results import take_in
-from daemons.master.search import create_search
+from exact_boinc.studies.lifecycle import issue, take_in
+from exact_boinc.studies.search.search import create_search
 from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.evolution.presets import load_settings, overridden
@@ -49,28 +48,28 @@ def small_search(store, settings=None, **options):
     return create_search(store, stripes(), settings or small_settings(), **options)
 
 
-def made_up_result(assignment, error, validation_images=VALIDATION_IMAGES, epoch=1):
+def made_up_result(job, error, validation_images=VALIDATION_IMAGES, epoch=1):
     """A well-formed result with weights of its own, which claims this validation error."""
-    genome = assignment.genome
-    drawn = complete_weights(Weights(), genome, seed=assignment.number)
+    genome = job.spec.genome
+    drawn = complete_weights(Weights(), genome, seed=job.number)
     weights = Weights(drawn.filters, dict.fromkeys(drawn.norms, Norm(1.5, 0.25, 0.5, 2.0)))
     trained = Trained(epoch, Score(1.0, 1, 1), Score(float(error), 1, validation_images), weights)
-    return write_result(trained, assignment.job_digest, genome)
+    return write_result(trained, job.digest, genome)
 
 
-def diverged_result(assignment):
-    return write_result(Diverged(7), assignment.job_digest, assignment.genome)
+def diverged_result(job):
+    return write_result(Diverged(7), job.digest, job.spec.genome)
 
 
 def play(search, errors):
-    """Hands out a job and takes in a made-up result for each error; returns the assignments."""
-    assignments = []
+    """Hands out a job and takes in a made-up result for each error; returns the jobs."""
+    jobs = []
     for error in errors:
-        assignments.append(assignment := hand_out(search))
-        result = made_up_result(assignment, error, search.data.validation_images)
-        take_in(search, assignment.number, result)
-    return assignments
+        jobs.append(job := issue(search))
+        result = made_up_result(job, error, search.data.validation_images)
+        take_in(search, job.number, result)
+    return jobs
 
 
-def inherited_weights(assignment):
-    return read_job(assignment.job).weights
+def inherited_weights(job):
+    return read_job(job.content).weights

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import psutil
 
-from daemons.boinc.offers import read_offers
-from daemons.boinc.resources import resources_for
+from daemons.boinc.create_work import resources_for
+from daemons.install.bundle import read_offers
 from exact_core import jobs
 from exact_core.federated.cost import SiloSize
 from exact_core.federated.round import ROUND

@@ -12,11 +12,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from lxml import etree
 
-from daemons.boinc.install import connect
 from daemons.boinc.project import Project
 from daemons.boinc.suite import CNN_APP
-from daemons.boinc.versions import live_versions
-from daemons.store.engines import locate
+from daemons.install.installation import connect
+from daemons.install.versions import live_versions
+from exact_boinc.store.engines import locate
 
 
 class _Handler(SimpleHTTPRequestHandler):

@@ -7,19 +7,17 @@ import shutil
 import subprocess
 import sys
 from functools import lru_cache
-from pathlib import Path
 
 from sqlalchemy import make_url
 
-import daemons.boinc
 from daemons import validator
-from daemons.boinc.hooks import COMPARE_HOOK, REJECTED, hook_scripts
 from daemons.boinc.project import Project
-from daemons.boinc.suite import APPS
+from daemons.boinc.suite import APPS, COMPARE_HOOK, REJECTED, hook_scripts
 from exact_core.jobs import run_job
 from tests.support.backend import create_work
 from tests.support.backend.schema import TABLES
 from tests.support.backend.tables import Tables
+from tests.support.system import ROOT
 
 NEVER = create_work.NEVER
 CONFIG = """<boinc><config>
@@ -38,7 +36,7 @@ class StandIn(Tables):
         boinc_url = mariadb.new_database()
         for folder in "bin", "download", "upload", "tmp":
             (root / folder).mkdir(parents=True)
-        shutil.copytree(Path(daemons.boinc.__file__).with_name("templates"), root / "templates")
+        shutil.copytree(ROOT / "templates", root / "templates")
         database = make_url(boinc_url).database
         (root / "config.xml").write_text(CONFIG.format(database=database, root=root))
         project = Project(root)

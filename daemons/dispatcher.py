@@ -1,0 +1,177 @@
+"""Turns the jobs of any kind of study into workunits, and withdraws those that nobody awaits.
+
+A job is recorded in the store first and given to BOINC second, under a name fixed by that record.
+So after a crash at any point, the next pass can tell what is missing and makes only that.
+"""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from sqlalchemy import Connection
+
+from daemons.boinc import files
+from daemons.boinc.create_work import Order, create_work, resources_for
+from daemons.boinc.project import ProjectError
+from daemons.boinc.queue import (
+    NOTHING_RETURNED,
+    NOTHING_SENT,
+    PINNED,
+    UNSETTLED,
+    AppQueue,
+    Condition,
+    named,
+    named_like,
+)
+from daemons.boinc.suite import PRIVATE_ROUND_TEMPLATE
+from daemons.loop import carrying_on
+from exact_boinc.store.database import Store
+from exact_boinc.studies import dispatches, lifecycle
+from exact_boinc.studies.dispatches import Dispatch
+from exact_boinc.studies.kind import Job
+from exact_boinc.studies.lifecycle import AnyStudy
+from exact_boinc.studies.study import StudyError
+
+log = logging.getLogger(__name__)
+
+# BOINC sends no task that it expects to be late, and replaces one that is.
+_SHORTEST_TASK_SECONDS = 600
+
+
+def workunits_of(study: AnyStudy) -> Condition:
+    return named_like(files.workunit_prefix(study.tag))
+
+
+class Dispatcher:
+    """For one pass. `issue` and `recover` prepare workunits, and `send` creates them together."""
+
+    def __init__(self, store: Store, queue: AppQueue) -> None:
+        self._store, self._queue, self._project = store, queue, queue.project
+        self._orders: dict[AnyStudy, list[Order]] = {}
+
+    def follow(self, active: Sequence[AnyStudy]) -> None:
+        """Makes BOINC's queue and the project's folders agree with the state of each study."""
+        remaining = list(active)
+        for study in active:
+            with carrying_on(f"The {study} is held up"):
+                self._follow(study)
+                if study.progress().has_ended and self._is_settled(study):
+                    remaining.remove(study)
+                    self._clear_away(study, remaining)
+
+    def recover(self, study: AnyStudy) -> None:
+        """Prepares the jobs that a crash or a fault left without a workunit."""
+        unconfirmed = self._store.read(partial(dispatches.unconfirmed, study=study))
+        existing = self._confirm(study, [dispatch.name for dispatch in unconfirmed])
+        lost = [dispatch for dispatch in unconfirmed if dispatch.name not in existing]
+        if not lost or study.progress().state == "paused":
+            return
+        awaited = _awaited(study)
+        for dispatch in lost:
+            if dispatch.number not in awaited:
+                self._abandon(study, dispatch, dispatches.CANCELLED)
+                continue
+            with carrying_on(f"[{dispatch.name}] Left for the next pass"):
+                try:
+                    job = lifecycle.rebuild(study, dispatch.number)
+                except StudyError as error:
+                    self._abandon(study, dispatch, f"its job could not be made again: {error}")
+                else:
+                    self._prepare(study, job, dispatch.name)
+
+    def issue(self, study: AnyStudy) -> bool:
+        """Prepares the study's next job; False if it has none."""
+
+        def record(connection: Connection) -> tuple[Job[Any], str] | None:
+            if (job := lifecycle.issue(study, self._queue.has_host)) is None:
+                return None
+            name = files.new_workunit_name(study.tag, job.label)
+            dispatches.add(connection, study, job, name)
+            return job, name
+
+        if recorded := self._store.write(record):
+            self._prepare(study, *recorded)
+        return recorded is not None
+
+    def send(self) -> None:
+        prepared, self._orders = self._orders, {}
+        create_work(self._project, self._queue.app_name, chain(*prepared.values()))
+        names = {study: [order.name for order in orders] for study, orders in prepared.items()}
+        if sum(len(names[study]) - len(self._confirm(study, names[study])) for study in names):
+            raise ProjectError("create_work made too few workunits; run exact project check")
+
+    def _follow(self, study: AnyStudy) -> None:
+        for tag, digest in study.agreed_files().items():
+            files.stage_agreed(self._project, tag, partial(study.file, digest))
+        its_own, progress = workunits_of(study), study.progress()
+        stale = self._store.read(partial(_stale, study=study))
+        # One that a volunteer has finished goes on, or that volunteer would get no credit.
+        for name in self._queue.cancel(
+            its_own if progress.has_ended else named(*stale), NOTHING_RETURNED
+        ):
+            log.info("[%s] Cancelled: the %s no longer waits for it", name, study)
+        if progress.state == "paused":
+            self._queue.hold(its_own)
+            # It has no task to hold until its host asks, so it is made again after the pause.
+            self._queue.cancel(its_own, PINNED, NOTHING_SENT)
+        else:
+            self._queue.release(its_own)
+
+    def _is_settled(self, study: AnyStudy) -> bool:
+        recorded = self._store.read(partial(dispatches.unsettled, study=study))
+        return not recorded and not self._queue.ids(workunits_of(study), UNSETTLED)
+
+    def _clear_away(self, study: AnyStudy, others: Sequence[AnyStudy]) -> None:
+        """Removes its files, but for those that the others share."""
+        for digest in study.data_files().difference(*(other.data_files() for other in others)):
+            files.unstage(self._project, files.data_file_name(digest))
+        for tag in set(study.agreed_files()).difference(
+            *(other.agreed_files() for other in others)
+        ):
+            files.agreed_file(self._project, tag).unlink(missing_ok=True)
+        files.unstage_all(self._project, files.workunit_prefix(study.tag))
+        self._store.write(partial(dispatches.deactivate, study=study))
+        log.info("The files of %s are removed", study)
+
+    def _prepare(self, study: AnyStudy, job: Job[Any], name: str) -> None:
+        inputs = [name]
+        if job.data:
+            inputs.append(files.stage_data(self._project, job.data, partial(study.file, job.data)))
+        files.stage(self._project, name, job.content)
+        seconds = job.seconds_allowed
+        order = Order(
+            name=name,
+            inputs=tuple(inputs),
+            resources=resources_for(job.cost),
+            host=job.host,
+            deadline=max(round(seconds), _SHORTEST_TASK_SECONDS) if seconds else None,
+            template=None if job.data else PRIVATE_ROUND_TEMPLATE,
+        )
+        self._orders.setdefault(study, []).append(order)
+
+    def _abandon(self, study: AnyStudy, dispatch: Dispatch, reason: str) -> None:
+        files.unstage(self._project, dispatch.name)
+        self._store.write(lambda c: dispatches.write_off(c, study, dispatch, reason))
+
+    def _confirm(self, study: AnyStudy, names: list[str]) -> dict[str, int]:
+        """Records which of these workunits BOINC has, and returns them."""
+        if not names:
+            return {}
+        boinc_ids = self._queue.ids(named(*names))
+        self._store.write(lambda connection: dispatches.confirm(connection, study, boinc_ids))
+        for name, number in boinc_ids.items():
+            log.info("[WU#%d %s] Created", number, name)
+        return boinc_ids
+
+
+def _awaited(study: AnyStudy) -> set[int]:
+    return set() if study.progress().has_ended else set(lifecycle.in_flight(study))
+
+
+def _stale(connection: Connection, study: AnyStudy) -> list[str]:
+    awaited = _awaited(study)
+    return [
+        each.name for each in dispatches.unsettled(connection, study) if each.number not in awaited
+    ]

@@ -1,0 +1,79 @@
+"""The plan classes that keep each bundle from the hosts that could not start it."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from daemons.boinc.project import Project, ProjectError
+from daemons.install.bundle import Bundle
+from daemons.install.changes import Change
+from daemons.install.xml_file import Element, XmlFile, text_of
+
+PLAN_CLASS_FILE = "plan_class_spec.xml"
+_WINDOWS_10 = 10_00_0000_00
+
+
+class Floor(NamedTuple):
+    """As the scheduler numbers them, with 236 for glibc 2.36. The fields are the class's tags."""
+
+    min_libc_version: int = 0
+    min_os_version: int = 0
+
+    def admits(self, os_version: str) -> bool:
+        """Whether a host that describes its system like this is new enough."""
+        libc = re.search(r"\|libc (\d+)\.(\d+)", os_version)
+        windows = re.search(r"\((\d\d)\.(\d\d)\.\d+\.\d+\)$", os_version)
+        libc_version = 100 * int(libc[1]) + int(libc[2]) if libc else 0
+        windows_version = 10**8 * int(windows[1]) + 10**6 * int(windows[2]) if windows else 0
+        return libc_version >= self.min_libc_version and windows_version >= self.min_os_version
+
+
+def floors(project: Project) -> dict[str, Floor]:
+    def floor_of(entry: Element) -> Floor:
+        values = (text_of(entry, tag) for tag in Floor._fields)
+        return Floor(*(int(value) if value.isdecimal() else 0 for value in values))
+
+    return {name: floor_of(entry) for name, entry in _classes(_open(project)).items()}
+
+
+def plan_class_changes(
+    project: Project, bundles: Sequence[Bundle], used_by_others: Collection[str]
+) -> Iterator[Change]:
+    file = _open(project)
+    if used_by_others and not file.path.exists():
+        raise ProjectError(
+            f"the suite needs a {PLAN_CLASS_FILE}, but with that file the scheduler forgets its"
+            f" built-in plan classes, and other apps use {', '.join(sorted(used_by_others))}."
+            f" Define those in {file.path} first; BOINC's sched/{PLAN_CLASS_FILE}.sample shows how"
+        )
+    for bundle in bundles:
+        _define(file, bundle)
+    return file.changes()
+
+
+def _define(file: XmlFile, bundle: Bundle) -> None:
+    entry = _classes(file).get(bundle.plan_class)
+    if entry is None:
+        entry = file.append(file.root, "plan_class")
+        file.set(entry, "name", bundle.plan_class)
+
+    if bundle.glibc:
+        major, minor = bundle.glibc
+        tag, floor, system = "min_libc_version", 100 * major + minor, f"glibc {major}.{minor}"
+    else:
+        tag, floor, system = "min_os_version", _WINDOWS_10, "Windows 10"
+    if text_of(entry, tag) != str(floor):
+        file.set(entry, tag, str(floor))
+        file.note(f"give the plan class {bundle.plan_class} to hosts with {system} up")
+    for feature in bundle.cpu_features:
+        if feature not in [(element.text or "").strip() for element in entry.iter("cpu_feature")]:
+            file.append(entry, "cpu_feature").text = feature
+            file.note(f"keep the plan class {bundle.plan_class} from CPUs without {feature}")
+
+
+def _open(project: Project) -> XmlFile:
+    return XmlFile(project.root / PLAN_CLASS_FILE, "plan_classes")
+
+
+def _classes(file: XmlFile) -> dict[str, Element]:
+    return {text_of(entry, "name"): entry for entry in file.root.iter("plan_class")}

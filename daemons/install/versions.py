@@ -1,0 +1,153 @@
+"""Registering bundles as the newest versions of each app.
+
+BOINC's xadd and update_versions would also take up whatever the operator has prepared for other
+apps, and the second exits 0 when it fails. So the same rows are written here.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lxml import etree
+from sqlalchemy import Connection, Row, Table, func, insert, select, update
+
+from daemons.boinc import suite, tables
+from daemons.boinc.project import Project
+from daemons.install.bundle import AppFile, Bundle, Offer
+from daemons.install.changes import Change, file_change
+from daemons.install.plan_classes import plan_class_changes
+from daemons.install.signatures import signature_for
+
+_FIRST_VERSION = 100
+
+
+class _Version(NamedTuple):
+    app: suite.App
+    bundle: Bundle
+    number: int
+    xml: bytes
+    replaced_ids: list[int]
+
+
+def live_versions(connection: Connection) -> list[Row[Any]]:
+    """The versions that are not deprecated, of all apps, with `app` and `platform` by name."""
+    app, platform, version = tables.app, tables.platform, tables.app_version
+    return list(
+        connection.execute(
+            select(version, app.c.name.label("app"), platform.c.name.label("platform"))
+            .join(app, app.c.id == version.c.appid)
+            .join(platform, platform.c.id == version.c.platformid)
+            .where(version.c.deprecated == 0)
+        )
+    )
+
+
+def app_file_path(project: Project, name: str) -> Path:
+    """App files, unlike inputs, lie at the top of the download folder."""
+    return project.root / project.setting("download_dir") / name
+
+
+def version_changes(
+    project: Project, connection: Connection, offers: Sequence[Offer]
+) -> Iterator[Change]:
+    files = {file.name: file.source for offer in offers for file in offer.files}
+    signatures = {name: signature_for(project, source) for name, source in files.items()}
+    for name, source in files.items():
+        steps = [f"offer {name} for download"]
+        yield from file_change(app_file_path(project, name), source.read_bytes(), steps)
+
+    live, ours = live_versions(connection), {app.name for app in suite.APPS}
+    used_by_others = {row.plan_class for row in live if row.plan_class and row.app not in ours}
+    yield from plan_class_changes(project, [offer.bundle for offer in offers], used_by_others)
+
+    for app, offer in product(suite.APPS, offers):
+        describe = partial(_version_xml, project, offer, signatures, app)
+        rivals = [row for row in live if row.app == app.name and _replaces(offer.bundle, row)]
+        if len(rivals) == 1 and rivals[0].xml_doc == describe(rivals[0].version_num):
+            continue
+        number, bundle = _next_number(connection, app), offer.bundle
+        hosts = bundle.platform + (", under the wrapper" if bundle.job_description else "")
+        steps = [f"add {app.name} version {number / 100:.2f} for {hosts}"]
+        steps += [f"deprecate {app.name} version {row.version_num / 100:.2f}" for row in rivals]
+        version = _Version(app, bundle, number, describe(number), [row.id for row in rivals])
+        yield Change(steps, partial(_register, project, connection, version))
+
+
+def _replaces(bundle: Bundle, version: Row[Any]) -> bool:
+    """A platform has at most one version under the wrapper, and one without."""
+    is_wrapped = (version.plan_class or "").startswith(suite.WRAPPED_CLASS_PREFIX)
+    return version.platform == bundle.platform and is_wrapped == bool(bundle.job_description)
+
+
+def _next_number(connection: Connection, app: suite.App) -> int:
+    highest = connection.scalar(
+        select(func.max(tables.app_version.c.version_num))
+        .join(tables.app, tables.app.c.id == tables.app_version.c.appid)
+        .where(tables.app.c.name == app.name)
+    )
+    return _FIRST_VERSION if highest is None else int(highest) + 1
+
+
+def _version_xml(
+    project: Project, offer: Offer, signatures: dict[str, str], app: suite.App, number: int
+) -> bytes:
+    """The scheduler pastes this into its reply, line by line."""
+
+    def element(tag: str, *children: etree._Element, **values: object) -> etree._Element:
+        parent = etree.Element(tag)
+        for name, value in values.items():
+            etree.SubElement(parent, name).text = None if value is True else str(value)
+        parent.extend(children)
+        return parent
+
+    def reference(file: AppFile) -> etree._Element:
+        role = {"open_name": file.open_name} if file.open_name else {"main_program": True}
+        return element("file_ref", file_name=file.name, **role)
+
+    files = [
+        element(
+            "file_info",
+            name=file.name,
+            url=f"{project.setting('download_url').rstrip('/')}/{file.name}",
+            **({"executable": True} if file.executable else {}),
+            file_signature=f"\n{signatures[file.name]}",
+            nbytes=file.source.stat().st_size,
+        )
+        for file in offer.files
+    ]
+    version = element(
+        "app_version",
+        *map(reference, offer.files),
+        app_name=app.name,
+        version_num=number,
+        api_version=offer.bundle.api_version,
+    )
+    return b"".join(etree.tostring(part, pretty_print=True) for part in [*files, version])
+
+
+def _register(project: Project, connection: Connection, version: _Version) -> None:
+    app, bundle, number, xml, replaced = version
+    now = int(time.time())
+
+    def row_id(table: Table, name: str, **values: object) -> int:
+        named = select(table.c.id).where(table.c.name == name)
+        if connection.scalar(named) is None:
+            connection.execute(insert(table).values(create_time=now, name=name, **values))
+        return int(connection.scalars(named).one())
+
+    owners = {
+        "appid": row_id(tables.app, app.name, user_friendly_name=app.title, fraction_done_exact=1),
+        "platformid": row_id(tables.platform, bundle.platform, user_friendly_name=bundle.platform),
+    }
+    is_replaced = tables.app_version.c.id.in_(replaced)
+    connection.execute(update(tables.app_version).where(is_replaced).values(deprecated=1))
+    connection.execute(
+        insert(tables.app_version).values(
+            create_time=now, version_num=number, plan_class=bundle.plan_class, xml_doc=xml, **owners
+        )
+    )
+    connection.commit()
+    (project.root / "reread_db").touch()  # Tells a running feeder.

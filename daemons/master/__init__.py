@@ -1,1 +1,0 @@
-"""Searches and federations over the store: hand out a job, take in a result."""

@@ -1,1 +1,0 @@
-"""Federations over the store, alike for local runs and BOINC (docs/federation.md)."""

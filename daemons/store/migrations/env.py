@@ -1,8 +1,0 @@
-"""Run by Alembic, on the connection that `daemons.store.upgrade` has locked."""
-
-from alembic import context
-
-from daemons.store.upgrade import VERSION_TABLE
-
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
-context.run_migrations()

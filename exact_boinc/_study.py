@@ -1,0 +1,89 @@
+"""A stored search or federation, for use from Python."""
+
+from pathlib import Path
+from typing import Any
+
+from exact_boinc._model import FilePath, Model
+from exact_boinc.local.runner import run_study
+from exact_boinc.local.workers import ProcessWorkers, Workers
+from exact_boinc.reports import views
+from exact_boinc.reports.search.exports import genome_rows
+from exact_boinc.store.database import Store
+from exact_boinc.studies import lifecycle
+from exact_boinc.studies.lifecycle import AnyStudy
+from exact_boinc.studies.search import findings
+from exact_boinc.studies.search.search import Search
+
+
+class Study:
+    """A search or a federation. Get one from `open_study` or `list_studies`.
+
+    Each method opens the store and closes it again, so it sees the study as it is at that moment.
+    """
+
+    def __init__(self, stored: AnyStudy) -> None:
+        self.name = stored.name
+        self.kind = stored.kind
+        self._location = stored.store.url
+
+    def __repr__(self) -> str:
+        return f"<Study: {self.kind} {self.name!r}>"
+
+    def status(self) -> dict[str, Any]:
+        """What `exact status NAME --json` prints."""
+        with Store.open(self._location) as store:
+            return lifecycle.status(lifecycle.open_study(store, self.name))
+
+    def genomes(self) -> list[dict[str, Any]]:
+        """A search's genomes, as rows with the columns of `exact export NAME -o FILE.csv`."""
+        with Store.open(self._location) as store:
+            return genome_rows(Search.open(store, self.name))
+
+    def model(self, genome: int | None = None) -> Model:
+        """A search's best network so far, or that of another genome whose weights are kept."""
+        with Store.open(self._location) as store:
+            search = Search.open(store, self.name)
+            return Model(findings.model(search, genome), lifecycle.status(search))
+
+    def resume(
+        self,
+        *,
+        minutes: float | None = None,
+        genomes: int | None = None,
+        rounds: int | None = None,
+        workers: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        """Goes on as `exact resume` does, to any new totals. A local study runs in this call."""
+        totals = {"minutes": minutes, "genomes": genomes, "rounds": rounds}
+        with ProcessWorkers(workers) as pool, Store.open(self._location) as store:
+            study = lifecycle.open_study(store, self.name)
+            if study.state() != "finished" or set(totals.values()) != {None}:
+                lifecycle.resume(study, **totals)
+            if study.state() == "interrupted":
+                run_here(study, pool, progress)
+
+    def write_report(self, path: FilePath) -> None:
+        """Writes the HTML file of `exact report`."""
+        with Store.open(self._location) as store:
+            views.write_report(lifecycle.open_study(store, self.name), Path(path))
+
+
+def open_study(name: str, *, db: FilePath | None = None) -> Study:
+    """`db` is the store; by default $EXACT_DB, or exact.db."""
+    with Store.open(db) as store:
+        return Study(lifecycle.open_study(store, name))
+
+
+def list_studies(*, db: FilePath | None = None) -> list[Study]:
+    """The searches and then the federations, each oldest first."""
+    with Store.open(db) as store:
+        return list(map(Study, lifecycle.list_studies(store)))
+
+
+def run_here(study: AnyStudy, workers: Workers, show_progress: bool) -> None:
+    if show_progress:
+        with views.live_progress(study) as watch:
+            run_study(study, workers, watch)
+    else:
+        run_study(study, workers)

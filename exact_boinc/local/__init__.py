@@ -1,0 +1,1 @@
+"""Work on this machine or an MPI allocation."""

@@ -1,0 +1,103 @@
+"""Keeps workers busy with the jobs of a study of any kind."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from types import FrameType
+from typing import Any
+
+from exact_boinc.local.workers import JobError, Workers
+from exact_boinc.studies import lifecycle
+from exact_boinc.studies.kind import Job
+from exact_boinc.studies.lifecycle import AnyStudy
+from exact_boinc.studies.study import StudyError
+
+_WATCH_SECONDS = 0.5
+_FAILURES_IN_A_ROW = 5
+
+
+def run_study(study: AnyStudy, workers: Workers, watch: Callable[[], None] = lambda: None) -> None:
+    """Returns when the budget is spent, or the study is paused or cancelled.
+
+    Jobs under way then stay in flight, and are the first to run when the study resumes.
+    `watch` is called at least twice a second.
+    """
+    with deferred_interrupts() as interrupted, lifecycle.claim(study) as tick:
+        jobs = _RunningJobs(study, workers)
+        while not interrupted() and study.progress().state == "running" and jobs.fill():
+            watch()
+            jobs.collect()
+            tick()
+    watch()
+
+
+class _RunningJobs:
+    def __init__(self, study: AnyStudy, workers: Workers) -> None:
+        self._study, self._workers = study, workers
+        self._data_file = cache(study.file)
+        self._running: dict[Future[bytes], Job[Any]] = {}
+        self._failures_in_a_row = 0
+        self._last_failure = ""
+
+    def fill(self) -> bool:
+        """Gives each idle worker a job. If none is under way even so, a failure may be why."""
+        while len(self._running) < self._workers.count and (job := self._next()):
+            assert job.data, "a local study has all its data"
+            self._running[self._workers.submit(job.content, self._data_file(job.data))] = job
+        if not self._running and self._last_failure and self._study.state() == "running":
+            raise StudyError(self._last_failure)
+        return bool(self._running)
+
+    def collect(self) -> None:
+        finished, _ = wait(self._running, _WATCH_SECONDS, FIRST_COMPLETED)
+        for future in sorted(finished, key=lambda future: self._running[future].number):
+            job = self._running.pop(future)
+            try:
+                lifecycle.take_in(self._study, job.number, future.result())
+                self._failures_in_a_row = 0
+            except JobError as error:
+                self._fail(job, str(error))
+
+    def _next(self) -> Job[Any] | None:
+        """First those that an interruption, or a commit whose answer was lost, left in flight."""
+        running = {job.number for job in self._running.values()}
+        if left_over := set(lifecycle.in_flight(self._study)) - running:
+            return lifecycle.rebuild(self._study, min(left_over))
+        return lifecycle.issue(self._study)
+
+    def _fail(self, job: Job[Any], reason: str) -> None:
+        lifecycle.give_up(self._study, job.number, reason)
+        self._last_failure = f"{job.title} failed: {reason}"
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
+            raise StudyError(
+                f"{_FAILURES_IN_A_ROW} jobs failed in a row; the last because {reason}"
+            )
+
+
+@contextmanager
+def deferred_interrupts() -> Iterator[Callable[[], bool]]:
+    """Puts Ctrl-C off until the store is between transactions, and yields whether it has come.
+
+    Raised at any moment, it can leave a transaction's lock held, or be dropped by a finaliser.
+    A second signal does not wait. Those that are ignored or handled otherwise are left alone.
+    """
+    interrupted = False
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        nonlocal interrupted
+        if interrupted:
+            raise KeyboardInterrupt
+        interrupted = True
+
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in signal.SIGINT, signal.SIGTERM:
+                if signal.getsignal(number) is signal.default_int_handler:
+                    restore.callback(signal.signal, number, signal.signal(number, interrupt))
+        yield lambda: interrupted
+    if interrupted:
+        raise KeyboardInterrupt

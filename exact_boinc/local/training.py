@@ -1,0 +1,120 @@
+"""Training one network outside any study, with a checkpoint beside its model."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from exact_core import jobs
+from exact_core.data.examples import Examples, PreparedData
+from exact_core.errors import DataError, ExactError, FormatError
+from exact_core.files import write_atomically
+from exact_core.formats.document import digest_of
+from exact_core.formats.job import TrainingJob, write_job
+from exact_core.formats.model import Model, write_model
+from exact_core.formats.pack import data_digest, write_pack
+from exact_core.formats.result import Diverged, Score, read_result
+from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Hyperparameters, Plan
+from exact_core.genome.weights import Weights
+from exact_core.job_kind import Run, run_to_end
+from exact_core.optimizer import Optimizer
+from exact_core.training.evaluation import evaluate
+
+_CHECKPOINT_SECONDS = 10
+_RECIPE = Hyperparameters(learning_rate=0.02, momentum=0.9, weight_decay=0.00002, velocity_reset=0)
+
+
+class TrainingScores(NamedTuple):
+    """The epoch that was kept, and how it does."""
+
+    epoch: int
+    validation: Score
+    test: Score
+
+
+def adapted(data: PreparedData, earlier: Model | None, limit: int | None) -> PreparedData:
+    """For training an `earlier` model further, and on at most `limit` images."""
+    pack = data.pack
+    if earlier:
+        if earlier.labels != data.labels:
+            raise DataError("the data's classes are not the model's; export its topology instead")
+        if len(earlier.scales) == len(pack.scales):
+            pack = replace(pack, scales=earlier.scales)
+    if limit:
+        pixels = pack.training.pixels[: limit * math.prod(pack.shape)]
+        pack = replace(pack, training=Examples(pixels, pack.training.labels[:limit]))
+    return replace(data, pack=pack)
+
+
+def train_model(
+    output: Path,
+    genome: Genome,
+    data: PreparedData,
+    plan: Plan,
+    *,
+    batch_size: int,
+    seed: int,
+    weights: Weights,
+    optimizer: Optimizer | None,
+    note: Callable[[str], None],
+    show: Callable[[float], None],
+) -> TrainingScores:
+    """Writes the model. After an interruption, the same call takes up from its checkpoint."""
+    pack = write_pack(data.pack)
+    job = TrainingJob(
+        data_digest=data_digest(pack),
+        seed=seed,
+        plan=plan,
+        hyperparameters=msgspec.structs.replace(_RECIPE, batch_size=batch_size),
+        genome=genome,
+        weights=weights,
+        optimizer=optimizer,
+    )
+    content, checkpoint = write_job(job), output.with_name(f"{output.name}.checkpoint")
+    result = read_result(_run(content, pack, checkpoint, note, show), digest_of(content), genome)
+    if isinstance(result, Diverged):
+        checkpoint.unlink(missing_ok=True)
+        raise ExactError(f"training diverged at step {result.step}, so no model was written")
+    model = Model(
+        genome=genome,
+        labels=data.labels,
+        preprocessing=data.preprocessing,
+        scales=data.pack.scales,
+        hyperparameters=job.hyperparameters,
+        weights=result.weights,
+    )
+    write_atomically(output, write_model(model))
+    checkpoint.unlink(missing_ok=True)
+    test = evaluate(genome, model.weights, model.hyperparameters, model.scales, data.test)
+    return TrainingScores(result.epoch, result.validation, test)
+
+
+def _run(
+    job: bytes,
+    pack: bytes,
+    checkpoint: Path,
+    note: Callable[[str], None],
+    show: Callable[[float], None],
+) -> bytes:
+    try:
+        run = jobs.start(job, pack, checkpoint.read_bytes() if checkpoint.exists() else None)
+    except FormatError as error:
+        note(f"note: starting afresh, and replacing {checkpoint} ({error})")
+        run = jobs.start(job, pack)
+    if run.progress:
+        note(f"Taking up from {checkpoint} at {run.progress:.0%}")
+    saved_at = time.monotonic()
+
+    def watch(run: Run) -> None:
+        nonlocal saved_at
+        show(run.progress)
+        if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+            write_atomically(checkpoint, run.checkpoint())
+            saved_at = time.monotonic()
+
+    return run_to_end(run, watch)

@@ -1,0 +1,128 @@
+"""Those who do a runner's jobs, and worker processes on this machine.
+
+multiprocessing's pools do not serve: they import the caller's script again, and their workers
+live on after the parent is killed.
+"""
+
+import subprocess
+import sys
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from queue import LifoQueue
+from threading import Lock
+from typing import Protocol, Self
+
+import psutil
+
+from exact_boinc.local.worker import receive, send
+from exact_core.errors import ExactError
+
+_ATTEMPTS = 3
+
+
+class JobError(ExactError):
+    """A job gave no result; other jobs still may."""
+
+
+class Workers(Protocol):
+    @property
+    def count(self) -> int: ...
+
+    def submit(self, job: bytes, data: bytes) -> Future[bytes]:
+        """The future holds the job's result, or a `JobError`."""
+
+
+def usable_cores() -> int:
+    """Those that a batch system or `taskset` has left us, where the system can tell."""
+    if hasattr(psutil.Process, "cpu_affinity"):
+        return len(psutil.Process().cpu_affinity())
+    return psutil.cpu_count() or 1
+
+
+class _Worker:
+    """One process, started when it is first needed and again whenever it dies."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._data_held: bytes | None = None
+        self._retired = False
+        self._lock = Lock()
+
+    def run(self, job: bytes, data: bytes) -> bytes:
+        for _ in range(_ATTEMPTS):
+            process = self._running_process()
+            assert process.stdin and process.stdout  # noqa: PT018
+            try:
+                send(process.stdin, job, b"" if data is self._data_held else data)
+                self._data_held = data
+                result, reason = receive(process.stdout)
+            except OSError:
+                self.discard()
+                continue
+            if not result:
+                raise JobError(reason.decode())
+            return result
+        raise JobError(f"its worker died {_ATTEMPTS} times, last with status {process.returncode}")
+
+    def retire(self) -> None:
+        """Ends the job under way; may be called from any thread."""
+        with self._lock:
+            self._retired = True
+            if self._process:
+                self._process.kill()
+
+    def discard(self) -> None:
+        with self._lock:
+            if self._process:
+                # Leaving the block closes the pipes and collects the exit status.
+                with suppress(OSError), self._process:
+                    self._process.kill()
+            self._process = self._data_held = None
+
+    def _running_process(self) -> subprocess.Popen[bytes]:
+        with self._lock:
+            if self._retired:
+                raise JobError("the workers were stopped")
+            # In a session of its own, it leaves Ctrl-C to the runner. -P keeps the user's
+            # working folder from shadowing any module.
+            self._process = self._process or subprocess.Popen(
+                [sys.executable, "-P", "-m", "exact_boinc.local.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+            return self._process
+
+
+class ProcessWorkers:
+    """Leaving the `with` block ends the processes at once, with any jobs under way."""
+
+    def __init__(self, count: int | None = None) -> None:
+        if count is not None and count < 1:
+            raise ExactError(f"workers must be 1 or more, not {count}")
+        self.count = int(count or usable_cores())
+        self._workers = [_Worker() for _ in range(self.count)]
+        self._idle: LifoQueue[_Worker] = LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+        self._threads = ThreadPoolExecutor(self.count)
+
+    def submit(self, job: bytes, data: bytes) -> Future[bytes]:
+        return self._threads.submit(self._run, job, data)
+
+    def _run(self, job: bytes, data: bytes) -> bytes:
+        worker = self._idle.get()
+        try:
+            return worker.run(job, data)
+        finally:
+            self._idle.put(worker)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for worker in self._workers:
+            worker.retire()
+        self._threads.shutdown(cancel_futures=True)
+        for worker in self._workers:
+            worker.discard()

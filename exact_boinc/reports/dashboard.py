@@ -1,0 +1,88 @@
+"""The dashboard's routes and its server."""
+
+import ipaddress
+import logging
+import socket
+from collections.abc import Collection
+
+from flask import Flask, Response, abort, request
+from werkzeug.serving import BaseWSGIServer, make_server
+
+from exact_boinc.reports.rendering import render
+from exact_boinc.reports.views import page
+from exact_boinc.store.database import Store
+from exact_boinc.studies import lifecycle
+from exact_boinc.studies.study import BadNameError
+from exact_core.errors import ExactError
+
+# The rest of the policy is in the page itself, where a report has it too.
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def dashboard_app(store: Store, host_names: Collection[str] = ()) -> Flask:
+    """Answers to IP addresses, `localhost` and `host_names`.
+
+    Another site could point its own name at this machine, and its pages could then read ours.
+    """
+    app = Flask(__name__)
+    known = {"localhost", *(name.lower() for name in host_names)}
+
+    @app.before_request
+    def check_host() -> None:
+        name = _without_port(request.host).lower()
+        if name not in known and not _is_address(name):
+            abort(403, "To use this host name, start the dashboard with --allow-host.")
+
+    @app.get("/")
+    def index() -> str:
+        found = [lifecycle.status(study, quick=True) for study in lifecycle.list_studies(store)]
+        return render("index.html", studies=found, live=True)
+
+    # Not in the path, where a browser would resolve a name such as "..".
+    @app.get("/report")
+    def report() -> str:
+        return page(lifecycle.open_study(store, request.args.get("name", "")), live=True)
+
+    @app.errorhandler(ExactError)
+    def failed(error: ExactError) -> tuple[str, int]:
+        is_unknown = isinstance(error, BadNameError)
+        title, code = ("Not found", 404) if is_unknown else ("The store cannot be read", 503)
+        return render("error.html", title=title, message=str(error), live=True), code
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    return app
+
+
+def listen(app: Flask, host: str, port: int) -> BaseWSGIServer:
+    """Port 0 takes any free one."""
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        raise ExactError(f"cannot listen there: {error}; try another --host or --port") from None
+    with listener:
+        return make_server(
+            host, listener.getsockname()[1], app, threaded=True, fd=listener.fileno()
+        )
+
+
+def _without_port(host: str) -> str:
+    return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True

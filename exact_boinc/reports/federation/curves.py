@@ -1,0 +1,82 @@
+"""A federation's loss curves, and its mixing weights by round."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+from exact_boinc.reports.charts import Axis, Chart, Point, Series, band, colour, sampled, xs, ys
+from exact_boinc.studies.federation.records import Round
+
+_MOST_ROUNDS = 100
+_MOST_CURVES = 5
+_METHODS = "lstm-federated", "lstm-local", "lstm-centralized", "adam", "rmsprop", "sgd"
+
+
+def comparison_chart(curves: Mapping[str, Sequence[float]]) -> Chart | None:
+    """By optimizer. A baseline at its default rate is dotted, in the colour of the tuned one."""
+    series = []
+    for name, curve in curves.items():
+        method = name.removesuffix("-tuned").removesuffix("-default")
+        stroke = "" if name == _METHODS[0] else "thin dashed" if "default" in name else "thin"
+        if curve:
+            style = f"{colour(_METHODS.index(method))} {stroke}"
+            series.append(Series("line", _by_step(curve), style, name))
+    return _loss_chart(series, "Step", "Training loss") if series else None
+
+
+def probe_charts(rounds: Sequence[Round], silos: range) -> list[Chart]:
+    """Each silo's mean loss by round, and the silos' mean curve in a few of the rounds."""
+    curves = {
+        closed.number: {silo: part.curve for silo, part in closed.silos.items() if part.curve}
+        for closed in sampled(rounds, _MOST_ROUNDS)
+    }
+    curves = {number: of_round for number, of_round in curves.items() if of_round}
+    if not curves:
+        return []
+    by_silo = [
+        Series(
+            "line",
+            [(number, fmean(each[silo])) for number, each in curves.items() if silo in each],
+            f"{colour(silo - 1)} thin",
+            f"Silo {silo}",
+        )
+        for silo in silos
+    ]
+    by_round = [
+        Series(
+            "line",
+            _by_step(list(map(fmean, zip(*curves[number].values(), strict=True)))),
+            "c9" if age == 0 else f"c9 thin faded-{age}",
+            f"Round {number}",
+        )
+        for age, number in enumerate(sampled(list(curves)[::-1], _MOST_CURVES))
+    ]
+    return [
+        _loss_chart(by_silo, "Round", "Mean loss"),
+        _loss_chart(by_round, "Step", "Loss, mean of the silos"),
+    ]
+
+
+def mixture_chart(rounds: Sequence[Round], silo: int) -> Chart:
+    """Stacked bars: the share of each silo's result in this silo's next optimizer."""
+    shown = sampled(rounds, _MOST_ROUNDS)
+    edges = [(closed.number - 0.5, closed.silos[silo].shares) for closed in shown]
+    lower: list[Point] = [(edge, 0) for edge, _ in edges]
+    series = []
+    for source in shown[0].silos:
+        upper = [
+            (edge, below + shares.get(source, 0))
+            for (edge, shares), (_, below) in zip(edges, lower, strict=True)
+        ]
+        series.append(band(lower, upper, f"{colour(source - 1)} solid", f"Silo {source}"))
+        lower = upper
+    x = Axis("Round", 0.5, shown[-1].number + 0.5, whole=True)
+    return Chart(x, Axis("", 0, 1, percent=True), series)
+
+
+def _by_step(curve: Sequence[float]) -> Sequence[Point]:
+    return sampled(list(enumerate(curve, 1)))
+
+
+def _loss_chart(series: list[Series], across: str, title: str) -> Chart:
+    x, y = Axis.over(xs(series), across, whole=True), Axis.over(ys(series), title, log=True)
+    return Chart(x, y, series)

@@ -1,0 +1,51 @@
+"""All views of a search, from one snapshot of the store."""
+
+from typing import Any
+
+from exact_boinc.reports.rendering import render
+from exact_boinc.reports.search import course
+from exact_boinc.reports.search.genomes import ancestry, pareto
+from exact_boinc.reports.search.mistakes import find_mistakes
+from exact_boinc.reports.search.network import draw_network
+from exact_boinc.reports.search.tables import score_on_test, tables
+from exact_boinc.studies.search import records
+from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.volunteers import volunteer_work
+
+
+def page(search: Search, *, live: bool = False, test_all: bool = False) -> str:
+    """With `test_all`, every member is scored on the test images, however long that takes."""
+    views = search.store.read(lambda _: _snapshot(search))
+    if members := views["members"]:
+        # Outside the snapshot, since a store that may be written remembers these scores.
+        tested = score_on_test(search, members, at_any_cost=test_all)
+        if search.data.test_images:
+            tested.setdefault(members[0].number, views["mistakes"].score)
+        views["tables"] = tables(members, tested)
+    return render("search.html", search=search, live=live, **views)
+
+
+def _snapshot(search: Search) -> dict[str, Any]:
+    genomes = records.genomes(search)
+    members = [genome for genome in genomes if genome.in_population and genome.validation]
+    members.sort(key=course.rank)
+    views = {
+        "progress": search.progress(),
+        "current_state": search.state(),
+        "work": volunteer_work(search) if search.engine == "boinc" else None,
+        "diverged": sum(genome.state == "diverged" for genome in genomes),
+        "members": members,
+    }
+    if not members:
+        return views
+    best = members[0]
+    return views | {
+        "best": best,
+        "fitness": course.fitness_charts(genomes),
+        "pareto": pareto(genomes, best),
+        "operators": course.operators(genomes),
+        "courses": course.courses(genomes),
+        "drawing": draw_network(records.topology(search, best.number), search.data.labels),
+        "ancestry": ancestry(genomes, best),
+        "mistakes": find_mistakes(search, best.number),
+    }

@@ -1,0 +1,64 @@
+"""Output for a terminal or a log: progress on standard error, and plain tables."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+_REDRAW_SECONDS = 0.2
+_LOG_SECONDS = 10.0
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[..., None]]:
+    """A live bar on a terminal, and a line now and then in a log.
+
+    Yields `show(fraction, details, seconds_left=None)`; the time left is otherwise guessed.
+    """
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    text = TextColumn("{task.description}", markup=False)
+    bar = Progress(BarColumn(12), text, console=console, disable=not console.is_terminal)
+    task = bar.add_task(title, total=1)
+    interval = _REDRAW_SECONDS if console.is_terminal else _LOG_SECONDS
+    first: tuple[float, float] | None = None
+    shown_at, line = -interval, ""
+
+    def show(fraction: float, details: str = "", seconds_left: float | None = None) -> None:
+        nonlocal first, shown_at, line
+        now = time.monotonic()
+        first = first or (now, fraction)
+        if now - shown_at < interval and fraction < 1:
+            return
+        if seconds_left is None and fraction > first[1]:
+            seconds_left = (now - first[0]) * (1 - fraction) / (fraction - first[1])
+        left = "" if seconds_left is None else f"{timedelta(seconds=round(seconds_left))} left"
+        previous, line = line, f"{title}: {', '.join(filter(None, [details, left])) or 'started'}"
+        bar.update(task, completed=fraction, description=line)
+        if not console.is_terminal and line != previous:
+            console.print(line)
+        shown_at = now
+
+    with bar:
+        yield show
+
+
+def text_table(rows: Sequence[Mapping[str, str]]) -> str:
+    """Each row maps the same headings to its cells. An empty column is left out."""
+    columns = [[heading, *(row[heading] for row in rows)] for heading in rows[0]]
+    padded = [_padded(column) for column in columns if any(column[1:])]
+    return "\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True))
+
+
+def _padded(column: list[str]) -> list[str]:
+    width = max(map(len, column))
+    return [cell.ljust(width) for cell in column]
+
+
+def status_text(status: Mapping[str, Any], lines: Mapping[str, str]) -> str:
+    """A study's name and state, over a line for each heading."""
+    title = f"{status['kind'].capitalize()} {status['name']}: {status['state']}"
+    return "\n".join([title, *(f"  {heading:<11}{text}" for heading, text in lines.items())])

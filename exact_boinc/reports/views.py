@@ -1,0 +1,63 @@
+"""The views of a study of any kind.
+
+The folder that is named after the kind holds them, and each module loads only when it is needed:
+
+- `text` has `headline` and `describe`, which take a status, and `headway`, which takes the study
+  and gives the arguments of a progress bar.
+- `page` has `page`, which gives the HTML.
+- `exports` has `FORMATS` by suffix, and the name of the `PART` that a user may pick.
+"""
+
+import importlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from exact_boinc.reports.terminal import progress_bar
+from exact_boinc.studies.lifecycle import AnyStudy
+from exact_boinc.studies.study import StudyError
+from exact_core.files import write_atomically
+
+
+def headline(status: Mapping[str, Any]) -> str:
+    return str(_module(status["kind"], "text").headline(status))
+
+
+def describe(status: Mapping[str, Any]) -> str:
+    return str(_module(status["kind"], "text").describe(status))
+
+
+@contextmanager
+def live_progress(study: AnyStudy) -> Iterator[Callable[[], None]]:
+    """Yields a function that brings the progress bar up to date."""
+    headway = _module(study.kind, "text").headway
+    with progress_bar(study.name) as show:
+        yield lambda: show(*headway(study))
+
+
+def page(study: AnyStudy, *, live: bool = False, test_all: bool = False) -> str:
+    """A `live` one updates itself. With `test_all`, no score is left out for being slow."""
+    return str(_module(study.kind, "page").page(study, live=live, test_all=test_all))
+
+
+def write_report(study: AnyStudy, path: Path, *, test_all: bool = False) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise StudyError(f"{path} must end in .html")
+    write_atomically(path, page(study, test_all=test_all).encode())
+
+
+def export(study: AnyStudy, path: Path, **parts: int | None) -> None:
+    """In the format that the suffix names. `parts` may pick a genome or a silo by its number."""
+    exports = _module(study.kind, "exports")
+    for part, number in parts.items():
+        if number is not None and part != exports.PART:
+            raise StudyError(f"{study.name} is a {study.kind}, which has no {part}s")
+    if (write := exports.FORMATS.get(path.suffix.lower())) is None:
+        suffixes = ", ".join(exports.FORMATS)
+        raise StudyError(f"{study.name} is a {study.kind}, so {path} must end in {suffixes}")
+    write_atomically(path, write(study, parts.get(exports.PART)))
+
+
+def _module(kind: str, name: str) -> Any:
+    return importlib.import_module(f"{__package__}.{kind}.{name}")

@@ -1,0 +1,1 @@
+"""One lifecycle for all work. A search and a federation plug into it (docs/architecture.md)."""

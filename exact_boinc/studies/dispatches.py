@@ -1,0 +1,151 @@
+"""The store's record of each job that went to BOINC, from its issue until it is settled."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, bindparam, select
+
+from exact_boinc.store.tables import studies, tasks, workunits
+from exact_boinc.studies.kind import Job
+from exact_boinc.studies.lifecycle import KINDS, AnyStudy, give_up, storable
+
+# The one reason for giving a job up that is no problem.
+CANCELLED = "cancelled"
+
+_UNSETTLED = ~workunits.c.settled
+
+
+class Dispatch(NamedTuple):
+    """Job `number` of a study, as the workunit `name`.
+
+    It is written when the job is issued, and gets its `boinc_id` once the workunit is known
+    to exist. `attempts` counts how often the assimilator began to take its result in.
+    """
+
+    id: int
+    study_id: int
+    number: int
+    name: str
+    boinc_id: int | None
+    attempts: int
+
+
+class TaskRecord(NamedTuple):
+    boinc_id: int
+    host_id: int
+    state: str
+    credit: float
+
+
+def add(connection: Connection, study: AnyStudy, job: Job[Any], name: str) -> None:
+    row = {
+        "study_id": study.id,
+        "number": job.number,
+        "name": name,
+        "share_start": next_share_start(connection, study),
+        "operations": job.cost.operations,
+        "attempts": 0,
+        "settled": False,
+    }
+    connection.execute(workunits.insert(), row)
+
+
+def find(connection: Connection, name: str) -> Dispatch | None:
+    return next(iter(_select(connection, workunits.c.name == name)), None)
+
+
+def unsettled(connection: Connection, study: AnyStudy) -> list[Dispatch]:
+    return _select(connection, _UNSETTLED, workunits.c.study_id == study.id)
+
+
+def unconfirmed(connection: Connection, study: AnyStudy) -> list[Dispatch]:
+    ours = workunits.c.study_id == study.id
+    return _select(connection, _UNSETTLED, workunits.c.boinc_id.is_(None), ours)
+
+
+def under_way(connection: Connection, kind: str) -> list[Dispatch]:
+    return _select(connection, _UNSETTLED, workunits.c.boinc_id.is_not(None), _is_of(kind))
+
+
+def confirm(connection: Connection, study: AnyStudy, boinc_ids: Mapping[str, int]) -> None:
+    if boinc_ids:
+        connection.execute(
+            workunits.update().where(workunits.c.name == bindparam("workunit")),
+            [{"workunit": name, "boinc_id": number} for name, number in boinc_ids.items()],
+        )
+        KINDS[study.kind].on_sent(connection, study)
+
+
+def update(connection: Connection, ids: Collection[int], **values: Any) -> None:
+    connection.execute(workunits.update().where(workunits.c.id.in_(ids)).values(values))
+
+
+def fail(
+    connection: Connection, study: AnyStudy, dispatch: Dispatch, reason: str, *, failed: bool = True
+) -> None:
+    """Frees the job's place, unless the study has its result or gave it up before."""
+    if give_up(study, dispatch.number, reason, failed=failed) and reason != CANCELLED:
+        update(connection, [dispatch.id], problem=storable(reason))
+
+
+def write_off(connection: Connection, study: AnyStudy, dispatch: Dispatch, reason: str) -> None:
+    """For a dispatch that has no workunit, and will get none."""
+    fail(connection, study, dispatch, reason, failed=False)
+    update(connection, [dispatch.id], settled=True)
+
+
+def deactivate(connection: Connection, study: AnyStudy) -> None:
+    """The daemons have cleared up after it, and pass it over until it is resumed."""
+    if study.progress().has_ended:
+        connection.execute(studies.update().filter_by(id=study.id).values(active=False))
+
+
+def next_share_start(connection: Connection, study: AnyStudy) -> float:
+    """Where the study's next job would start on a clock that counts operations.
+
+    Serving the study with the earliest start gives all of its kind equal operations (start-time
+    fair queueing). One that is new or was paused joins at the present, with nothing to catch up.
+    """
+    newest = (
+        select(workunits.c.share_start)
+        .where(_is_of(study.kind))
+        .order_by(workunits.c.id.desc())
+        .limit(1)
+    )
+    own_end = (
+        select(workunits.c.share_start + workunits.c.operations)
+        .where(workunits.c.study_id == study.id)
+        .order_by(workunits.c.number.desc())
+        .limit(1)
+    )
+    starts = connection.execute(select(newest.scalar_subquery(), own_end.scalar_subquery())).one()
+    return max(float(start or 0) for start in starts)
+
+
+def unsettled_tasks(connection: Connection) -> dict[int, set[TaskRecord]]:
+    """By dispatch id."""
+    found: dict[int, set[TaskRecord]] = {}
+    query = select(tasks).join(workunits, workunits.c.id == tasks.c.workunit_id).where(_UNSETTLED)
+    for dispatch_id, *columns in connection.execute(query):
+        found.setdefault(dispatch_id, set()).add(TaskRecord(*columns))
+    return found
+
+
+def replace_tasks(connection: Connection, records: Mapping[int, Iterable[TaskRecord]]) -> None:
+    """By dispatch id. A settled dispatch keeps what it has, since `records` may be older."""
+    query = select(workunits.c.id).where(workunits.c.id.in_(records), _UNSETTLED)
+    ids = connection.scalars(query).all()
+    connection.execute(tasks.delete().where(tasks.c.workunit_id.in_(ids)))
+    if rows := [{"workunit_id": each, **task._asdict()} for each in ids for task in records[each]]:
+        connection.execute(tasks.insert(), rows)
+
+
+def _is_of(kind: str) -> ColumnElement[bool]:
+    # Not a join, which the database may answer by sorting all of a study's workunits.
+    its_kind = select(studies.c.kind).where(studies.c.id == workunits.c.study_id)
+    return its_kind.scalar_subquery() == kind
+
+
+def _select(connection: Connection, *conditions: ColumnElement[bool]) -> list[Dispatch]:
+    query = select(*(workunits.c[name] for name in Dispatch._fields)).where(*conditions)
+    return sorted(Dispatch(*row) for row in connection.execute(query))

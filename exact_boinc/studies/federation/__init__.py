@@ -1,0 +1,1 @@
+"""A federation as a study: rounds in which each silo does one job."""

@@ -1,0 +1,113 @@
+"""Setting a federation up: its files in the store, and a host for each private silo."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import Connection
+
+from exact_boinc.store import blobs
+from exact_boinc.store.database import Store
+from exact_boinc.store.tables import silos
+from exact_boinc.studies.federation.federation import (
+    Federation,
+    FederationProgress,
+    Policy,
+    get_silo,
+    list_silos,
+    update_silo,
+)
+from exact_boinc.studies.federation.rounds import open_round, participants, update_participant
+from exact_boinc.studies.study import Engine, StudyError
+from exact_core.federated.federation import FederationData, first_optimizer
+from exact_core.federated.settings import FederationSettings
+from exact_core.federated.silo_file import agreement_of, read_silo
+from exact_core.formats.optimizer import write_optimizer
+
+DEADLINE_HOURS = 48.0
+ATTEMPTS = 3
+_MOST_HOURS = 365 * 24
+
+
+def round_policy(
+    settings: FederationSettings,
+    min_silos: int | None = None,
+    deadline_hours: float = DEADLINE_HOURS,
+    attempts: int = ATTEMPTS,
+) -> Policy:
+    """By default a round needs more than half of the silos."""
+    count = len(settings.silos)
+    if min_silos is not None and min_silos > count:
+        raise StudyError(f"a round cannot need {min_silos} silos: there are {count}")
+    if not 0 < deadline_hours <= _MOST_HOURS:
+        raise StudyError(
+            f"the deadline must be over 0 and at most {_MOST_HOURS:,} hours, not {deadline_hours}"
+        )
+    return Policy(
+        min_silos=min_silos or count // 2 + 1,
+        deadline_seconds=3600 * deadline_hours,
+        attempts=attempts,
+    )
+
+
+def create_federation(
+    store: Store,
+    data: FederationData,
+    settings: FederationSettings,
+    *,
+    name: str | None = None,
+    source: str = "",
+    engine: Engine = "local",
+    policy: Policy | None = None,
+    hosts: Mapping[int, int] = {},
+) -> Federation:
+    """`hosts` enrols private silos at once. Without a name, it is named after its `source`."""
+    if engine == "local" and None in data.silos:
+        raise StudyError("a federation on this machine needs the data of every silo")
+    optimizer = write_optimizer(first_optimizer(settings))
+
+    def define(connection: Connection) -> tuple[dict[str, object], FederationProgress]:
+        definition = {
+            "settings": settings,
+            "policy": policy or round_policy(settings),
+            "agreement": agreement_of(read_silo(data.common)),
+            "common": blobs.put(connection, data.common),
+            "holdout": blobs.put(connection, data.holdout),
+        }
+        first = blobs.put(connection, optimizer)
+        return definition, FederationProgress(rounds=settings.rounds, optimizer=first)
+
+    def begin(connection: Connection, federation: Federation) -> None:
+        for number, content in zip(settings.silos, data.silos, strict=True):
+            row: dict[str, object] = {
+                "number": number,
+                "optimizer": blobs.put(connection, optimizer),
+            }
+            if content is not None:
+                row["data"], row["data_bytes"] = blobs.put(connection, content), len(content)
+                row["row_count"] = len(read_silo(content).rows)
+            connection.execute(silos.insert().values(federation_id=federation.id), row)
+        open_round(connection, federation, federation.progress())
+        for number, host in hosts.items():
+            enrol(federation, number, host)
+
+    return Federation.create(store, define, begin, name=name, source=source, engine=engine)
+
+
+def enrol(federation: Federation, number: int, host: int) -> None:
+    """Pins a private silo to a host, or moves it. The silo gets a fresh set of attempts."""
+
+    def pin(connection: Connection) -> None:
+        silo = get_silo(federation, number)
+        if not silo.private:
+            raise StudyError(f"silo {number} is not private, so it needs no host")
+        for other in list_silos(federation, host=host):
+            if other.number != number:
+                raise StudyError(
+                    f"host {host} has silo {other.number} already; "
+                    "a host can hold only one silo of a federation"
+                )
+        update_silo(connection, federation, number, host=host)
+        for each in participants(federation, silo=number, result=None):
+            kept = each.job if host == silo.host else None
+            update_participant(connection, federation, each, job=kept, failures=0, problem=None)
+
+    federation.store.write(pin)

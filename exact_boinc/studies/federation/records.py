@@ -1,0 +1,126 @@
+"""What a federation has done so far, and how its silos stand. Nothing here writes to the store."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from exact_boinc.store import tables
+from exact_boinc.studies.federation.federation import Federation, Silo, get_silo, list_silos
+from exact_boinc.studies.federation.rounds import (
+    Contribution,
+    Participant,
+    is_given_up,
+    participants,
+)
+from exact_boinc.studies.study import StudyError
+from exact_boinc.studies.volunteers import silent_daemons
+from exact_core.formats.document import digest_of
+
+
+@dataclass(frozen=True)
+class Round:
+    number: int
+    opened_at: float
+    closed_at: float
+    silos: dict[int, Contribution]
+
+
+def rounds(federation: Federation, first: int = 1) -> list[Round]:
+    """The closed rounds from the `first` on."""
+
+    def load(connection: Connection) -> list[Round]:
+        closed = connection.execute(
+            select(tables.rounds)
+            .filter_by(federation_id=federation.id)
+            .where(tables.rounds.c.number >= first, tables.rounds.c.closed_at.is_not(None))
+            .order_by(tables.rounds.c.number)
+        )
+        found = {row.number: Round(row.number, row.opened_at, row.closed_at, {}) for row in closed}
+        for row in connection.execute(
+            select(tables.participants)
+            .filter_by(federation_id=federation.id)
+            .where(
+                tables.participants.c.round >= first,
+                tables.participants.c.contribution.is_not(None),
+            )
+            .order_by(tables.participants.c.round, tables.participants.c.silo)
+        ):
+            found[row.round].silos[row.silo] = msgspec.json.decode(
+                row.contribution, type=Contribution
+            )
+        return list(found.values())
+
+    return federation.store.read(load)
+
+
+def optimizer_file(federation: Federation, silo: int | None = None) -> bytes:
+    """After the last closed round: a silo's own mixture, or by default the FedAvg of all."""
+
+    def load(_: Connection) -> bytes:
+        progress = federation.progress()
+        digest = progress.optimizer if silo is None else get_silo(federation, silo).optimizer
+        if not progress.rounds_done:
+            raise StudyError(f"{federation} has not finished a round yet")
+        return federation.file(digest)
+
+    return federation.store.read(load)
+
+
+def summary(federation: Federation, _: bool) -> dict[str, Any]:
+    """`digest` is the last line of the optimizer file that export would write."""
+
+    def load(connection: Connection) -> dict[str, Any]:
+        now = federation.progress()
+        present = {each.silo: each for each in participants(federation)}
+        last = rounds(federation, first=now.rounds_done)
+        on_boinc = federation.engine == "boinc"
+        needs_daemon = on_boinc and bool(present)
+        contributions = last[0].silos if last else {}
+        return {
+            "seed": federation.settings.seed,
+            "aggregate": federation.settings.aggregate,
+            "rounds_done": now.rounds_done,
+            "rounds": now.rounds,
+            "deadline": now.deadline,
+            "min_silos": federation.policy.min_silos if on_boinc else None,
+            "silent_daemons": silent_daemons(connection, ["meta-learner"]) if needs_daemon else [],
+            "digest": digest_of(optimizer_file(federation)) if last else None,
+            "silos": [
+                _describe(
+                    federation, silo, present.get(silo.number), contributions.get(silo.number)
+                )
+                for silo in list_silos(federation)
+            ],
+        }
+
+    return federation.store.read(load)
+
+
+def _describe(
+    federation: Federation, silo: Silo, participant: Participant | None, last: Contribution | None
+) -> dict[str, Any]:
+    """`state` and `problem` are of the open round; the rest is of the last closed one."""
+    return {
+        "number": silo.number,
+        "hidden": list(silo.hidden),
+        "private": silo.private,
+        "host": silo.host,
+        "rows": silo.rows,
+        "state": participant and _state(federation, silo, participant),
+        "problem": participant and participant.problem,
+        "probe_loss": fmean(last.curve) if last and last.curve else None,
+        "left_out": last and last.problem,
+    }
+
+
+def _state(federation: Federation, silo: Silo, participant: Participant) -> str:
+    if participant.result:
+        return "answered"
+    if silo.lacks_host:
+        return "not enrolled"
+    if is_given_up(federation, participant):
+        return "given up"
+    return "issued" if participant.job and federation.engine == "boinc" else "waiting"

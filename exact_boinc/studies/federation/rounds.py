@@ -1,0 +1,225 @@
+"""A federation's rounds: opening one, its participants, its deadline, and closing it."""
+
+import time
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from exact_boinc.store import blobs, tables
+from exact_boinc.store.tables import to_json
+from exact_boinc.studies.federation.federation import (
+    Federation,
+    FederationProgress,
+    get_silo,
+    list_silos,
+    update_silo,
+)
+from exact_boinc.studies.study import ResultError
+from exact_core.errors import FormatError
+from exact_core.federated.aggregation import Aggregation, aggregate
+from exact_core.federated.federation import round_job
+from exact_core.federated.round_files import (
+    RoundJob,
+    RoundResult,
+    read_round_result,
+    write_round_job,
+)
+from exact_core.formats.optimizer import read_optimizer, write_optimizer
+from exact_core.optimizer import Optimizer
+
+
+class Participant(NamedTuple):
+    """A silo in the open round.
+
+    job: the number of its job in flight. A job that is given up is followed by a new one.
+    failures, problem: how many jobs failed since the deadline was set, and the last cause.
+    result: the blob that holds its answer.
+    """
+
+    round: int
+    silo: int
+    job: int | None
+    failures: int
+    problem: str | None
+    result: str | None
+
+
+class Contribution(msgspec.Struct, frozen=True, kw_only=True):
+    """What is kept of a participant once its round has closed.
+
+    curve: the loss on the probe set at each step; None if it diverged or no result came.
+    shares: how much of each silo's result went into this silo's next optimizer.
+    problem: why this silo's result did not count.
+    """
+
+    curve: list[float] | None = None
+    rows: int | None = None
+    restarts: int = 0
+    shares: dict[int, float]
+    problem: str | None
+
+
+def participants(federation: Federation, **conditions: Any) -> list[Participant]:
+    """In the order of the silos; none once the federation has ended."""
+
+    def find(connection: Connection) -> list[Participant]:
+        query = select(*tables.participants.c[*Participant._fields]).order_by("silo")
+        of_round = {"federation_id": federation.id, "round": federation.progress().open_round}
+        return [
+            Participant(*row)
+            for row in connection.execute(query.filter_by(**of_round, **conditions))
+        ]
+
+    return federation.store.read(find)
+
+
+def update_participant(
+    connection: Connection, federation: Federation, participant: Participant, **values: Any
+) -> None:
+    key = {"federation_id": federation.id, "round": participant.round, "silo": participant.silo}
+    connection.execute(tables.participants.update().filter_by(**key), values)
+
+
+def is_given_up(federation: Federation, participant: Participant) -> bool:
+    """On this machine, a job that has failed would only fail again."""
+    return participant.failures >= (
+        federation.policy.attempts if federation.engine == "boinc" else 1
+    )
+
+
+def job_spec(connection: Connection, federation: Federation, participant: Participant) -> RoundJob:
+    """It follows from the silo's optimizer, which changes only between rounds."""
+    silo = get_silo(federation, participant.silo)
+    query = select(tables.rounds.c.planned).filter_by(
+        federation_id=federation.id, number=participant.round
+    )
+    return round_job(
+        msgspec.structs.replace(federation.settings, rounds=connection.scalars(query).one()),
+        round=participant.round,
+        silo=participant.silo,
+        optimizer=read_optimizer(federation.file(silo.optimizer)),
+        agreement=federation.agreement,
+        data_digest=silo.data,
+        arithmetic=federation.arithmetic,
+    )
+
+
+def read_answer(
+    connection: Connection, federation: Federation, participant: Participant, content: bytes
+) -> RoundResult:
+    job = write_round_job(job_spec(connection, federation, participant))
+    try:
+        return read_round_result(content, job)
+    except FormatError as error:
+        raise ResultError(str(error)) from None
+
+
+def open_round(
+    connection: Connection, federation: Federation, progress: FederationProgress
+) -> None:
+    number, owner = progress.rounds_done + 1, {"federation_id": federation.id}
+    opened = {"number": number, "planned": progress.rounds, "opened_at": time.time()}
+    connection.execute(tables.rounds.insert().values(**owner, **opened))
+    connection.execute(
+        tables.participants.insert().values(**owner, round=number, failures=0),
+        [{"silo": silo} for silo in federation.settings.silos],
+    )
+
+
+def start_deadline(connection: Connection, federation: Federation) -> None:
+    progress = federation.progress()
+    if progress.deadline is None and any(each.job for each in participants(federation)):
+        progress.deadline = time.time() + federation.policy.deadline_seconds
+        federation.save(connection, progress)
+
+
+def renew(connection: Connection, federation: Federation, progress: FederationProgress) -> None:
+    """Gives the open round's silos new attempts and, if it is under way, a new deadline."""
+    present = participants(federation)
+    for each in present:
+        update_participant(connection, federation, each, failures=0)
+    under_way = federation.engine == "boinc" and any(each.job or each.result for each in present)
+    progress.deadline = time.time() + federation.policy.deadline_seconds if under_way else None
+
+
+def keep_deadline(federation: Federation) -> str | None:
+    """Closes or extends the open round if it has waited enough, and says what it did.
+
+    It has waited enough at its deadline, or once every silo has answered or been given up.
+    """
+
+    def decide(connection: Connection) -> str | None:
+        progress, present = federation.progress(), participants(federation)
+        if progress.deadline is None:
+            return None
+        answered = sum(each.result is not None for each in present)
+        tally = f"{answered} of {len(present)} silos"
+        overdue = time.time() >= progress.deadline
+        awaited = any(not each.result and not is_given_up(federation, each) for each in present)
+        if answered >= federation.policy.min_silos and (overdue or not awaited):
+            close_round(connection, federation)
+            return f"round {progress.open_round} closed with {tally}"
+        if not overdue:
+            return None
+        renew(connection, federation, progress)
+        federation.save(connection, progress)
+        return f"round {progress.open_round} has only {tally}, so it gets a new deadline"
+
+    return federation.store.write(decide)
+
+
+def close_round(connection: Connection, federation: Federation) -> None:
+    """Mixes the results that are in, of which there must be one, and opens the next round."""
+    closing = participants(federation)
+    results = {
+        each.silo: read_answer(connection, federation, each, federation.file(each.result))
+        for each in closing
+        if each.result
+    }
+    mixed = aggregate(federation.settings.aggregate, results, federation.settings.silos)
+    for each, silo in zip(closing, list_silos(federation), strict=True):
+        contribution = to_json(_contribution(each, results.get(each.silo), mixed))
+        update_participant(connection, federation, each, contribution=contribution)
+        optimizer = _exchange(connection, silo.optimizer, mixed.optimizers[silo.number])
+        update_silo(connection, federation, silo.number, optimizer=optimizer)
+    discard_results(connection, federation)
+
+    progress = federation.progress()
+    progress.optimizer = _exchange(connection, progress.optimizer, mixed.overall)
+    progress.rounds_done += 1
+    progress.deadline = None
+    closed = {"federation_id": federation.id, "number": progress.rounds_done}
+    connection.execute(tables.rounds.update().filter_by(**closed).values(closed_at=time.time()))
+    if not progress.is_spent:
+        open_round(connection, federation, progress)
+    federation.save(connection, progress)
+
+
+def discard_results(connection: Connection, federation: Federation) -> None:
+    """A silo's own weights say the most about its data, so they are not kept past their round."""
+    for each in participants(federation):
+        update_participant(connection, federation, each, result=None, job=None)
+        if each.result:
+            blobs.release(connection, each.result)
+
+
+def _contribution(
+    participant: Participant, result: RoundResult | None, mixed: Aggregation
+) -> Contribution:
+    shares = mixed.shares[participant.silo]
+    if result is None:
+        return Contribution(shares=shares, problem=participant.problem or "missed the deadline")
+    return Contribution(
+        curve=None if result.curve is None else list(result.curve),
+        rows=result.rows,
+        restarts=result.restarts,
+        shares=shares,
+        problem=mixed.screened.get(participant.silo),
+    )
+
+
+def _exchange(connection: Connection, old: str, new: Optimizer) -> str:
+    digest = blobs.put(connection, write_optimizer(new))
+    blobs.release(connection, old)
+    return digest

@@ -1,0 +1,77 @@
+"""What a kind of study supplies. `lifecycle.KINDS` lists the kinds, and does the rest."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from sqlalchemy import Connection
+
+from exact_boinc.studies.study import Study
+from exact_core import jobs
+from exact_core.formats.document import digest_of
+from exact_core.job_kind import JobCost
+
+StudyT = TypeVar("StudyT", bound=Study[Any])
+SpecT = TypeVar("SpecT")
+
+HasHost = Callable[[int], bool]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(Generic[SpecT]):
+    """A job in flight. Its `number` is never used again in its study.
+
+    title, label: what it is, for people and for the name of its workunit.
+    content: the job file, which holds `spec`.
+    data: the blob that it works on; None if that is a private file at `host`.
+    data_size: what its kind of job needs to know of that data to tell the cost.
+    seconds_allowed: for a host to answer; by default that suits the cost.
+    """
+
+    number: int
+    title: str
+    label: str
+    spec: SpecT = field(repr=False)
+    content: bytes = field(repr=False)
+    data: str | None
+    data_size: object = field(repr=False)
+    host: int | None = None
+    seconds_allowed: float | None = None
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.content)
+
+    @property
+    def cost(self) -> JobCost:
+        return jobs.kind_of(self.content).cost(self.spec, self.data_size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind(Generic[StudyT]):
+    """A function that takes a connection may be run again, so it changes nothing but the store.
+
+    budget_units: what `extend` takes totals of.
+    next_job: makes a running study's next job and records it as in flight, or gives None.
+    rebuild_job: the same bytes again, by number. No job file is stored.
+    in_flight: the numbers of the jobs whose results are awaited, in order.
+    take_in: applies a job's result once, and says in a word what became of it. Unless the worker
+        is trusted, it checks what it can first. `ResultError` leaves the job in flight.
+    give_up: stops awaiting a job, for a reason that may be a failure of the job itself. False if
+        it was not in flight.
+    extend: takes new totals into the progress of a study that is about to go on.
+    summary: its own keys of the status; less whatever is slow to find, if that is asked for.
+    on_sent, on_cancel: a job has reached BOINC's queue; the study is about to be cancelled.
+    """
+
+    study_type: type[StudyT]
+    budget_units: tuple[str, ...]
+    next_job: Callable[[Connection, StudyT, HasHost], Job[Any] | None]
+    rebuild_job: Callable[[Connection, StudyT, int], Job[Any]]
+    in_flight: Callable[[Connection, StudyT], list[int]]
+    take_in: Callable[[StudyT, int, bytes, bool], str]
+    give_up: Callable[[Connection, StudyT, int, str, bool], bool]
+    extend: Callable[[Connection, StudyT, Any, Mapping[str, Any]], None]
+    summary: Callable[[StudyT, bool], dict[str, Any]]
+    on_sent: Callable[[Connection, StudyT], None] = lambda connection, study: None
+    on_cancel: Callable[[Connection, StudyT], None] = lambda connection, study: None

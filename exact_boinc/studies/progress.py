@@ -1,0 +1,81 @@
+"""The part of a study that changes: its state, its clock, and the process that runs it."""
+
+import math
+import os
+import socket
+import time
+from typing import Literal, Self
+
+import msgspec
+import psutil
+
+# A runner that has given no sign of life for this long is asleep or gone.
+SILENCE_SECONDS = 60.0
+
+State = Literal["running", "paused", "cancelled", "finished"]
+
+
+class Runner(msgspec.Struct, frozen=True):
+    """The process that has claimed a local study."""
+
+    host: str
+    pid: int
+    claimed_at: float
+
+    @classmethod
+    def this_process(cls) -> Self:
+        return cls(socket.gethostname(), os.getpid(), time.time())
+
+    def __str__(self) -> str:
+        return f"process {self.pid} on {self.host}"
+
+    def is_alive(self, heard_at: float | None) -> bool:
+        """A process on another machine is known only by its last sign of life."""
+        if self.host != socket.gethostname():
+            return heard_at is not None and time.time() - heard_at < SILENCE_SECONDS
+        try:
+            process = psutil.Process(self.pid)
+            # A process that started after the claim has only inherited the number. Start times
+            # are coarse, hence the slack.
+            started_before = process.create_time() < self.claimed_at + 2
+            return started_before and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+
+class Progress(msgspec.Struct, kw_only=True):
+    """Each kind of study adds its budget and its counters.
+
+    `seconds` is the running time up to `clock_at`, which is None while the clock stands.
+    """
+
+    state: State = "running"
+    seconds: float = 0.0
+    clock_at: float | None = None
+    runner: Runner | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ("cancelled", "finished")
+
+    @property
+    def is_spent(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def budget_seconds(self) -> float:
+        return math.inf
+
+    def settle(self) -> None:
+        """Brings the clock up to now, and finishes the study if its budget is spent."""
+        if self.clock_at is not None:
+            now = time.time()
+            passed = max(now - self.clock_at, 0.0)
+            if self.runner is not None:
+                passed = min(passed, SILENCE_SECONDS)
+            self.seconds = min(self.seconds + passed, max(self.seconds, self.budget_seconds))
+            self.clock_at = now
+        if self.state != "cancelled" and self.is_spent:
+            self.state = "finished"
+        if self.state != "running":
+            self.clock_at = None

@@ -1,0 +1,94 @@
+"""How long a search's jobs will take a volunteer, and how many epochs are worth a round trip."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from exact_core.data.examples import Pack
+from exact_core.evolution.breeding import breed
+from exact_core.evolution.draft import first_genome
+from exact_core.evolution.population import Member, Population
+from exact_core.evolution.presets import overridden
+from exact_core.evolution.settings import Settings
+from exact_core.formats.job import TrainingJob
+from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Plan
+from exact_core.genome.weights import Weights
+from exact_core.kernel.rng import Stream
+from exact_core.limits import MAX_EPOCHS
+from exact_core.optimizer import Optimizer
+from exact_core.training.cost import PackSize
+from exact_core.training.trainer import TRAINING
+
+# One core with AVX2. Not measured here, so that a command gives the same search on any machine.
+HOST_OPERATIONS_PER_SECOND = 25e9
+GENERATIONS = 20
+# As often as the paper's jobs see each image. Beyond that, a longer job gains little.
+_MOST_PASSES = 50
+USUAL_JOB_MINUTES = 20
+
+
+@dataclass(frozen=True)
+class _OnlyParent:
+    genome: Genome
+
+    def topology(self, number: int) -> Genome:
+        return self.genome
+
+    def weights(self, number: int) -> Weights:
+        return Weights()
+
+
+@dataclass(frozen=True)
+class JobLengths:
+    settings: Settings
+    pack: Pack
+    optimizer: Optimizer | None
+
+    @cached_property
+    def plan(self) -> Plan:
+        return self.settings.training.plan(self.pack.shape, len(self.pack.training))
+
+    @cached_property
+    def first(self) -> Genome:
+        return first_genome(self.pack.shape, self.pack.classes)
+
+    @cached_property
+    def grown(self) -> Genome:
+        """A line of `GENERATIONS` children. A real search's depends on which of them survive."""
+        genome, next_node = self.first, max(self.first.node) + 1
+        only_parent = Population([Member(0.0, 0, "", self.settings.hyperparameters)], size=1)
+        for generation in range(GENERATIONS):
+            stream = Stream(0, "breeding", generation)
+            child = breed(only_parent, _OnlyParent(genome), next_node, stream, self.settings)
+            genome, next_node = child.genome, child.next_node
+        return genome
+
+    def seconds(self, genome: Genome, epochs: int) -> float:
+        job = TrainingJob(
+            data_digest="",
+            seed=0,
+            plan=replace(self.plan, epochs=epochs),
+            hyperparameters=self.settings.hyperparameters,
+            genome=genome,
+            optimizer=self.optimizer,
+        )
+        size = PackSize(0, len(self.pack.training), len(self.pack.validation))
+        return TRAINING.cost(job, size).operations / HOST_OPERATIONS_PER_SECOND
+
+    def epochs_for(self, seconds: float) -> int:
+        """So many that a grown genome's job takes about this long, if the data is worth it."""
+        training = len(self.pack.training)
+        most = min(_MOST_PASSES * training // self.plan.epoch_images(training), MAX_EPOCHS)
+        each = self.seconds(self.grown, most) / most
+        return min(max(round(seconds / each), 1), most)
+
+    def for_volunteers(self, epochs: int | None, minutes: float | None) -> Settings:
+        """The settings with jobs of this length, which is the usual one unless they fix it."""
+        if epochs:
+            return overridden(self.settings, {"training": {"epochs": epochs}})
+        if not minutes and self.settings.training.epochs != "auto":
+            return self.settings
+        epochs = self.epochs_for(60 * (minutes or USUAL_JOB_MINUTES))
+        return replace(self.settings, training=replace(self.settings.training, epochs=epochs))

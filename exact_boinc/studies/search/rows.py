@@ -1,0 +1,127 @@
+"""The rows of a search's genomes, and their topologies and weights.
+
+The last two are blobs in MessagePack, a quarter of their size as hexfloat text.
+"""
+
+from array import array
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Row, select
+
+from exact_boinc.store import blobs
+from exact_boinc.store.database import Store
+from exact_boinc.store.tables import genomes
+from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.study import StudyError
+from exact_core.evolution.population import UNEVALUATED, Member, Population
+from exact_core.formats.result import Score
+from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Hyperparameters, Plan
+from exact_core.genome.weights import Norm, Weights
+
+GenomeRow = Row[*tuple[Any, ...]]
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """What a job needs beyond its row.
+
+    weights: the blob of each parent's weights, if it had any by then.
+    generation: how many trainings in a row those weights have had.
+    plan: None stands for the search's plan for that generation.
+    seconds: the search's running time at its issue.
+    """
+
+    weights: tuple[str | None, ...]
+    zeroed: tuple[int, ...] = ()
+    generation: int = 0
+    plan: Plan | None = None
+    seconds: float = 0.0
+
+
+class ResultSummary(msgspec.Struct, frozen=True):
+    """What a result said, and the search's running time when it came in."""
+
+    seconds: float
+    inserted: bool = False
+    kept_epoch: int | None = None
+    training: Score | None = None
+    validation: Score | None = None
+
+
+def parents_of(row: GenomeRow) -> tuple[int, ...]:
+    return tuple(number for number in (row.parent, row.other_parent) if number is not None)
+
+
+def origin_of(row: GenomeRow) -> Origin:
+    return msgspec.json.decode(row.origin, type=Origin)
+
+
+def summary_of(row: GenomeRow) -> ResultSummary:
+    return msgspec.json.decode(row.outcome, type=ResultSummary)
+
+
+def plan_of(search: Search, origin: Origin) -> Plan:
+    return origin.plan or search.plan_for(origin.generation)
+
+
+def get_row(connection: Connection, search: Search, number: int) -> GenomeRow:
+    query = select(genomes).filter_by(search_id=search.id, number=number)
+    row = connection.execute(query).one_or_none() if 0 < number < 1 << 31 else None
+    if row is None:
+        raise StudyError(f"{search} has no genome {number}")
+    return row
+
+
+def update_row(connection: Connection, search: Search, number: int, /, **values: object) -> None:
+    connection.execute(genomes.update().filter_by(search_id=search.id, number=number), values)
+
+
+def member_of(row: GenomeRow) -> Member:
+    return Member(
+        UNEVALUATED if row.fitness is None else row.fitness,
+        row.number,
+        row.signature,
+        msgspec.json.decode(row.hyperparameters, type=Hyperparameters),
+    )
+
+
+def get_population(connection: Connection, search: Search) -> Population:
+    query = select(*genomes.c["fitness", "number", "signature", "hyperparameters"])
+    rows = connection.execute(query.filter_by(search_id=search.id, in_population=True))
+    return Population(map(member_of, rows), search.settings.population.size)
+
+
+class _PackedWeights(msgspec.Struct):
+    """Filters are little-endian single-precision values."""
+
+    filters: dict[int, bytes]
+    norms: dict[int, Norm]
+
+
+def put_topology(connection: Connection, genome: Genome) -> str:
+    return blobs.put(connection, msgspec.msgpack.encode(genome))
+
+
+def put_weights(connection: Connection, weights: Weights) -> str:
+    filters = {edge: values.tobytes() for edge, values in weights.filters.items()}
+    packed = msgspec.msgpack.encode(_PackedWeights(filters, weights.norms))
+    return blobs.put(connection, packed, compress=False)  # Trained values hardly shrink.
+
+
+# A blob never changes, so these caches, sized for the paper's population, cannot go stale.
+@lru_cache(maxsize=64)
+def get_topology(store: Store, digest: str) -> Genome:
+    return msgspec.msgpack.decode(_content(store, digest), type=Genome)
+
+
+@lru_cache(maxsize=64)
+def get_weights(store: Store, digest: str) -> Weights:
+    packed = msgspec.msgpack.decode(_content(store, digest), type=_PackedWeights)
+    filters = {edge: array("f", values) for edge, values in packed.filters.items()}
+    return Weights(filters, packed.norms)
+
+
+def _content(store: Store, digest: str) -> bytes:
+    return store.read(lambda connection: blobs.get(connection, digest))

@@ -1,0 +1,164 @@
+"""A search's definition, budget and counters, and the creation of a new one."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import force_setattr, replace
+from sqlalchemy import Connection
+
+from exact_boinc.store import blobs
+from exact_boinc.store.database import Store
+from exact_boinc.studies.progress import Progress
+from exact_boinc.studies.search.data import StoredData, get_test_images, put_data
+from exact_boinc.studies.study import Engine, Study, StudyError
+from exact_core.data.examples import Examples, PreparedData
+from exact_core.errors import GenomeError
+from exact_core.evolution.breeding import check_trainable
+from exact_core.evolution.draft import first_genome
+from exact_core.evolution.settings import MAX_GENOMES, Settings
+from exact_core.formats.optimizer import read_optimizer, write_optimizer
+from exact_core.formats.pack import read_pack
+from exact_core.genome.recipe import Plan
+from exact_core.limits import MAX_LEARNED_WEIGHTS
+from exact_core.optimizer import Optimizer
+
+MAX_SEED = (1 << 63) - 1
+_USUAL_WORKERS = {"local": 1, "boinc": 100}
+
+
+class Budget(Struct, frozen=True):
+    """Totals over a search's life. It ends with whichever runs out first."""
+
+    genomes: int | None = None
+    minutes: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.genomes is not None and not 1 <= self.genomes <= MAX_GENOMES:
+            raise StudyError(f"the budget must be 1 to {MAX_GENOMES:,} genomes, not {self.genomes}")
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            raise StudyError(f"the budget must be more than 0 minutes, not {self.minutes}")
+        # A caller's numbers may be NumPy's, which JSON cannot hold.
+        force_setattr(self, "genomes", self.genomes and math.ceil(self.genomes))
+        force_setattr(self, "minutes", self.minutes and float(self.minutes))
+
+
+NO_BUDGET = Budget()
+
+
+class SearchProgress(Progress, kw_only=True):
+    """`placeholders` counts the genomes that took a place in the population before training."""
+
+    budget: Budget
+    next_node: int
+    issued: int = 0
+    evaluated: int = 0
+    given_up: int = 0
+    placeholders: int = 0
+
+    @property
+    def in_flight(self) -> int:
+        return self.issued - self.evaluated - self.given_up
+
+    @property
+    def genomes_left(self) -> float:
+        """How many more may be issued."""
+        return (self.budget.genomes or math.inf) - self.evaluated - self.in_flight
+
+    @property
+    def budget_seconds(self) -> float:
+        return 60 * (self.budget.minutes or math.inf)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.budget_seconds - self.seconds
+
+    @property
+    def genomes_are_spent(self) -> bool:
+        return self.evaluated >= (self.budget.genomes or math.inf)
+
+    @property
+    def minutes_are_spent(self) -> bool:
+        """However short the time, a local runner may wait for its first result."""
+        return self.seconds_left <= 0 and (self.evaluated > 0 or self.runner is None)
+
+    @property
+    def is_spent(self) -> bool:
+        return self.genomes_are_spent or self.minutes_are_spent
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Search(Study[SearchProgress]):
+    """A genome's number is that of its job. `plan` is the first generation's."""
+
+    kind = "search"
+    progress_type = SearchProgress
+
+    seed: int
+    settings: Settings
+    plan: Plan
+    data: StoredData
+    optimizer_digest: str | None
+
+    @cached_property
+    def optimizer(self) -> Optimizer | None:
+        """The learned optimizer that trains every genome, in place of Nesterov momentum."""
+        return read_optimizer(self.file(self.optimizer_digest)) if self.optimizer_digest else None
+
+    def plan_for(self, generation: int) -> Plan:
+        return self.settings.training.lengthened(self.plan, generation)
+
+    def pack(self) -> bytes:
+        """The data file of this search's jobs."""
+        return self.file(self.data.digest)
+
+    def data_files(self) -> set[str]:
+        return {self.data.digest}
+
+    def test_images(self) -> Examples:
+        return self.store.read(lambda connection: get_test_images(connection, self.data))
+
+    def prepared(self) -> PreparedData:
+        pack = read_pack(self.pack())
+        return PreparedData(pack, self.test_images(), self.data.labels, self.data.preprocessing)
+
+
+def create_search(
+    store: Store,
+    data: PreparedData,
+    settings: Settings,
+    *,
+    name: str | None = None,
+    source: str = "",
+    seed: int = 0,
+    budget: Budget = NO_BUDGET,
+    engine: Engine = "local",
+    optimizer: Optimizer | None = None,
+    workers: int | None = None,
+) -> Search:
+    """`workers` is how many jobs are expected to run at once, which the default budget suits."""
+    if not 0 <= seed <= MAX_SEED:
+        raise StudyError(f"the seed must be 0 to {MAX_SEED}, not {seed}")
+    if optimizer:
+        settings = replace(settings, max_weights=min(settings.max_weights, MAX_LEARNED_WEIGHTS))
+    first = first_genome(data.pack.shape, data.pack.classes)
+    try:
+        check_trainable(first, settings)
+    except GenomeError as error:
+        raise StudyError(f"even the minimal genome is too large: {error}") from None
+    if budget == NO_BUDGET:
+        workers = workers or _USUAL_WORKERS[engine]
+        budget = Budget(genomes=max(settings.genomes, settings.genomes_per_worker * workers))
+
+    def define(connection: Connection) -> tuple[dict[str, object], SearchProgress]:
+        definition = {
+            "seed": int(seed),
+            "settings": settings,
+            "plan": settings.training.plan(data.pack.shape, len(data.pack.training)),
+            "data": put_data(connection, data),
+            "optimizer_digest": optimizer and blobs.put(connection, write_optimizer(optimizer)),
+        }
+        return definition, SearchProgress(budget=budget, next_node=max(first.node) + 1)
+
+    return Search.create(store, define, name=name, source=source, engine=engine)

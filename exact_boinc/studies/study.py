@@ -1,0 +1,202 @@
+"""What all studies have in common, and how one is put in the store and found again."""
+
+import itertools
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar, cast
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from exact_boinc.store import blobs
+from exact_boinc.store.database import Store
+from exact_boinc.store.tables import MAX_NAME_LENGTH, studies, to_json
+from exact_boinc.studies.progress import Progress
+from exact_core.errors import ExactError, FormatError
+from exact_core.formats.preamble import ARITHMETIC_VERSION
+
+Engine = Literal["local", "boinc"]
+ProgressT = TypeVar("ProgressT", bound=Progress)
+
+_NAMES_SUGGESTED = 20
+
+
+class StudyError(ExactError):
+    """A request does not suit a study as it stands."""
+
+
+class BadNameError(StudyError):
+    """A name is taken, unknown, or not fit to be one."""
+
+
+class ResultError(FormatError):
+    """A result is malformed, answers another job, or claims what is not so."""
+
+
+@dataclass(frozen=True)
+class Study(Generic[ProgressT]):
+    """What never changes about a study. A subclass adds its kind's definition as further fields.
+
+    source: what the user called the data.
+    arithmetic: the version that all its jobs name.
+    tag: begins the names of its workunits.
+    """
+
+    kind: ClassVar[str]
+    progress_type: ClassVar[type[Progress]]
+
+    store: Store
+    id: int
+    name: str
+    engine: Engine
+    created_at: float
+    source: str = field(repr=False)
+    arithmetic: int = field(repr=False)
+    tag: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name!r}"
+
+    @classmethod
+    def create(
+        cls,
+        store: Store,
+        define: Callable[[Connection], tuple[Mapping[str, object], ProgressT]],
+        begin: Callable[[Connection, Self], None] = lambda connection, study: None,
+        *,
+        name: str | None,
+        source: str,
+        engine: Engine,
+    ) -> Self:
+        """In one transaction: `define` gives its own fields, and `begin` adds its first rows.
+
+        A study without a name is named after its source.
+        """
+        source, created_at = source.encode(errors="replace").decode(), time.time()
+        taken: str | None = None
+
+        def insert(connection: Connection) -> str:
+            nonlocal taken
+            # A retry after a commit whose answer was lost finds its own study.
+            if taken and cls.find(store, name=taken, created_at=created_at):
+                return taken
+            taken = _free_name(connection, name, PurePath(source).stem, cls.kind)
+            definition, progress = define(connection)
+            progress.clock_at = created_at if engine == "boinc" else None
+            connection.execute(
+                studies.insert().values(
+                    name=taken,
+                    kind=cls.kind,
+                    tag="",
+                    engine=engine,
+                    created_at=created_at,
+                    source=source,
+                    arithmetic=ARITHMETIC_VERSION,
+                    definition=to_json(definition),
+                    progress=to_json(progress),
+                    active=True,
+                )
+            )
+            ours = studies.c.name == taken
+            tag = f"{cls.kind[0]}{connection.scalar(select(studies.c.id).where(ours))}"
+            connection.execute(studies.update().where(ours).values(tag=tag))
+            begin(connection, cls.open(store, taken))
+            return taken
+
+        return cls.open(store, store.write(insert))
+
+    @classmethod
+    def open(cls, store: Store, name: str) -> Self:
+        if (kind := kind_named(store, name)) != cls.kind:
+            raise BadNameError(f"{name!r} is a {kind}, not a {cls.kind}")
+        return cls.find(store, name=name)[0]
+
+    @classmethod
+    def find(cls, store: Store, **conditions: Any) -> list[Self]:
+        """Oldest first. `conditions` are values that columns must have, such as the engine."""
+        query = select(studies).filter_by(kind=cls.kind, **conditions).order_by(studies.c.id)
+        return [
+            msgspec.convert(
+                {**row._asdict(), **msgspec.json.decode(row.definition), "store": store}, cls
+            )
+            for row in store.read(lambda connection: connection.execute(query).all())
+        ]
+
+    def progress(self) -> ProgressT:
+        """As of now. The clock of a runner that died stands at its last sign of life."""
+        query = select(studies.c.progress).filter_by(id=self.id)
+        stored = self.store.read(lambda connection: connection.scalars(query).one())
+        progress = cast(ProgressT, msgspec.json.decode(stored, type=self.progress_type))
+        if progress.runner and not progress.runner.is_alive(progress.clock_at):
+            progress.runner = progress.clock_at = None
+        progress.settle()
+        return progress
+
+    def save(self, connection: Connection, progress: ProgressT) -> None:
+        """A study is `active` from here until the daemons have cleared up after its end."""
+        progress.settle()
+        values = {"progress": to_json(progress), "active": True}
+        connection.execute(studies.update().filter_by(id=self.id), values)
+
+    def state(self) -> str:
+        """As users see it: a local study is `interrupted` while no process runs it."""
+        now = self.progress()
+        unattended = self.engine == "local" and now.runner is None
+        return "interrupted" if now.state == "running" and unattended else now.state
+
+    def file(self, digest: str) -> bytes:
+        return self.store.read(lambda connection: blobs.get(connection, digest))
+
+    def data_files(self) -> set[str]:
+        """The blobs that its jobs may take as their data."""
+        raise NotImplementedError
+
+    def agreed_files(self) -> dict[str, str]:
+        """By tag, the blobs without which a result cannot be checked. No worker gets them."""
+        return {}
+
+
+def kind_named(store: Store, name: str) -> str:
+    """Raises `BadNameError` for an unknown name, and says which names there are."""
+
+    def look_up(connection: Connection) -> str:
+        if kind := _kind_named(connection, name):
+            return kind
+        query = select(studies.c.name).order_by(studies.c.name).limit(_NAMES_SUGGESTED)
+        known = ", ".join(map(repr, connection.scalars(query))) or "none"
+        raise BadNameError(
+            f"there is no search or federation named {name!r}; the store has {known}"
+        )
+
+    return store.read(look_up)
+
+
+def _kind_named(connection: Connection, name: str) -> str | None:
+    query = select(studies.c.kind).filter_by(name=name)
+    return connection.scalar(query) if _is_name(name) else None
+
+
+def _free_name(connection: Connection, wanted: str | None, stem: str, kind: str) -> str:
+    """Unless a name is wanted, the first that is free of STEM, STEM-2, STEM-3 and so on."""
+    if wanted is None:
+        stem = stem[: MAX_NAME_LENGTH - 10].strip()
+        stem = stem if _is_name(stem) else kind
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        return next(name for name in names if not _kind_named(connection, name))
+    if not _is_name(wanted):
+        raise BadNameError(
+            f"{wanted!r} is no name: use 1 to {MAX_NAME_LENGTH} printable characters, "
+            "with no space at either end"
+        )
+    if owner := _kind_named(connection, wanted):
+        raise BadNameError(
+            f"there is a {owner} named {wanted!r} already; resume it or choose another name"
+        )
+    return wanted
+
+
+def _is_name(text: str) -> bool:
+    # MySQL ignores trailing spaces when it compares.
+    return 0 < len(text) <= MAX_NAME_LENGTH and text.isprintable() and text == text.strip()

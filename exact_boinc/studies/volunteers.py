@@ -1,0 +1,128 @@
+"""How the work on a BOINC project stands, for those who can see only the store."""
+
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, exists, func, select
+
+from exact_boinc.store.tables import heartbeats, tasks, workunits
+from exact_boinc.studies.study import Study
+
+# How many volunteers must return the same bytes.
+QUORUM = 2
+
+DaemonName = Literal["work generator", "assimilator", "meta-learner"]
+SEARCH_DAEMONS: tuple[DaemonName, ...] = "work generator", "assimilator"
+
+# Long enough for a slow pass, and for two machines' clocks to differ.
+_SILENCE_SECONDS = 300
+
+
+def beat(connection: Connection, daemon: DaemonName) -> None:
+    connection.execute(heartbeats.delete().filter_by(daemon=daemon))
+    connection.execute(heartbeats.insert().values(daemon=daemon, heard_at=time.time()))
+
+
+def silent_daemons(
+    connection: Connection, wanted: Iterable[DaemonName] = SEARCH_DAEMONS
+) -> list[DaemonName]:
+    lately = heartbeats.c.heard_at > time.time() - _SILENCE_SECONDS
+    heard = set(connection.scalars(select(heartbeats.c.daemon).where(lately)))
+    return [daemon for daemon in wanted if daemon not in heard]
+
+
+_PROBLEMS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Host:
+    """`id` is the host's number on the project's web site."""
+
+    id: int
+    in_progress: int
+    valid: int
+    invalid: int
+    failed: int
+    credit: float
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why a genome's workunit failed or was set aside."""
+
+    genome: int
+    workunit: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class VolunteerWork:
+    """Counts of tasks, of which a genome takes at least two.
+
+    `pending` ones are back and wait for a second opinion; `failed` ones crashed or missed their
+    deadline. `hosts` come by credit, and `problems` are the latest few, newest first. While there
+    are `silent_daemons` the search stands still, and the counts may be old.
+    """
+
+    unsent: int
+    in_progress: int
+    pending: int
+    valid: int
+    invalid: int
+    failed: int
+    credit: float
+    hosts: list[Host]
+    problems: list[Problem]
+    silent_daemons: list[DaemonName]
+
+
+def volunteer_work(study: Study[Any]) -> VolunteerWork:
+    """As of the assimilator's last look, which is seconds old while the daemons run."""
+    return study.store.read(lambda connection: _read(connection, study.id))
+
+
+def _read(connection: Connection, study_id: int) -> VolunteerWork:
+    ours = workunits.c.study_id == study_id
+    counts: dict[int, Counter[str]] = defaultdict(Counter)
+    credit: dict[int, float] = defaultdict(float)
+    for host, state, count, earned in connection.execute(
+        select(tasks.c.host_id, tasks.c.state, func.count(), func.sum(tasks.c.credit))
+        .join_from(workunits, tasks, workunits.c.id == tasks.c.workunit_id)
+        .where(ours)
+        .group_by(tasks.c.host_id, tasks.c.state)
+    ):
+        counts[host][state] = count
+        credit[host] += earned
+    total = sum(counts.values(), Counter[str]())
+    not_yet_seen = connection.scalar(
+        select(func.count()).where(
+            ours, ~workunits.c.settled, ~exists().where(tasks.c.workunit_id == workunits.c.id)
+        )
+    )
+    hosts = [
+        Host(host, own["in_progress"], own["valid"], own["invalid"], own["failed"], credit[host])
+        for host, own in counts.items()
+        if host
+    ]
+    problems = connection.execute(
+        select(workunits.c.number, workunits.c.name, workunits.c.problem)
+        .where(ours, workunits.c.problem.is_not(None))
+        .order_by(workunits.c.number.desc())
+        .limit(_PROBLEMS_SHOWN)
+    )
+    return VolunteerWork(
+        unsent=total["unsent"] + QUORUM * (not_yet_seen or 0),
+        in_progress=total["in_progress"],
+        pending=total["pending"],
+        valid=total["valid"],
+        invalid=total["invalid"],
+        failed=total["failed"],
+        credit=math.fsum(credit.values()),
+        hosts=sorted(hosts, key=lambda host: (-host.credit, host.id)),
+        problems=[Problem(*row) for row in problems],
+        silent_daemons=silent_daemons(connection),
+    )

@@ -1,0 +1,131 @@
+"""The commands that are a search's own: `run`, `submit` and `verify`."""
+
+import dataclasses
+
+import click
+
+from exact_boinc.reports.terminal import progress_bar
+from exact_boinc.store.database import Store
+from exact_boinc.studies.search import findings
+from exact_boinc.studies.search.job_length import (
+    GENERATIONS,
+    HOST_OPERATIONS_PER_SECOND,
+    USUAL_JOB_MINUTES,
+    JobLengths,
+)
+from exact_boinc.studies.search.pacing import most_in_flight
+from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.volunteers import silent_daemons
+from exact_cli.foreground import run_in_foreground, start_workers
+from exact_cli.options import db_option, mpi_option, workers_option
+from exact_cli.search_options import SearchRequest, search_options
+from exact_core.data.notes import counted
+from exact_core.kernel.cpu import active_path
+from exact_core.limits import MAX_EPOCHS
+
+_ROUND_TRIP_SECONDS = 60
+
+
+@click.command()
+@search_options
+@workers_option
+@mpi_option
+def run(request: SearchRequest, workers: int | None, mpi: bool) -> None:
+    """Evolve a network on this machine or an MPI allocation.
+
+    DATA is mnist-sample, mnist, fashion-mnist or a path. Without --minutes or --genomes, the
+    preset's number of genomes is the budget.
+    """
+    with start_workers(workers, mpi) as pool:
+        data = request.prepare()
+        with Store.open(request.db, create=True) as store:
+            search = request.create(store, data, "local", pool.count)
+            del data  # The store has it now.
+            run_in_foreground(search, pool)
+
+
+@click.command()
+@search_options
+@click.option(
+    "--epochs", type=click.IntRange(1, MAX_EPOCHS), metavar="E", help="Train each genome this long."
+)
+@click.option(
+    "--job-minutes",
+    type=click.IntRange(1, 100_000),
+    metavar="M",
+    help="Pick the epochs so that a grown genome's job takes about this long.  "
+    f"[default: {USUAL_JOB_MINUTES}, unless the preset or --config fixes the epochs]",
+)
+def submit(request: SearchRequest, epochs: int | None, job_minutes: int | None) -> None:
+    """Queue a search for the volunteers of a BOINC project.
+
+    DATA is mnist-sample, mnist, fashion-mnist or a path; its training and validation images become
+    public. The store must be the project's: ask its operator for the URL.
+    """
+    if epochs and job_minutes:
+        raise click.UsageError("give either --epochs or --job-minutes, not both")
+    data = request.prepare()
+    lengths = JobLengths(request.settings, data.pack, request.optimizer)
+    settings = lengths.for_volunteers(epochs, job_minutes)
+    with Store.open(request.db, create=True) as store:
+        search = dataclasses.replace(request, settings=settings).create(store, data, "boinc")
+        click.echo(_describe(search, lengths))
+        _warn(search, lengths)
+
+
+@click.command()
+@click.argument("name")
+@click.argument("genome", type=click.IntRange(1, 10**9), required=False)
+@db_option
+def verify(name: str, genome: int | None, db: str | None) -> None:
+    """Train a genome again, and check that the result has the same bytes.
+
+    GENOME is the best one by default.
+    """
+    with Store.open(db) as store, progress_bar(f"replaying {name}") as show:
+        record = findings.verify(Search.open(store, name), genome, lambda run: show(run.progress))
+    click.echo(f"Genome {record.number} verified on {active_path()}: {record.result_digest}")
+
+
+def _describe(search: Search, lengths: JobLengths) -> str:
+    budget, plan = search.progress().budget, search.plan
+    limits = [
+        *([_duration(60 * budget.minutes)] if budget.minutes else []),
+        *([counted(budget.genomes, "genome")] if budget.genomes else []),
+    ]
+    images = plan.epoch_images(search.data.training_images)
+    first, grown = (lengths.seconds(each, plan.epochs) for each in (lengths.first, lengths.grown))
+    at_once = f", at most {most:,} at a time" if (most := most_in_flight(search)) else ""
+    training = search.settings.training
+    longer = training.last_share and training.last_factor > 1
+    last = f" The last jobs are up to {training.last_factor} times as long." if longer else ""
+    return (
+        f"Submitted {search.name}, with a budget of {' or '.join(limits)}{at_once}.\n"
+        f"A job trains for {counted(plan.epochs, 'epoch')} of {images:,} images.\n"
+        f"On a core that does {HOST_OPERATIONS_PER_SECOND / 1e9:.0f} GFLOPS it takes about "
+        f"{_duration(first)} at first, and {_duration(grown)} after {GENERATIONS} generations."
+        + last
+    )
+
+
+def _warn(search: Search, lengths: JobLengths) -> None:
+    if lengths.seconds(lengths.grown, search.plan.epochs) < _ROUND_TRIP_SECONDS:
+        click.echo(
+            "Warning: jobs this short spend longer on their way than in training; "
+            "exact run may finish sooner.",
+            err=True,
+        )
+    if silent := search.store.read(silent_daemons):
+        click.echo(
+            f"Warning: no {' or '.join(silent)} is at work on the store {search.store.name}, so "
+            "the search waits. Is that the project's store (--db or $EXACT_DB), and is the "
+            "project started?",
+            err=True,
+        )
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in ("day", 86_400), ("hour", 3600), ("minute", 60):
+        if seconds >= 2 * size:
+            return counted(round(seconds / size), unit)
+    return counted(max(round(seconds), 1), "second")
