@@ -1,0 +1,148 @@
+"""A stand-in BOINC project that is saved to, and restored from, a release's archive."""
+
+import shutil
+import subprocess
+import sys
+import time
+from xml.etree import ElementTree
+
+from sqlalchemy import make_url
+
+from tests.released.studies import BOINC_STUDIES, status
+from tests.support.backend.server import NEVER, StandIn
+from tests.support.boinc_project import KEY, dummy_bundle
+from tests.support.cli import exact
+from tests.support.system import require_program
+
+PRIVATE_HOST = 12
+DAEMONS = "exact_assimilator", "exact_meta_learner", "exact_work_generator"
+
+# Moved on when a project is restored, or deadlines would pass as the archive ages.
+_BOINC_CLOCKS = {"workunit": "transition_time", "result": "received_time"}
+_STORE_CLOCKS = {
+    "exact_federation_ledgers": "deadline",
+    "exact_ledgers": "clock_at",
+    "exact_heartbeats": "heard_at",
+}
+
+
+def load_dump(dump, url):
+    _client("mariadb", url, input=dump.read_bytes())
+
+
+def _client(program, url, *options, **run_options):
+    url = make_url(url)
+    where = [f"--socket={url.query['unix_socket']}", "--default-character-set=utf8mb4"]
+    command = [require_program(program, "mariadb-client"), "--no-defaults", *where, *options]
+    return subprocess.run(
+        [*command, url.database], stdout=subprocess.PIPE, check=True, **run_options
+    ).stdout
+
+
+class InstalledProject(StandIn):
+    """Its daemons and both validator hooks run through the scripts in its bin/."""
+
+    def __init__(self, root, mariadb):
+        super().__init__(root, mariadb)
+        self.root = root
+        self.db = (root / "exact_store_url").read_text().strip()
+        self.hooks_run = set()
+        self._places = {
+            "@PYTHON@": sys.executable,
+            "@PROJECT@": str(root),
+            "@STORE_URL@": self.db,
+            "<db_name>@DATABASE@": f"<db_name>{self.engine.url.database}",
+        }
+
+    def save(self, folder):
+        """Without the stand-in's own program, whose path is this checkout's."""
+        left_out = shutil.ignore_patterns("create_work", "keys", "*.backup-*", "log_*")
+        shutil.copytree(self.root, folder / "project", ignore=left_out)
+        for path in _files(folder / "project"):
+            content = path.read_bytes()
+            for placeholder, place in self._places.items():
+                content = content.replace(place.encode(), placeholder.encode())
+            path.write_bytes(content)
+        for name, url in ("boinc", self.engine.url), ("store", self.db):
+            dump = _client("mariadb-dump", url, "--hex-blob", "--skip-comments")
+            (folder / f"{name}.sql").write_bytes(dump)
+        (folder / "saved_at").write_text(f"{time.time():.0f}\n")
+
+    def restore(self, folder):
+        shutil.rmtree(self.root / "templates")
+        self.put_back(folder, ".")
+        age = int(time.time()) - int((folder / "saved_at").read_text())
+        for name, url, clocks in (
+            ("boinc", self.engine.url, _BOINC_CLOCKS),
+            ("store", self.db, _STORE_CLOCKS),
+        ):
+            load_dump(folder / f"{name}.sql", url)
+            updates = (
+                f"update {table} set {time} = {time} + {age} where {time} not in (0, {NEVER});"
+                for table, time in clocks.items()
+            )
+            _client("mariadb", url, input="".join(updates).encode())
+
+    def put_back(self, folder, part):
+        """Copies a part of the saved project folder over the present one."""
+        shutil.copytree(folder / "project" / part, self.root / part, dirs_exist_ok=True)
+        for path in _files(self.root / part):
+            content = path.read_bytes()
+            for placeholder, place in self._places.items():
+                content = content.replace(placeholder.encode(), place.encode())
+            path.write_bytes(content)
+
+    def install(self, runtime):
+        """With a new app, under this process's key: an archive holds none."""
+        (self.root / "keys").mkdir(exist_ok=True)
+        (self.root / "keys" / "code_sign_public").write_text(KEY.public_text)
+        bundle = dummy_bundle(self.root.parent / "bundle", runtime)
+        exact("project", "install", self.root, "--app", bundle)
+
+    def commands(self):
+        """The words of each daemon's entry in config.xml."""
+        return [cmd.text.split() for cmd in ElementTree.parse(self.root / "config.xml").iter("cmd")]
+
+    def one_pass(self, *daemons, extra=()):
+        for daemon in daemons:
+            [options] = [words[1:] for words in self.commands() if words[0] == daemon]
+            finished = subprocess.run(
+                [self.root / "bin" / daemon, *options, *extra, "--one_pass"],
+                cwd=self.root / "tmp",
+                env=self.environment,
+                capture_output=True,
+                text=True,
+            )
+            assert finished.returncode == 0, finished.stderr
+            assert "CRITICAL" not in finished.stderr
+
+    def work(self, silo):
+        """Every host does what it has and all that it is offered."""
+        self.transition()
+        self.fetch_targeted(PRIVATE_HOST)
+        for task in self.tasks("server_state < 5"):
+            private = silo if task.hostid == PRIVATE_HOST else None
+            answer = self.answer(self.workunit(task.workunitid), private)
+            self.report(task, task.hostid or 1 + task.id % 10, answer)
+        self.run()
+
+    def finish(self, silo):
+        for _ in range(8):
+            self.work(silo)
+            self.one_pass(*DAEMONS)
+            if {status(name, "--db", self.db)["state"] for name in BOINC_STUDIES} == {"finished"}:
+                return
+        raise AssertionError("the studies do not come to an end")
+
+    def hook(self, name, *paths):
+        self.hooks_run.add(name)
+        return super().hook(name, *paths)
+
+    def _init(self, task):
+        verdict = self.hook("exact_validate_init", self.output(task))
+        assert verdict == 0, f"the honest result {task.name} is not accepted"
+        return verdict
+
+
+def _files(folder):
+    return [path for path in folder.rglob("*") if path.is_file()]

@@ -1,0 +1,86 @@
+"""What a user can see of a study. The recorder and the tests look through the same functions."""
+
+import csv
+import hashlib
+import json
+from pathlib import Path
+
+from tests.support.cli import exact
+
+# The arguments of `exact resume` that take each local study further.
+LOCAL_STUDIES = {
+    "finished": ["--genomes", 8],
+    "interrupted": [],
+    "paper": ["--genomes", 14],
+    "learned": ["--genomes", 4],
+    "federation": ["--rounds", 3],
+}
+BOINC_STUDIES = "queued-search", "queued-federation"
+TRAIN = "train", "best.model", "stripes.npz", "-o", "trained.model", "--epochs", 6
+
+_CLOCK_KEYS = {"seconds", "deadline", "silent_daemons", "issued_at", "finished_at"}
+
+
+def sha256(content):
+    return hashlib.sha256(content).hexdigest()
+
+
+def status(name, *options):
+    return json.loads(exact("status", name, "--json", *options))
+
+
+def exported(name, suffix, *options):
+    """Through a file in the working folder."""
+    exact("export", name, "-o", f"exported{suffix}", *options)
+    return Path(f"exported{suffix}").read_bytes()
+
+
+def rows(name, *options):
+    return list(csv.DictReader(exported(name, ".csv", *options).decode().splitlines()))
+
+
+def observe(name, db):
+    """Its status and exports. Drawings and ONNX files may change with their libraries."""
+    seen = {"status": status(name, "--db", db), "rows": rows(name, "--db", db)}
+    if seen["status"]["kind"] == "search":
+        return seen | {
+            "model": sha256(exported(name, ".model", "--db", db)),
+            "topology": json.loads(exported(name, ".json", "--db", db)),
+        }
+    return seen | {
+        "optimizer": sha256(exported(name, ".optimizer", "--db", db)),
+        "silo 2": sha256(exported(name, ".optimizer", "--silo", 2, "--db", db)),
+        "common": sha256(exported(name, ".common", "--db", db)),
+    }
+
+
+def resumed(name, db):
+    exact("resume", name, *LOCAL_STUDIES[name], "--workers", 1, "--db", db)
+    return timeless(observe(name, db))
+
+
+def comparison(db):
+    return json.loads(
+        exact("federate", "compare", "federation", "--workers", 1, "--json", "--db", db)
+    )
+
+
+def timeless(value):
+    if isinstance(value, dict):
+        return {key: timeless(each) for key, each in value.items() if key not in _CLOCK_KEYS}
+    return list(map(timeless, value)) if isinstance(value, list) else value
+
+
+def assert_holds(found, released):
+    """Equal, but for keys and columns that a later release has added."""
+    assert _without_additions(found, released) == released
+
+
+def _without_additions(found, released):
+    if isinstance(found, dict) and isinstance(released, dict):
+        return {
+            key: _without_additions(found[key], released[key]) for key in released if key in found
+        }
+    if isinstance(found, list) and isinstance(released, list) and len(found) == len(released):
+        return list(map(_without_additions, found, released))
+    return found

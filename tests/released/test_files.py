@@ -1,0 +1,52 @@
+"""A release's jobs, checkpoints, models, optimizers and silo files."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import exact_boinc
+from exact_core import jobs
+from tests.released import studies
+from tests.released.inputs import write_client_folder
+from tests.support.cli import exact, start_exact
+
+
+@pytest.mark.parametrize("name", ["training", "round", "private-round"])
+def test_a_job_gives_the_same_bytes_from_its_start_and_from_its_checkpoint(released, name):
+    job, data, checkpoint, result = (
+        (released / f"{name}.{part}").read_bytes()
+        for part in ("job", "data", "checkpoint", "result")
+    )
+    assert jobs.run_job(job, data) == result
+    run = jobs.start(job, data, checkpoint)
+    assert 0 < run.progress < 1
+    while not run.done:
+        run.advance()
+    assert run.result() == result
+
+
+def test_a_model_predicts_the_same_and_is_written_again_byte_for_byte(released, expected):
+    model = exact_boinc.load_model(released / "best.model")
+    probabilities = model.probabilities(np.load(released / "unseen.npy"))
+    assert probabilities.tolist() == [list(row.values()) for row in expected["predictions"]]
+    model.save("again.model")
+    assert Path("again.model").read_bytes() == (released / "best.model").read_bytes()
+
+
+def test_training_takes_up_from_its_checkpoint(released):
+    for name in "best.model", "stripes.npz", "trained.model.checkpoint":
+        shutil.copy(released / name, ".")
+    # Starting afresh would give the same model, so only the note tells the two apart.
+    assert "taking up" in start_exact(*studies.TRAIN).communicate()[1].lower()
+    assert Path("trained.model").read_bytes() == (released / "trained.model").read_bytes()
+
+
+@pytest.mark.parametrize("source", ["site.csv", "site.silo"])
+def test_a_site_joins_with_the_agreed_file_and_gets_the_same_silo(released, source):
+    client = write_client_folder(Path("client"), host=12)
+    options = "--label", "outcome", "--boinc-dir", client
+    exact("federate", "join", released / "agreed.common", released / source, *options)
+    [silo] = client.glob("exact_private/*")
+    assert silo.read_bytes() == (released / "site.silo").read_bytes()
