@@ -34,12 +34,15 @@ class MetaLearner(Assimilator):
             with carrying_on(f"The {federation} is held up"):
                 if news := keep_deadline(federation):
                     log.info("Federation %s: %s", federation.name, news)
+        Dispatcher(store, self.queue).follow(federations)
+        for federation in federations:
+            # One at a time, so that a fault in one's workunits holds up no other.
+            with carrying_on(f"The {federation} is held up"):
                 dispatcher = Dispatcher(store, self.queue)
                 dispatcher.recover(federation)
                 while not self.loop.stopping() and dispatcher.issue(federation):
                     pass
                 dispatcher.send()
-        Dispatcher(store, self.queue).follow(federations)
         return False
 
 

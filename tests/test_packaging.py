@@ -23,6 +23,10 @@ def output_of(*command, cwd):
     return done.stdout
 
 
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
 def requirement(form, folder):
     if form == "git":
         require_program("git", "git")
@@ -48,3 +52,5 @@ def test_an_installed_copy_runs_a_search(form, tmp_path):
     assert best == json.loads(exact(*STATUS, "--db", tmp_path / "checkout.db"))["best"]
     for command in "--help", "report mnist-sample -o a.html", "export mnist-sample -o a.onnx":
         output_of(programs / "exact", *command.split(), cwd=tmp_path)
+    [templates] = programs.parent.glob("lib/*/site-packages/daemons/templates")
+    assert contents(templates) == contents(ROOT / "templates") != {}

@@ -11,7 +11,7 @@ class App(NamedTuple):
     title: str
 
 
-class Daemon(NamedTuple):
+class DaemonEntry(NamedTuple):
     """An entry of config.xml. Its log and its pid file are called `name`."""
 
     name: str
@@ -40,15 +40,15 @@ PROGRAMS = {
 }
 
 
-def _validator(app: App) -> Daemon:
-    return Daemon(
+def _validator(app: App) -> DaemonEntry:
+    return DaemonEntry(
         f"{app.name}_validator",
         f"script_validator -d 2 --app {app.name} --credit_from_wu"
         f" --init_script {INIT_HOOK} --compare_script {COMPARE_HOOK}",
     )
 
 
-DAEMONS = (*(Daemon(name, f"{name} -d 2") for name in PROGRAMS), *map(_validator, APPS))
+DAEMONS = (*(DaemonEntry(name, f"{name} -d 2") for name in PROGRAMS), *map(_validator, APPS))
 
 
 def plan_class(machine: str) -> str:

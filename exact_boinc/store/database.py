@@ -13,8 +13,8 @@ from sqlalchemy.exc import DBAPIError
 
 from exact_boinc.store import upgrade
 from exact_boinc.store.engines import (
-    Location,
     StoreError,
+    StoreLocation,
     StoreUnavailable,
     engine_for,
     explain,
@@ -56,7 +56,7 @@ class Store:
     @classmethod
     def open(
         cls,
-        location: Location = None,
+        location: StoreLocation = None,
         *,
         create: bool = False,
         read_only: bool = False,

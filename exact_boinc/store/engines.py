@@ -74,10 +74,10 @@ DEFAULT_LOCATION = "exact.db"
 LOCK_WAIT_SECONDS = 5
 
 
-Location = str | os.PathLike[str] | URL | None
+StoreLocation = str | os.PathLike[str] | URL | None
 
 
-def locate(location: Location) -> URL:
+def locate(location: StoreLocation) -> URL:
     """An SQLite file gets its absolute path, so the URL holds in any working folder."""
     if isinstance(location, URL):
         return location

@@ -117,12 +117,12 @@ class Study(Generic[ProgressT]):
     def find(cls, store: Store, **conditions: Any) -> list[Self]:
         """Oldest first. `conditions` are values that columns must have, such as the engine."""
         query = select(studies).filter_by(kind=cls.kind, **conditions).order_by(studies.c.id)
-        return [
-            msgspec.convert(
-                {**row._asdict(), **msgspec.json.decode(row.definition), "store": store}, cls
-            )
-            for row in store.read(lambda connection: connection.execute(query).all())
-        ]
+        found = []
+        for row in store.read(lambda connection: connection.execute(query).mappings().all()):
+            columns = {str(name): value for name, value in row.items()}
+            fields = {**columns, **msgspec.json.decode(row["definition"]), "store": store}
+            found.append(msgspec.convert(fields, cls))
+        return found
 
     def progress(self) -> ProgressT:
         """As of now. The clock of a runner that died stands at its last sign of life."""

@@ -14,7 +14,7 @@ from exact_core.data.dataset import DataSet
 from exact_core.data.notes import first_few, spell_shape
 from exact_core.data.options import ReadOptions
 from exact_core.data.pipeline import load_either, load_features, load_images
-from exact_core.data.summary import Summary, summarise
+from exact_core.data.summary import DataSummary, summarise
 
 _LOADERS: dict[str | None, Callable[[str, ReadOptions], DataSet]] = {
     "images": load_images,
@@ -47,7 +47,7 @@ def inspect(source: str, read_options: ReadOptions, kind: str | None, as_json: b
         _show(summary)
 
 
-def _show(summary: Summary) -> None:
+def _show(summary: DataSummary) -> None:
     axes = "channels x height x width" if len(summary.shape) > 1 else "features"
     click.echo(f"examples  {summary.examples:,}")
     click.echo(f"shape     {spell_shape(summary.shape)} ({axes})")

@@ -17,7 +17,7 @@ TINY_CLASS = 10
 LARGE_IMAGE = 128 * 128
 
 
-class Summary(Struct, frozen=True, kw_only=True):
+class DataSummary(Struct, frozen=True, kw_only=True):
     """`shape` is (channels, height, width), or (features,). `parts` are the source's own."""
 
     examples: int
@@ -30,9 +30,9 @@ class Summary(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
 
 
-def summarise(data: DataSet) -> Summary:
+def summarise(data: DataSet) -> DataSummary:
     parts = {part.name.lower(): _counts(data, part) for part in Part if part in data.parts}
-    return Summary(
+    return DataSummary(
         examples=len(data),
         shape=data.values.shape[1:],
         classes={label: sum(counts[label] for counts in parts.values()) for label in data.labels},

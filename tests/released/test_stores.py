@@ -2,8 +2,12 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing, suppress
 
+import numpy as np
 import pytest
+from sqlalchemy import Engine, event
 
 from tests.released import studies
 from tests.released.project import load_dump
@@ -44,3 +48,43 @@ def test_every_population_replays_to_the_same_bytes(store):
 def test_a_study_goes_on_to_the_end_that_the_release_reaches(store, name):
     db, recorded = store
     assert_holds(studies.resumed(name, db), recorded["resumed"][name])
+
+
+class PowerCut(BaseException):
+    pass
+
+
+def test_a_migration_that_is_cut_short_at_any_change_is_finished_later(store):
+    db, recorded = store
+
+    def cut(connection, cursor, statement, *_):
+        if statement.split()[0] in ("CREATE", "ALTER", "DROP", "INSERT", "UPDATE", "DELETE"):
+            changes.append(statement)
+            # Each change is cut off once, so every try gets one change further.
+            if (change := (statement, changes.count(statement))) not in cuts:
+                cuts.add(change)
+                raise PowerCut
+
+    cuts, listed = set(), None
+    event.listen(Engine, "before_cursor_execute", cut)
+    try:
+        while listed is None:
+            changes = []
+            with suppress(PowerCut):
+                listed = exact("status", "--db", db)
+    finally:
+        event.remove(Engine, "before_cursor_execute", cut)
+    assert len(cuts) > 20
+    for name in LOCAL_STUDIES:
+        assert_holds(studies.observe(name, db), recorded["opened"][name])
+
+
+@pytest.mark.parametrize("minutes", [np.int64(3), np.int32(3), np.float32(3)])
+def test_a_store_into_which_the_release_wrote_numpy_numbers_is_mended(released, minutes):
+    db = shutil.copy(released / "store.db", ".")
+    with closing(sqlite3.connect(db)) as raw, raw:
+        raw.execute("UPDATE exact_searches SET seed = ?", [np.int64(7)])
+        budget = np.int64(40), minutes
+        raw.execute("UPDATE exact_ledgers SET budget_genomes = ?, budget_minutes = ?", budget)
+    first, *_ = json.loads(exact("status", "--json", "--db", db))
+    assert (first["seed"], first["budget"]) == (7, {"genomes": 40, "minutes": 3})

@@ -1,15 +1,9 @@
-import importlib
-import pkgutil
-
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import Double, Float
 
-from exact_boinc.store import tables, upgrade
+from exact_boinc.store import upgrade
 from exact_boinc.store.tables import metadata
-
-for module in pkgutil.iter_modules(tables.__path__, f"{tables.__name__}."):
-    importlib.import_module(module.name)
 
 
 def test_the_migrations_build_the_tables_that_the_code_uses(store):

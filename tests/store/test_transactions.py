@@ -15,9 +15,9 @@ def rows(connection, table=tables.heartbeats):
 
 def add_name(connection):
     """It fails if another writer gets between its read and its write."""
-    return connection.execute(
-        tables.heartbeats.insert().values(daemon=f"name {rows(connection)}", heard_at=0)
-    )
+    name = f"name {rows(connection)}"
+    connection.execute(tables.heartbeats.insert().values(daemon=name, heard_at=0))
+    return name
 
 
 def test_concurrent_writers_take_turns(store, store_url):
