@@ -36,7 +36,7 @@ def test_searches_side_by_side_do_not_touch_each_other(store):
     assert (records.best(first).number, records.best(twin).number) == (3, 7)
     assert rebuild(first, 3) == jobs[2]
     assert [search.name for search in Search.find(store)] == ["digits", "digits-2"]
-    assert Search.find(store, "boinc") == [twin]
+    assert Search.find(store, engine="boinc") == [twin]
     with pytest.raises(BadNameError, match="the store has 'digits', 'digits-2'"):
         Search.open(store, "digit")
 
