@@ -27,7 +27,7 @@ class Model:
     def __init__(self, model: model_format.Model, status: dict[str, Any] | None = None) -> None:
         self._model = model
         self.status = status
-        """For a model from `search`, what `exact status NAME --json` prints."""
+        """For a model from a search, what `exact status NAME --json` prints."""
 
     def __repr__(self) -> str:
         return (

@@ -10,12 +10,14 @@ import click
 
 from exact_cli import options
 from exact_cli.data_options import Command, data_options
-from exact_core.configuration import Table, with_changes, with_file
 from exact_core.data.options import ReadOptions
 from exact_core.federated.federation import FederationData
-from exact_core.federated.settings import Aggregate, FederationSettings, federation_settings
-
-_DEFAULTS = FederationSettings()
+from exact_core.federated.settings import (
+    DEFAULTS,
+    Aggregate,
+    FederationSettings,
+    load_federation_settings,
+)
 
 # Each option by the setting that it overrides.
 _SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -29,19 +31,19 @@ _SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "rounds": (
         "rounds",
-        {"type": int, "metavar": "R", "help": f"[default: {_DEFAULTS.rounds}]"},
+        {"type": int, "metavar": "R", "help": f"[default: {DEFAULTS.rounds}]"},
     ),
     "episodes": (
         "training.episodes",
         {
             "type": int,
             "metavar": "E",
-            "help": f"For each silo and round.  [default: {_DEFAULTS.training.episodes}]",
+            "help": f"For each silo and round.  [default: {DEFAULTS.training.episodes}]",
         },
     ),
     "aggregate": (
         "aggregate",
-        {"type": click.Choice(get_args(Aggregate)), "help": f"[default: {_DEFAULTS.aggregate}]"},
+        {"type": click.Choice(get_args(Aggregate)), "help": f"[default: {DEFAULTS.aggregate}]"},
     ),
     "split": (
         "split.kind",
@@ -65,16 +67,9 @@ class FederationRequest:
     db: str | None
 
     def settings(self, sites: int) -> FederationSettings:
-        """The defaults, then the file, then the options. `sites` silos bring their own data."""
-        settings = _DEFAULTS
-        if len(self.sources) > 1:
-            one_each = _DEFAULTS.hidden[:1] * (len(self.sources) + sites)
-            settings = with_changes(settings, {"hidden": one_each})
-        settings = with_file(settings, self.config, _with_changes)
-        for setting, value in self.overrides.items():
-            section, _, key = setting.rpartition(".")
-            settings = _with_changes(settings, {section: {key: value}} if section else {key: value})
-        return settings
+        """`sites` silos bring their own data. Of several sources, each is a silo too."""
+        silos = len(self.sources) + sites if len(self.sources) > 1 else None
+        return load_federation_settings(silos, self.config, self.overrides)
 
     def prepare(self, settings: FederationSettings, private: Collection[int]) -> FederationData:
         from exact_core.federated.silos import make_federation_data
@@ -113,9 +108,3 @@ def federation_options(command: Command) -> Command:
 def show_notes(notes: Iterable[str]) -> None:
     for note in notes:
         click.echo(f"note: {note}", err=True)
-
-
-def _with_changes(settings: FederationSettings, changes: Table) -> FederationSettings:
-    if "hidden" in changes:
-        changes = changes | {"hidden": federation_settings({"hidden": changes["hidden"]}).hidden}
-    return with_changes(settings, changes)

@@ -89,34 +89,14 @@ def search_options(command: Command) -> Command:
     @options.db_option
     @data_options
     @functools.wraps(command)
-    def gather(
-        *,
-        source: str,
-        name: str | None,
-        preset: str,
-        config: Path | None,
-        minutes: float | None,
-        genomes: int | None,
-        max_weights: int | None,
-        max_macs: int | None,
-        seed: int,
-        optimizer: Path | None,
-        db: str | None,
-        read_options: ReadOptions,
-        **others: Any,
-    ) -> Any:
-        limits = {"max_weights": max_weights, "max_macs": max_macs}
-        given = {name: limit for name, limit in limits.items() if limit}
+    def gather(*, preset: str, config: Path | None, optimizer: Path | None, **given: Any) -> Any:
+        limits = {name: limit for name in ("max_weights", "max_macs") if (limit := given.pop(name))}
         request = SearchRequest(
-            source=source,
-            read_options=read_options,
-            settings=overridden(load_settings(preset, config), given),
-            name=name,
-            budget=Budget(genomes, minutes),
-            seed=seed,
+            settings=overridden(load_settings(preset, config), limits),
+            budget=Budget(given.pop("genomes"), given.pop("minutes")),
             optimizer=read_file(optimizer, read_optimizer) if optimizer else None,
-            db=db,
+            **{key: given.pop(key) for key in ("source", "read_options", "name", "seed", "db")},
         )
-        return command(request=request, **others)
+        return command(request=request, **given)
 
     return gather

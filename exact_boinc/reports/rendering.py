@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from exact_core.data.notes import counted
+
 # XML cannot hold most control characters, and the bidirectional ones reorder the text around them.
 _UNFIT = re.compile(
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -44,10 +46,6 @@ def _decimal(value: float, places: int = 4) -> str:
     return f"{value:,.{places}f}" if value < 1e9 else compact(value)
 
 
-def _counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
 def _visible(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
         return _UNFIT.sub("\N{REPLACEMENT CHARACTER}", value)
@@ -65,7 +63,7 @@ _environment = Environment(
 _environment.globals["now"] = time.time
 _environment.filters.update(
     compact=compact,
-    counted=_counted,
+    counted=counted,
     decimal=_decimal,
     duration=_duration,
     percent="{:.2%}".format,

@@ -8,8 +8,8 @@ def first_few(items: Sequence[object], shown: int = 5) -> str:
     return f"{listed} and {len(items) - shown:,} more" if len(items) > shown else listed
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def spell_shape(sides: Iterable[int]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
 
@@ -25,6 +25,7 @@ _LEAST_SHARE_OF_BEST = 0.25
 _LARGEST_SIZE = 4
 
 Shares = dict[int, float]
+Curves = Mapping[int, Sequence[float]]
 
 
 @dataclass(frozen=True)
@@ -56,12 +57,12 @@ def aggregate(
     learning = {silo: curve for silo, curve in curves.items() if silo not in screened}
     members = list(learning or curves or sorted(results))
     by_size = _by_size({silo: results[silo].rows for silo in members})
-    by_likeness = {} if method == "fedavg" else _by_likeness(learning, method)
+    own = _OWN_SHARES[method](learning)
     overall = _mix(by_size, results)
-    shares = {silo: by_likeness.get(silo, by_size) for silo in sorted(silos)}
+    shares = {silo: own.get(silo, by_size) for silo in sorted(silos)}
     return Aggregation(
         optimizers={
-            silo: _mix(shares[silo], results) if silo in by_likeness else overall for silo in shares
+            silo: _mix(shares[silo], results) if silo in own else overall for silo in shares
         },
         shares=shares,
         overall=overall,
@@ -108,16 +109,21 @@ def _by_size(rows: Mapping[int, int]) -> Shares:
     return _normalised({silo: min(count, largest) for silo, count in rows.items()})
 
 
-def _by_likeness(curves: Mapping[int, Sequence[float]], method: Aggregate) -> dict[int, Shares]:
+def _by_likeness(curves: Curves) -> dict[int, Shares]:
     """For each silo, the softmax of its correlations with all silos, itself included."""
-    units = {
-        silo: _unit_deviations(_ranks(curve) if method == "spearman" else curve)
-        for silo, curve in curves.items()
-    }
+    units = {silo: _unit_deviations(curve) for silo, curve in curves.items()}
     return {
         silo: _normalised({other: exp(_dot(own, units[other])) for other in units})
         for silo, own in units.items()
     }
+
+
+# Each rule's shares for the silos that get a mixture of their own. The others get the FedAvg.
+_OWN_SHARES: dict[Aggregate, Callable[[Curves], dict[int, Shares]]] = {
+    "fedavg": lambda curves: {},
+    "pearson": _by_likeness,
+    "spearman": lambda curves: _by_likeness({silo: _ranks(curves[silo]) for silo in curves}),
+}
 
 
 def _mix(shares: Shares, results: Mapping[int, RoundResult]) -> Optimizer:

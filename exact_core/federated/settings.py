@@ -1,12 +1,12 @@
 """What a user can set about a federation. docs/optimizer.md explains each key."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
 from exact_core import limits
+from exact_core.configuration import Table, with_changes, with_file
 from exact_core.errors import SettingsError
 from exact_core.genome.recipe import Seed
 from exact_core.kernel.perceptron import MAX_HIDDEN_LAYERS
@@ -82,7 +82,10 @@ class FederationSettings(Struct, frozen=True, kw_only=True, forbid_unknown_field
         return range(1, len(self.hidden) + 1)
 
 
-def parse_hidden(text: str) -> tuple[tuple[int, ...], ...]:
+DEFAULTS = FederationSettings()
+
+
+def _parse_hidden(text: str) -> tuple[tuple[int, ...], ...]:
     """`5,10x10` is two silos: one with a layer of 5 units, one with two layers of 10."""
     try:
         return tuple(tuple(map(int, silo.lower().split("x"))) for silo in text.split(","))
@@ -92,14 +95,26 @@ def parse_hidden(text: str) -> tuple[tuple[int, ...], ...]:
         ) from None
 
 
-def federation_settings(values: Mapping[str, Any]) -> FederationSettings:
-    """Checks what a TOML file or a command line gave. `hidden` may be text or a list."""
-    values = dict(values)
-    if isinstance(hidden := values.get("hidden"), str):
-        values["hidden"] = parse_hidden(hidden)
+def federation_settings(changes: Table, base: FederationSettings = DEFAULTS) -> FederationSettings:
+    """`changes` has a TOML file's form, in which `hidden` may be text or a list."""
+    if isinstance(hidden := changes.get("hidden"), str):
+        changes = changes | {"hidden": _parse_hidden(hidden)}
     elif isinstance(hidden, list | tuple):
-        values["hidden"] = [[silo] if isinstance(silo, int) else silo for silo in hidden]
-    try:
-        return msgspec.convert(values, FederationSettings)
-    except msgspec.ValidationError as error:
-        raise SettingsError(f"bad federation setting: {error}") from None
+        changes = changes | {
+            "hidden": [[silo] if isinstance(silo, int) else silo for silo in hidden]
+        }
+    return with_changes(base, changes)
+
+
+def load_federation_settings(
+    silos: int | None, config: Path | None, options: Table
+) -> FederationSettings:
+    """The defaults for so many silos, then the file, then the options by their dotted keys."""
+    settings = federation_settings({"hidden": DEFAULTS.hidden[:1] * silos} if silos else {})
+    settings = with_file(settings, config, lambda base, changes: federation_settings(changes, base))
+    for setting, value in options.items():
+        section, _, key = setting.rpartition(".")
+        settings = federation_settings(
+            {section: {key: value}} if section else {key: value}, settings
+        )
+    return settings
