@@ -1,4 +1,5 @@
 from array import array
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -138,12 +139,25 @@ def test_inference_matches_the_reference(seed, pooling):
     np.testing.assert_allclose(probabilities, expected.ravel(), atol=2e-5)
 
 
-def test_the_edges_between_two_layers_make_one_bundle():
+def test_the_edges_between_two_layers_make_one_bundle_in_both_passes():
+    def bundles(stages):
+        every = [bundle for stage in stages for bundle in stage.before + stage.after]
+        return [(set(bundle.near), set(bundle.far)) for bundle in every]
+
+    def nodes(*bounds):
+        return [set(range(*pair)) for pair in pairwise(bounds)]
+
     schedule = Schedule(load_network("layered")[0])
-    shapes = [[(len(b.near), len(b.far)) for b in stage.before] for stage in schedule.backward()]
-    assert shapes == [
-        [pair]
-        for pair in [(14, 10), (14, 10), (20, 28), (16, 20), (12, 16), (8, 12), (6, 8), (1, 6)]
+    image, a, b, c, d, e, wide, outputs = nodes(0, 1, 7, 15, 27, 43, 63, 91, 101)
+    left, right = nodes(63, 77, 91)  # The layer of 28 is too wide for one stage.
+    assert bundles(schedule.forward()) == [
+        *(({node}, image) for node in sorted(a)),  # With one source there is no work to share.
+        *[(b, a), (c, b), (d, c), (e, d)],
+        *[(left, e), (outputs, left), (right, e), (outputs, right)],
+    ]
+    assert bundles(schedule.backward()) == [
+        *[(right, outputs), (left, outputs)],
+        *[(e, wide), (d, e), (c, d), (b, c), (a, b), (image, a)],
     ]
 
 

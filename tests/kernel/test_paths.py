@@ -12,10 +12,17 @@ from exact_core.errors import ExactError
 from exact_core.genome.graph import Genome, Shape
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.genome.weights import Weights
+from exact_core.kernel import cnn
 from exact_core.kernel.cpu import active_path, usable_paths
 from exact_core.kernel.rng import Stream
 from exact_core.training.network import build_network, complete_weights
-from tests.support.networks import job_files, learnable_pack, random_genome
+from tests.support.networks import (
+    job_files,
+    layered_genome,
+    learnable_pack,
+    random_genome,
+    with_poolings,
+)
 
 
 def test_the_usable_paths_are_those_that_the_system_reports():
@@ -34,15 +41,32 @@ def test_a_path_that_the_machine_cannot_run_is_refused(monkeypatch):
         active_path()
 
 
+GRAPHS = {
+    "loose": lambda seed: random_genome(seed, longest_side=21),
+    "pooling": lambda seed: with_poolings(random_genome(seed, longest_side=21), seed),
+    "layered": layered_genome,
+}
+
+
+@pytest.mark.skipif(len(usable_paths()) < 2, reason="needs two code paths to compare")
 @pytest.mark.parametrize("seed", range(12))
-def test_random_graphs_give_the_same_bytes_on_every_path(seed, monkeypatch):
-    genome = random_genome(seed, longest_side=21)
+@pytest.mark.parametrize("graph", GRAPHS)
+def test_random_graphs_give_the_same_bytes_on_every_path(graph, seed, monkeypatch):
+    genome = GRAPHS[graph](seed)
     pack = learnable_pack(genome.input_shape, len(genome.outputs), training=40, validation=5)
     files = job_files(pack, genome, batch_size=[15, 16, 17, 33][seed % 4], hidden_dropout=0.1)
-    results = set()
+    results, taken = set(), set()
+
+    def noted_path():
+        taken.add(path := active_path())
+        return path
+
+    monkeypatch.setattr(cnn, "active_path", noted_path)
     for path in usable_paths():
         monkeypatch.setenv("EXACT_SIMD", path)
         results.add(jobs.run_job(*files))
+    # One path run several times would agree with itself too.
+    assert taken == set(usable_paths())
     [result] = results
     assert b"kept_epoch" in result
 

@@ -1,10 +1,13 @@
 """What can be checked of MSVC and Apple's clang without them: the C that they would be given."""
 
+import platform
 import re
+import sys
 
 import pytest
 
 from bundling.commands import ROOT, require, run
+from tests.support.system import require_module
 
 pytestmark = [pytest.mark.portability, pytest.mark.quick]
 
@@ -54,10 +57,16 @@ def own_lines(preprocessed):
 
 
 @pytest.mark.parametrize(
-    ("system", "wheel"),
-    [("linux", "manylinux"), ("macos", "macosx_arm64"), ("windows", "win_amd64")],
+    ("system", "wheels"),
+    [
+        ("linux", [f"manylinux_{platform.machine()}"]),
+        ("macos", ["macosx_x86_64", "macosx_arm64"]),
+        ("windows", ["win_amd64"]),
+    ],
 )
-def test_cibuildwheel_accepts_its_settings(system, wheel):
-    assert f"cp311-{wheel}" in run(
-        "cibuildwheel", "--platform", system, "--print-build-identifiers"
-    )
+def test_cibuildwheel_reads_its_settings_and_plans_just_the_promised_wheels(system, wheels):
+    """With no settings at all it would plan these too, among others."""
+    require_module("cibuildwheel", "pip install '.[portability]'")
+    options = "--platform", system, "--print-build-identifiers"
+    planned = run(sys.executable, "-m", "cibuildwheel", *options).split()
+    assert set(planned) == {f"cp3{minor}-{wheel}" for minor in range(11, 16) for wheel in wheels}

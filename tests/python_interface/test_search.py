@@ -79,14 +79,57 @@ def test_refusals_come_before_a_store_is_made(tmp_path, changes, message):
     assert not list(tmp_path.iterdir())
 
 
+def packages_loaded(*statements):
+    """For each statement, the packages that a fresh interpreter has loaded once it is done."""
+    show = "print(*{name.partition('.')[0] for name in sys.modules})"
+    program = "import sys\n" + "".join(f"{statement}\n{show}\n" for statement in statements)
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+    return [set(line.split()) for line in output.splitlines()]
+
+
 def test_libraries_are_loaded_only_when_needed():
-    program = (
-        "import sys, exact_boinc\n"
-        "assert not {'numpy', 'click'} & set(sys.modules)\n"
-        "exact_boinc.load_model\n"
-        "assert not {'sqlalchemy', 'onnx', 'torch'} & set(sys.modules)"
+    exact_boinc.search(stripes(), CLASSES, progress=False, **QUICK).save("stripes.model")
+    loaded = packages_loaded(
+        "import exact_boinc",
+        "model = exact_boinc.load_model('stripes.model')",
+        "import numpy; model.predict(numpy.zeros((1, 6, 8, 3), 'uint8')); model.save('copy.model')",
+        "exact_boinc.open_study('arrays').status()",
+        "model.save('stripes.onnx')",
     )
-    subprocess.run([sys.executable, "-c", program], check=True)
+    heavy = {"numpy", "sqlalchemy", "onnx", "torch", "click", "flask"}
+    assert [packages & heavy for packages in loaded] == [
+        set(),
+        {"numpy"},
+        {"numpy"},
+        {"numpy", "sqlalchemy"},
+        {"numpy", "sqlalchemy", "onnx"},
+    ]
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_a_search_loads_no_command_line_and_no_daemon(progress, capfd):
+    np.savez("stripes.npz", images=stripes(), labels=CLASSES)
+    [packages] = packages_loaded(
+        "import numpy, exact_boinc\n"
+        f"exact_boinc.search(**numpy.load('stripes.npz'), progress={progress}, **{QUICK})"
+    )
+    assert not packages & {"click", "exact_cli", "daemons"}
+    assert ("2 of 2 genomes" in capfd.readouterr().err) == progress
+    assert json.loads(exact("status", "arrays", "--json"))["state"] == "finished"
+
+
+@pytest.mark.parametrize(
+    ("whole", "real"), [(np.int64, np.float64), (np.uint8, np.float32), (np.int32, np.int16)]
+)
+def test_numpy_numbers_do_what_pythons_do(whole, real):
+    def stored_status(name, whole, real):
+        numbers = {"genomes": whole(2), "minutes": real(9), "seed": whole(3), "workers": whole(1)}
+        exact_boinc.search(stripes(), CLASSES, name=name, progress=False, **QUICK | numbers)
+        return json.loads(exact("status", name, "--json"))
+
+    found = stored_status("numpy", whole, real)
+    assert (found["budget"], found["seed"]) == ({"genomes": 2, "minutes": 9}, 3)
+    assert found["best"] == stored_status("python", int, float)["best"]
 
 
 def test_the_manuals_example():
