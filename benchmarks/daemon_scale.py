@@ -5,6 +5,7 @@
 The rest of the server is the tests' stand-in. The full run needs about 9 GB in the temp folder.
 """
 
+import math
 import random
 import statistics
 import tempfile
@@ -33,9 +34,9 @@ from exact_boinc.studies.volunteers import QUORUM
 from exact_core.data.examples import Examples
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.draft import edge_between
-from exact_core.evolution.presets import load_settings
+from exact_core.evolution.presets import load_settings, overridden
 from exact_core.formats.result import Score, Trained, write_result
-from exact_core.formats.topology import load_network
+from exact_core.formats.topology import BUILT_IN, load_network
 from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
 from exact_core.training.evaluation import evaluate
@@ -43,7 +44,6 @@ from exact_core.training.network import complete_weights
 from tests.support.backend.server import StandIn
 from tests.support.mariadb import MariaDB
 
-BATCH = 100
 PAPER_VALIDATION_IMAGES = 5000
 SWEEP_SECONDS = 10
 
@@ -53,9 +53,9 @@ class Pass(NamedTuple):
     seconds: float
 
 
-def paper_genome() -> Genome:
+def starting_genome(topology: str) -> Genome:
     """With the edge numbers that a search would have given it."""
-    genome = load_network("paper")[0]
+    genome = load_network(topology)[0]
     edges = (replace(e, id=edge_between(e.source, e.target).id) for e in genome.edges)
     return Genome.of(genome.nodes, edges)
 
@@ -63,15 +63,15 @@ def paper_genome() -> Genome:
 class Project:
     """The daemons, timed pass by pass, and volunteers who take all work at once."""
 
-    def __init__(self, backend: StandIn, genomes: int) -> None:
-        self.backend = backend
+    def __init__(self, backend: StandIn, genomes: int, population: int, batch: int) -> None:
+        self.backend, self.batch = backend, batch
         self.loop = Loop(backend.project, one_pass=True, sleep_interval=0)
         self.queue = AppQueue(backend.project, CNN_APP.name)
         self.assimilator = Assimilator(self.loop, self.queue, sweep_interval=SWEEP_SECONDS)
         self.data = load_images("mnist-sample").prepare("test-half")
-        settings, budget = load_settings("paper"), Budget(genomes)
+        settings = overridden(load_settings("paper"), {"population": {"size": population}})
         self.search = create_search(
-            self.loop.store, self.data, settings, budget=budget, engine="boinc"
+            self.loop.store, self.data, settings, budget=Budget(genomes), engine="boinc"
         )
         self.generated: list[Pass] = []
         self.assimilated: list[Pass] = []
@@ -132,16 +132,16 @@ class Project:
     def run(self, in_flight: int) -> None:
         # Only a trained population passes weights on, so the clock starts once there is one.
         while self.search.progress().evaluated < self.search.settings.population.size:
-            self.generate(BATCH)
-            self.assimilate(BATCH)
+            self.generate(self.batch)
+            self.assimilate(self.batch)
         self.generated.clear()
         self.assimilated.clear()
         while (now := self.search.progress()).state == "running":
             left = (now.budget.genomes or 0) - now.evaluated - now.in_flight
-            if room := min(in_flight - now.in_flight, left, BATCH):
+            if room := min(in_flight - now.in_flight, left, self.batch):
                 self.generate(room)
             else:
-                self.assimilate(BATCH)
+                self.assimilate(self.batch)
 
     def recomputation_seconds(self) -> float:
         best, few = model(self.search), self.data.pack.validation
@@ -151,7 +151,7 @@ class Project:
             lambda: evaluate(best.genome, best.weights, best.hyperparameters, best.scales, images)
         )
 
-    def validation_seconds(self) -> float:
+    def validation_seconds(self, repeats: int) -> float:
         """The three calls of a hook that an agreeing pair takes, for a job with its weights."""
         best = records.best(self.search)
         assert best
@@ -165,7 +165,7 @@ class Project:
             for call in (INIT_HOOK, first), (INIT_HOOK, second), (COMPARE_HOOK, first, second):
                 assert self.backend.hook(*call) == 0
 
-        return statistics.median(timed(validate) for _ in range(9))
+        return statistics.median(timed(validate) for _ in range(repeats))
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -187,8 +187,14 @@ def rates(passes: list[Pass]) -> str:
 
 
 @click.command(help=__doc__)
-@click.option("--genomes", type=click.IntRange(min=600), default=12_500, show_default=True)
-def main(genomes: int) -> None:
+@click.option("--genomes", default=12_500, show_default=True)
+@click.option("--population", default=load_settings("paper").population.size, show_default=True)
+@click.option("--batch", default=100, show_default=True, help="Genomes in a daemon's pass.")
+@click.option("--topology", type=click.Choice(BUILT_IN), default="paper", show_default=True)
+@click.option("--repeats", default=9, show_default=True, help="Of the validator's calls.")
+def main(genomes: int, population: int, batch: int, topology: str, repeats: int) -> None:
+    if genomes < (least := batch * (math.ceil(population / batch) + 5)):
+        raise click.UsageError(f"a pass in each fifth of the run takes {least} genomes or more")
     in_flight = genomes * 5500 // 12_500
     with ExitStack() as stack:
         mariadb = MariaDB()
@@ -200,10 +206,10 @@ def main(genomes: int) -> None:
         mariadb.execute(f"SET GLOBAL innodb_log_file_size = {96 << 20}")
         for module in "search", "issuing":
             target = f"exact_boinc.studies.search.{module}.first_genome"
-            stack.enter_context(patch(target, return_value=paper_genome()))
+            stack.enter_context(patch(target, return_value=starting_genome(topology)))
         # Synthetic scores would not pass it. Its cost is measured apart.
         stack.enter_context(patch("exact_boinc.studies.search.results._check_score"))
-        project = Project(backend, genomes)
+        project = Project(backend, genomes, population, batch)
         project.run(in_flight)
 
         found = records.genomes(project.search)
@@ -226,7 +232,7 @@ def main(genomes: int) -> None:
             f"store: {largest:,.0f} MB of files, {megabytes(mariadb, database):,.0f} MB in use"
         )
         click.echo(f"recomputation: {project.recomputation_seconds():.2f} s an inserted genome")
-        click.echo(f"validator: {1 / project.validation_seconds():.1f} workunits a second")
+        click.echo(f"validator: {1 / project.validation_seconds(repeats):.1f} workunits a second")
 
 
 if __name__ == "__main__":

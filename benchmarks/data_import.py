@@ -70,14 +70,15 @@ WRITERS: dict[str, Callable[[Path, ImageSet, int], Path]] = {
 }
 
 
-def measure(source: Path, db: Path) -> tuple[float, float]:
-    """Seconds, and this process's peak memory in MB."""
+def measure(source: Path, db: Path) -> tuple[int, float, float]:
+    """The images stored, the seconds, and this process's peak memory in MB."""
     started = time.perf_counter()
     data = load_images(source).prepare()
     with Store.open(db, create=True) as store:
-        create_search(store, data, load_settings())
+        stored = create_search(store, data, load_settings()).data
+    images = stored.training_images + stored.validation_images + stored.test_images
     [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return time.perf_counter() - started, int(kibibytes) * 1024 / 1e6
+    return images, time.perf_counter() - started, int(kibibytes) * 1024 / 1e6
 
 
 @click.command(help=__doc__)
@@ -94,8 +95,8 @@ def main(counts: tuple[int, ...], forms: tuple[str, ...]) -> None:
                 multiprocessing.get_context("spawn").Pool(1) as fresh,
             ):
                 source = WRITERS[form](Path(data), sample, count)
-                seconds, megabytes = fresh.apply(measure, (source, Path(store, "exact.db")))
-            click.echo(f"{form}  {count:>9,} images  {seconds:7.1f} s  {megabytes:7,.0f} MB")
+                images, seconds, megabytes = fresh.apply(measure, (source, Path(store, "exact.db")))
+            click.echo(f"{form}  {images:>9,} images  {seconds:7.1f} s  {megabytes:7,.0f} MB")
             for_an_image.append(np.array([seconds, megabytes]) / count)
         if max(for_an_image[-1] / for_an_image[0]) > TOLERATED_GROWTH:
             too_steep.append(form)

@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from exact_boinc.reports.federation.text import comparison_table
 from exact_boinc.reports.terminal import progress_bar
 from exact_core.data.options import ReadOptions
+from exact_core.data.sources import KNOWN
 from exact_core.errors import ExactError
 from exact_core.federated.comparison import Comparison, compare
 from exact_core.federated.federation import federate
@@ -45,12 +46,16 @@ class Outcome(msgspec.Struct):
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--eicu", type=click.Path(exists=True), help="The folder with eICU's tables.")
-@click.option("--data", "names", type=click.Choice(DATA_SETS), multiple=True, default=DATA_SETS)
+@click.option(
+    "--data", "names", type=click.Choice([*KNOWN, "eicu"]), multiple=True, default=DATA_SETS
+)
 @click.option("--experiment", "chosen", type=click.Choice(list(EXPERIMENTS)), multiple=True)
 @click.option("--size", default=28, show_default=True, help="Resize images to this side.")
 @click.option("--drugs", default=1400, show_default=True, help="Keep the commonest drugs.")
 @click.option("--rounds", default=5, show_default=True)
 @click.option("--episodes", default=14, show_default=True, help="For each silo and round.")
+@click.option("--horizon", default=100, show_default=True, help="Steps of an episode.")
+@click.option("--seeds", default=8, show_default=True, help="Runs of each optimizer compared.")
 @click.option("--fine-tune", default=0, help="Episodes of local fine-tuning before the test.")
 @click.option("--seed", default=0)
 @click.option("--workers", type=click.IntRange(1), default=1)
@@ -89,13 +94,21 @@ def main(
 
 
 def settings_for(
-    experiment: str, *, drugs: int, rounds: int, episodes: int, fine_tune: int, seed: int
+    experiment: str,
+    *,
+    drugs: int,
+    rounds: int,
+    episodes: int,
+    horizon: int,
+    seeds: int,
+    fine_tune: int,
+    seed: int,
 ) -> FederationSettings:
     values = EXPERIMENTS[experiment] | {
         "rounds": rounds,
         "seed": seed,
-        "training": {"episodes": episodes},
-        "evaluation": {"fine_tune_episodes": fine_tune},
+        "training": {"episodes": episodes, "horizon": horizon},
+        "evaluation": {"seeds": seeds, "fine_tune_episodes": fine_tune},
         "split": EXPERIMENTS[experiment].get("split", {}) | {"drugs": drugs},
     }
     return federation_settings(values)

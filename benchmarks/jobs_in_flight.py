@@ -26,15 +26,17 @@ from exact_core.data.splits import Part
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.training.evaluation import evaluate
 
-TRAINING, VALIDATION, UNSEEN = 3000, 1000, 5000
 
-
-def small_images() -> PreparedData:
-    """At 14x14. The unseen images are from the training part too."""
-    images = load_images("fashion-mnist")
-    rows = np.flatnonzero(images.parts == Part.TRAINING)[: TRAINING + VALIDATION + UNSEEN]
-    parts = np.repeat(np.array(list(Part), np.uint8), [TRAINING, VALIDATION, UNSEEN])
-    pixels = images.pixels[rows].reshape(-1, 1, 14, 2, 14, 2).mean((3, 5)).astype(np.uint8)
+def small_images(source: str, counts: tuple[int, int, int]) -> PreparedData:
+    """At half their height and width. The unseen images are from the training part too."""
+    images = load_images(source)
+    rows = np.flatnonzero(images.parts == Part.TRAINING)[: sum(counts)]
+    if len(rows) < sum(counts):
+        raise click.UsageError(f"{source} has only {len(rows):,} training images")
+    parts = np.repeat(np.array(list(Part), np.uint8), counts)
+    _, channels, height, width = images.pixels.shape
+    squares = images.pixels[rows].reshape(-1, channels, height // 2, 2, width // 2, 2)
+    pixels = squares.mean((3, 5)).astype(np.uint8)
     return replace(images, pixels=pixels, classes=images.classes[rows], parts=parts).prepare()
 
 
@@ -55,8 +57,23 @@ def run_with_delays(search: Search, in_flight: int, workers: ProcessWorkers) -> 
 @click.argument("in_flight", type=int, nargs=-1, required=True)
 @click.option("--round-trips", default=5, show_default=True, help="Genomes for each job in flight.")
 @click.option("--seed", default=0, show_default=True)
-def main(in_flight: tuple[int, ...], round_trips: int, seed: int) -> None:
-    data = small_images()
+@click.option("--data", "source", default="fashion-mnist", show_default=True)
+@click.option(
+    "--images",
+    "counts",
+    nargs=3,
+    default=(3000, 1000, 5000),
+    show_default=True,
+    help="To train on, to validate on, and unseen.",
+)
+def main(
+    in_flight: tuple[int, ...],
+    round_trips: int,
+    seed: int,
+    source: str,
+    counts: tuple[int, int, int],
+) -> None:
+    data = small_images(source, counts)
     fast = load_settings()
     # Fixed epochs and longer last trainings, as `exact submit` has them.
     training = {"epochs": 1, "last_factor": fast.training.last_factor}
@@ -74,13 +91,14 @@ def main(in_flight: tuple[int, ...], round_trips: int, seed: int) -> None:
             run_with_delays(search, count, workers)
             best = records.best(search)
             assert best and best.validation  # noqa: PT018
-            line = records.ancestors(records.genomes(search), best.number)
+            genomes = records.genomes(search)
+            line = records.ancestors(genomes, best.number)
             found = model(search, best.number)
             unseen = evaluate(
                 found.genome, found.weights, found.hyperparameters, found.scales, data.test
             )
             print(
-                f"| {count} | {budget.genomes:,} | {len(line)} | {best.cost.weights:,} "
+                f"| {count} | {len(genomes):,} | {len(line)} | {best.cost.weights:,} "
                 f"| {best.validation.accuracy:.1%} | {unseen.accuracy:.1%} |",
                 flush=True,
             )

@@ -88,18 +88,20 @@ def training_step(network: nn.Module, genome: Genome, batch_size: int) -> Callab
     return step
 
 
-def compare_paths(seconds: float) -> None:
-    genome, _ = load_network("paper")
-    print("\n| `paper` at batch 64 | images/s | share of its own peak | dropout adds |")
+def compare_paths(topology: str, laps: int, seconds: float) -> None:
+    genome, _ = load_network(topology)
+    print(f"\n| `{topology}` at batch 64 | images/s | share of its own peak | dropout adds |")
     print("|---|---|---|---|")
     plain = Hyperparameters(batch_size=64)
     dropping = Hyperparameters(batch_size=64, input_dropout=0.001, hidden_dropout=0.1)
     # In turns, so that the machine's drift meets every row alike.
-    laps = defaultdict(list)
-    for _, path, settings in product(range(5), usable_paths(), (plain, dropping)):
+    measured = defaultdict(list)
+    for _, path, settings in product(range(laps), usable_paths(), (plain, dropping)):
         with patch.dict(os.environ, EXACT_SIMD=path):
-            laps[path, settings].append(measure_speed(genome, settings, seconds / 3))
-    best = {key: max(speeds, key=attrgetter("images_per_second")) for key, speeds in laps.items()}
+            measured[path, settings].append(measure_speed(genome, settings, seconds / 3))
+    best = {
+        key: max(speeds, key=attrgetter("images_per_second")) for key, speeds in measured.items()
+    }
     for path in usable_paths():
         speed = best[path, plain]
         added = speed.images_per_second / best[path, dropping].images_per_second - 1
@@ -111,12 +113,22 @@ def compare_paths(seconds: float) -> None:
 
 @click.command(help=__doc__)
 @click.option("--seconds", default=3.0, show_default=True, help="For each measurement.")
-def main(seconds: float) -> None:
+@click.option("--topology", "names", type=click.Choice(BUILT_IN), multiple=True, default=BUILT_IN)
+@click.option(
+    "--paths-on",
+    type=click.Choice(BUILT_IN),
+    default="paper",
+    show_default=True,
+    help="The topology on which the code paths are compared.",
+)
+@click.option("--laps", default=5, show_default=True, help="For each code path.")
+def main(seconds: float, names: tuple[str, ...], paths_on: str, laps: int) -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
     print("| topology | batch | images/s | share of peak | PyTorch | images/s | ratio |")
     print("|---|---|---|---|---|---|---|")
-    for name in BUILT_IN:
+    sizes = []
+    for name in names:
         genome, _ = load_network(name)
         rival = "`Conv2d` layers" if name == "layered" else "a call per edge"
         for batch_size in 50, 64:
@@ -129,9 +141,11 @@ def main(seconds: float) -> None:
                 f"| {ours.share_of_peak:.0%} | {rival} | {theirs:,.0f} "
                 f"| {ours.images_per_second / theirs:.1f} |"
             )
+        weights = sum(values.numel() for values in network.parameters() if values.dim() > 1)
+        sizes.append(f"`{name}` {weights:,}")
     print(f"\n{ours.simd}, peak {ours.peak_macs_per_second / 1e9:.1f} G multiply-adds a second")
-    print(f"PyTorch {torch.__version__}")
-    compare_paths(seconds)
+    print(f"PyTorch {torch.__version__}, with filter weights: {'; '.join(sizes)}")
+    compare_paths(paths_on, laps, seconds)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import click
 from exact_boinc.local.workers import ProcessWorkers
 from exact_boinc.store.database import Store
 from exact_boinc.studies.lifecycle import issue, take_in
+from exact_boinc.studies.search import records
 from exact_boinc.studies.search.search import Budget, Search, create_search
 from exact_core import jobs
 from exact_core.data.pipeline import load_images
@@ -58,15 +59,19 @@ def jobs_per_second(job: bytes, pack: bytes, workers: ProcessWorkers, at_once: i
 @click.argument("source", metavar="DATA")
 @click.option("--genomes", default=12, show_default=True)
 @click.option("--laps", default=5, show_default=True)
-def main(source: str, genomes: int, laps: int) -> None:
+@click.option("--config", type=Path, help="Settings on top of the `fast` preset.")
+def main(source: str, genomes: int, laps: int, config: Path | None) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         Store.open(str(Path(folder, "exact.db")), create=True) as store,
     ):
         data = load_images(source).prepare()
-        search = create_search(store, data, load_settings(), budget=Budget(genomes))
+        search = create_search(store, data, load_settings(config=config), budget=Budget(genomes))
         pack = search.pack()
         seconds, handed_out = run_step_by_step(search, pack)
+        best = records.chosen(search, None).validation
+    assert best
+    print(f"{len(handed_out)} genomes; the best has {best.accuracy:.1%} on the validation images")
     for step, spent in seconds.items():
         print(f"{spent / sum(seconds.values()):6.1%} {step}", flush=True)
 

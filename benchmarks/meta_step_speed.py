@@ -7,6 +7,7 @@ Both run on one thread in single precision, take turns, and are timed by the CPU
 
 # mypy: allow-untyped-calls
 
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -28,12 +29,11 @@ from tests.support.reference_lstm import (
     reference_window_gradient,
 )
 
-TARGET = 3
-
 
 @click.command(help=__doc__)
 @click.option("--windows", type=click.IntRange(1, 50), default=10, show_default=True)
-def main(windows: int) -> None:
+@click.option("--target", default=3.0, show_default=True, help="Fail if fewer times as fast.")
+def main(windows: int, target: float) -> None:
     torch.set_num_threads(1)
     settings = federation_settings({"hidden": "20"})
     [file] = filter(None, make_federation_data(["mnist-sample"], settings).silos)
@@ -51,18 +51,28 @@ def main(windows: int) -> None:
         torch.nn.utils.clip_grad_norm_(lstm.parameters(), 1)
         meta_adam.step()
 
-    contestants = {
-        "PyTorch autograd": autograd,
-        "kernel, exact": Learner(start, [exact], 0, RoundPosition()).advance,
-        "kernel, sampled": Learner(start, [sampled], 0, RoundPosition()).advance,
+    def lstm_weights() -> list[float]:
+        return torch.nn.utils.parameters_to_vector(lstm.parameters()).tolist()
+
+    learners = {
+        "kernel, exact": Learner(start, [exact], 0, RoundPosition()),
+        "kernel, sampled": Learner(start, [sampled], 0, RoundPosition()),
     }
+    contestants = {"PyTorch autograd": autograd} | {
+        name: each.advance for name, each in learners.items()
+    }
+    before = lstm_weights()
     _warm_up, *turns = [list(map(seconds_for, contestants.values())) for _ in range(windows + 1)]
     seconds = [median(column) / steps for column in zip(*turns, strict=True)]
     print(f"{active_path()}, PyTorch {torch.__version__}; medians of {windows} windows")
     for name, step in zip(contestants, seconds, strict=True):
         print(f"{name:17} {1000 * step:6.2f} ms a step {seconds[0] / step:5.1f} times as fast")
-    if seconds[0] < TARGET * seconds[1]:
-        sys.exit(f"the target is {TARGET} times as fast")
+    # A contestant that skipped its update would be fast too.
+    moves = [math.dist(before, lstm_weights())]
+    moves += (math.dist(start.weights, each.optimizer.weights) for each in learners.values())
+    print("their weights moved by", ", ".join(f"{move:.3f}" for move in moves))
+    if seconds[0] < target * seconds[1]:
+        sys.exit(f"the target is {target:g} times as fast")
 
 
 def seconds_for(window: Callable[[], None]) -> float:

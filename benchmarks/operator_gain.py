@@ -4,6 +4,7 @@ python benchmarks/operator_gain.py fashion-mnist
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 
 import click
@@ -16,6 +17,7 @@ from exact_core.evolution.inheritance import Donor, inherit
 from exact_core.evolution.mutation import MUTATIONS
 from exact_core.evolution.population import Member, Population
 from exact_core.evolution.presets import load_settings, overridden
+from exact_core.evolution.settings import Settings
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
@@ -24,12 +26,11 @@ from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 
-FAST = load_settings("fast")
-
 
 @dataclass(frozen=True)
 class Parent:
     donor: Donor
+    settings: Settings
 
     def topology(self, number: int) -> Genome:
         return self.donor.genome
@@ -39,8 +40,8 @@ class Parent:
 
     def child(self, operator: str, seed: int) -> Child:
         weights = dict.fromkeys(MUTATIONS, 0) | {operator: 1}
-        settings = overridden(FAST, {"mutation": {"count": 1, "weights": weights}})
-        population = Population([Member(0.0, 1, "", FAST.hyperparameters)], 2)
+        settings = overridden(self.settings, {"mutation": {"count": 1, "weights": weights}})
+        population = Population([Member(0.0, 1, "", settings.hyperparameters)], 2)
         next_node = max(self.donor.genome.node) + 1
         return breed(population, self, next_node, Stream(seed, "breeding"), settings)
 
@@ -48,9 +49,11 @@ class Parent:
 @click.command(help=__doc__)
 @click.argument("source", metavar="DATA")
 @click.option("--children", default=4, show_default=True, help="For each operator.")
-def main(source: str, children: int) -> None:
+@click.option("--config", type=Path, help="Settings on top of the `fast` preset.")
+def main(source: str, children: int, config: Path | None) -> None:
+    settings = load_settings("fast", config)
     pack = load_images(source).prepare().pack
-    data, plan = write_pack(pack), FAST.training.plan(pack.shape, len(pack.training))
+    data, plan = write_pack(pack), settings.training.plan(pack.shape, len(pack.training))
 
     def train(parent: Parent, bred: list[Child], first_seed: int) -> list[Trained]:
         files = [
@@ -59,7 +62,7 @@ def main(source: str, children: int) -> None:
                     data_digest=data_digest(data),
                     seed=seed,
                     plan=plan,
-                    hyperparameters=FAST.hyperparameters,
+                    hyperparameters=settings.hyperparameters,
                     genome=child.genome,
                     weights=inherit(child.genome, [parent.donor], child.zeroed, learned_norms=True),
                 )
@@ -74,11 +77,11 @@ def main(source: str, children: int) -> None:
         return [result for result in results if isinstance(result, Trained)]
 
     with ProcessWorkers() as workers:
-        parent = Parent(Donor(first_genome(pack.shape, pack.classes), Weights()))
+        parent = Parent(Donor(first_genome(pack.shape, pack.classes), Weights()), settings)
         stack = parent.child("add_layers", 0)
         for generation in range(4):
             [trained] = train(parent, [stack], generation)
-            parent = Parent(Donor(stack.genome, trained.weights))
+            parent = Parent(Donor(stack.genome, trained.weights), settings)
         print(f"The parent's validation loss is {trained.validation.loss:.4f}.\n")
         print("| operator | validation loss | lowest | highest |\n|---|---|---|---|")
         # The parent has a stack already, so `add_layers` gives its copy.

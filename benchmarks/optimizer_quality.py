@@ -17,16 +17,28 @@ from exact_core.federated.silos import make_federation_data
 from exact_core.formats.optimizer import write_optimizer
 
 LEAST_GAIN = 0.05
-LONG_RUN = 1000
 
 
 @click.command(help=__doc__)
 @click.argument("source", metavar="DATA")
 @click.option("--hidden", default="20,20,20,20,20", show_default=True)
 @click.option("--seed", default=0)
+@click.option("--rounds", default=5, show_default=True)
+@click.option("--episodes", default=14, show_default=True, help="For each silo and round.")
+@click.option("--long-run", default=1000, show_default=True, help="Steps, past the horizon.")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Keep the optimizer.")
-def main(source: str, hidden: str, seed: int, output: Path | None) -> None:
-    settings = federation_settings({"hidden": hidden, "seed": seed})
+def main(
+    source: str,
+    hidden: str,
+    seed: int,
+    rounds: int,
+    episodes: int,
+    long_run: int,
+    output: Path | None,
+) -> None:
+    settings = federation_settings(
+        {"hidden": hidden, "seed": seed, "rounds": rounds, "training": {"episodes": episodes}}
+    )
     data = make_federation_data([source], settings)
     *_, last = federate(settings, list(filter(None, data.silos)))
     if output:
@@ -43,7 +55,7 @@ def main(source: str, hidden: str, seed: int, output: Path | None) -> None:
     )
     adam_mean, _ = show(f"Adam at {sorted(set(adam.rates.values()))}", adam)
     short_mean, short_final = show("LSTM", learned(experiment))
-    longer = replace(settings, evaluation=replace(settings.evaluation, steps=LONG_RUN))
+    longer = replace(settings, evaluation=replace(settings.evaluation, steps=long_run))
     _, long_final = show("LSTM", learned(Experiment(longer, data)))
     gain = 1 - short_mean / adam_mean
     print(f"mean loss {gain:.1%} under tuned Adam's; the target is {LEAST_GAIN:.0%}")

@@ -66,6 +66,7 @@ def score(model: nn.Module, images: Tensor, labels: Tensor) -> str:
 @click.command(help=__doc__)
 @click.argument("source", metavar="DATA")
 @click.option("--minutes", default=30.0, show_default=True)
+@click.option("--steps", type=click.IntRange(1), help="A budget in place of the minutes.")
 @click.option("--width", default=32, show_default=True, help="Channels of the first block.")
 @click.option("--rate", default=0.1, show_default=True)
 @click.option("--decay", default=5e-4, show_default=True)
@@ -75,6 +76,7 @@ def score(model: nn.Module, images: Tensor, labels: Tensor) -> str:
 def main(
     source: str,
     minutes: float,
+    steps: int | None,
     width: int,
     rate: float,
     decay: float,
@@ -84,21 +86,23 @@ def main(
 ) -> None:
     torch.manual_seed(seed)
     data = load_images(source).prepare()
+    if len(data.pack.training) <= BATCH_SIZE:
+        raise click.UsageError(f"{source} needs more than {BATCH_SIZE} training images")
     model = network(data.pack, width, dropout)
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = torch.optim.SGD(model.parameters(), rate, 0.9, weight_decay=decay, nesterov=True)
     batches = shifted_batches(*tensors(data.pack, data.pack.training))
-    steps, end = 0, time.monotonic() + 60 * minutes
-    while (left := end - time.monotonic()) > 0:
-        optimizer.param_groups[0]["lr"] = rate * left / (60 * minutes)
+    done, started = 0, time.monotonic()
+    while (spent := done / steps if steps else (time.monotonic() - started) / (60 * minutes)) < 1:
+        optimizer.param_groups[0]["lr"] = rate * (1 - spent)
         images, labels = next(batches)
         optimizer.zero_grad()
         functional.cross_entropy(model(images), labels).backward()
         optimizer.step()
-        steps += 1
+        done += 1
     model.eval()
     weights = sum(values.numel() for values in model.parameters())
-    epochs = steps * BATCH_SIZE / len(data.pack.training)
+    epochs = done * BATCH_SIZE / len(data.pack.training)
     print(f"{weights:,} weights, {epochs:.1f} epochs on {torch.get_num_threads()} threads")
     print("validation", score(model, *tensors(data.pack, data.pack.validation)))
     if test:

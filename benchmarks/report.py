@@ -29,7 +29,6 @@ from exact_core.genome.weights import Weights
 from exact_core.training.network import complete_weights
 
 NAME = "paper-size"
-TARGET_SECONDS = 3
 PAPER_EDGES = 616
 SPURT_GENOMES = 150
 
@@ -90,7 +89,9 @@ def time_report(db: Path, output: Path) -> float:
 @click.option("--data", default="mnist", show_default=True)
 @click.option("--genomes", default=12_500, show_default=True)
 @click.option("--db", type=Path, help="Keep the store here, or go on with the one that is here.")
-def main(data: str, genomes: int, db: Path | None) -> None:
+@click.option("--repeats", default=5, show_default=True)
+@click.option("--target", default=3.0, show_default=True, help="Fail past this many seconds.")
+def main(data: str, genomes: int, db: Path | None, repeats: int, target: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         db, output = db or Path(folder, "exact.db"), Path(folder, "report.html")
         is_new = not db.exists()
@@ -99,15 +100,15 @@ def main(data: str, genomes: int, db: Path | None) -> None:
             breed(search, genomes)
             count, best = len(records.genomes(search)), records.best(search)
         assert best is not None
-        seconds = [time_report(db, output) for _ in range(5)]
+        seconds = [time_report(db, output) for _ in range(repeats)]
         click.echo(
             f"{count:,} genomes, {search.data.test_images:,} test images; the best has "
             f"{best.cost.edges:,} edges and {best.cost.macs:,} multiply-adds\n"
             f"exact report: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s"
             f", {output.stat().st_size / 1e6:.1f} MB"
         )
-    if max(seconds) > TARGET_SECONDS:
-        raise click.ClickException(f"over the target of {TARGET_SECONDS} s")
+    if max(seconds) > target:
+        raise click.ClickException(f"over the target of {target:g} s")
 
 
 if __name__ == "__main__":

@@ -25,13 +25,12 @@ from tests.support.silos import first_job
 from tests.support.slot import Slot, resources_of
 
 CHECKPOINT_SECONDS = 3
-TARGET_SECONDS = 2
 ORDERS = ("suspend", "quit", "abort")
 
 app_option = click.option("--app", "bundle", type=Path, default="dist/app", show_default=True)
 
 
-def tasks(source: str) -> Iterator[tuple[str, bytes, bytes]]:
+def tasks(source: str, length: int = 1) -> Iterator[tuple[str, bytes, bytes]]:
     """Names, jobs and data files. On MNIST, each job is long enough for two checkpoints."""
     settings = FederationSettings()
     data = write_pack(load_images(source).prepare().pack)
@@ -39,7 +38,7 @@ def tasks(source: str) -> Iterator[tuple[str, bytes, bytes]]:
         job = TrainingJob(
             data_digest=data_digest(data),
             seed=0,
-            plan=Plan(epochs=epochs),
+            plan=Plan(epochs=epochs * length),
             hyperparameters=Hyperparameters(batch_size=50),
             genome=load_network(topology)[0],
         )
@@ -109,17 +108,25 @@ def resources(source: str, bundle: Path) -> None:
 @click.argument("source", metavar="DATA")
 @app_option
 @click.option("--repeats", default=5, show_default=True)
-def response(source: str, bundle: Path, repeats: int) -> None:
-    """The longest delay in obeying each of the client's orders. The target is 2 seconds."""
+@click.option("--task", "chosen", multiple=True, help="Only the task of this name.")
+@click.option("--length", default=1, help="Multiplies the epochs, for data smaller than MNIST.")
+@click.option("--target", default=2.0, show_default=True, help="Fail past this many seconds.")
+def response(
+    source: str, bundle: Path, repeats: int, chosen: tuple[str, ...], length: int, target: float
+) -> None:
+    """The longest delay in obeying each of the client's orders."""
+    found = [task for task in tasks(source, length) if task[0] in chosen or not chosen]
+    if unknown := set(chosen) - {name for name, *_ in found}:
+        raise click.UsageError(f"there is no task {min(unknown)!r}")
     worst = 0.0
-    for name, job, data in tasks(source):
+    for name, job, data in found:
         with tempfile.TemporaryDirectory() as folder:
             slot = Slot(Path(folder), bundle, job, data)
             slowest = {order: max(delay(slot, order) for _ in range(repeats)) for order in ORDERS}
         click.echo(f"{name:25} " + ", ".join(f"{key} {slowest[key]:.2f} s" for key in ORDERS))
         worst = max(worst, *slowest.values())
-    if worst > TARGET_SECONDS:
-        raise click.ClickException(f"over the target of {TARGET_SECONDS} s")
+    if worst > target:
+        raise click.ClickException(f"over the target of {target:g} s")
 
 
 if __name__ == "__main__":

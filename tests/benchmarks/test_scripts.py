@@ -1,0 +1,280 @@
+"""Every script of benchmarks/, at a tiny size. Nothing here depends on how long one takes."""
+
+import inspect
+import math
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import exact_boinc
+from exact_core.evolution.presets import load_settings
+from exact_core.formats.optimizer import read_optimizer
+from exact_core.formats.topology import load_network
+from exact_core.kernel.cpu import usable_paths
+from tests.support.datasets import noise, write_rows
+from tests.support.system import ROOT, require_module, require_program
+
+pytestmark = pytest.mark.benchmarks
+
+FOLDER = ROOT / "benchmarks"
+SCRIPTS = sorted(path.stem for path in FOLDER.glob("[!_]*.py"))
+
+
+@pytest.fixture
+def run(request):
+    """Runs the script that the test is named after, in the way that its own help shows."""
+    name = script_of(request.node.originalname)
+    path = FOLDER / f"{name}.py"
+    module = f"benchmarks.{name}"
+    command = [sys.executable, *(["-m", module] if f"-m {module}" in path.read_text() else [path])]
+
+    def output(*arguments, statuses=(0,)):
+        done = subprocess.run(
+            [*command, *map(str, arguments)], cwd=ROOT, capture_output=True, text=True
+        )
+        assert done.returncode in statuses, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        return done.stdout
+
+    return output
+
+
+def script_of(test):
+    return max(
+        (name for name in SCRIPTS if f"{test}_".startswith(f"test_{name}_")), key=len, default=None
+    )
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_every_script_is_run(script, request):
+    tests = [
+        name
+        for name, test in vars(request.module).items()
+        if script_of(name) == script and "run" in inspect.signature(test).parameters
+    ]
+    assert tests, f"add test_{script}_...(run), with arguments that make it tiny"
+
+
+def bars(folder, side, classes, training, test):
+    """Each class has a bright row of its own, which any network soon finds."""
+    arrays = {}
+    for suffix, count in ("", training), ("_test", test):
+        images, labels = noise(count, side, side, seed=count) // 2, np.arange(count) % classes
+        images[np.arange(count), 2 * labels + 1] = 255
+        arrays |= {f"x{suffix}": images, f"y{suffix}": labels}
+    np.savez(path := folder / f"bars-{side}.npz", **arrays)
+    return path
+
+
+@pytest.fixture
+def like_mnist(tmp_path):
+    return bars(tmp_path, 28, 10, training=300, test=60)
+
+
+@pytest.fixture
+def small_images(tmp_path):
+    return bars(tmp_path, 8, 3, training=300, test=60)
+
+
+@pytest.fixture
+def short_jobs(tmp_path):
+    path = tmp_path / "short.toml"
+    path.write_text("[training]\nepochs = 2\nshift = 0\n[mutation]\nlayer_width = 4\n")
+    return path
+
+
+def numbers(pattern, output):
+    """What each # stands for, in the one place where the pattern fits."""
+    [found] = re.finditer(pattern.replace("#", r"(-?\d[\d,]*(?:\.\d+)?)"), output)
+    return [float(number.replace(",", "")) for number in found.groups()]
+
+
+def table_rows(output):
+    """The cells of the Markdown tables, without their headings."""
+    bodies = re.findall(r"^\|---.*\n((?:\|.*\n)*)", output, re.MULTILINE)
+    return [
+        [cell.strip(" `") for cell in line.split("|")[1:-1]]
+        for line in "".join(bodies).splitlines()
+    ]
+
+
+def test_daemon_scale_takes_every_genome_through_the_daemons(run):
+    require_module("MySQLdb", "pip install mysqlclient")
+    require_program("mariadbd", "mariadb-server")
+    output = run("--genomes=24", "--population=4", "--batch=4", "--topology=small", "--repeats=1")
+    assert output.startswith("24 genomes, 10 in flight\n")
+    weights, edges = numbers("last fifth: # weights and # edges", output)
+    start = load_network("small")[0].cost
+    assert (weights, edges) == pytest.approx((start.weights, start.edges), rel=0.5)
+    assert numbers("inserted: #%", output)[0] >= 100 * 4 // 24
+    assert "workunits a second" in output
+
+
+def test_data_import_stores_every_image_of_every_form(run):
+    stored = re.findall(r"^(\w+) +(\d+) images", run("--images=200"), re.MULTILINE)
+    assert stored == [(form, "200") for form in ("idx", "npz", "csv", "png")]
+
+
+def made_up_eicu(folder):
+    folder.mkdir()
+    stays = range(1, 601)
+    patients = [(stay, stay % 30, "Alive" if stay % 4 else "Expired") for stay in stays]
+    header = "patientunitstayid", "hospitalid", "unitdischargestatus"
+    write_rows(folder / "patient.csv", [header, *patients])
+    orders = [(stay, f"DRUG {stay % 8}") for stay in stays]
+    write_rows(folder / "medication.csv", [("patientunitstayid", "drugname"), *orders])
+    return folder
+
+
+def test_federation_experiments_are_tabled_drawn_and_kept(run, tmp_path):
+    require_module("matplotlib", "pip install '.[plots]'")
+    folder = tmp_path / "results"
+    tiny = [
+        folder,
+        "--size=4",
+        "--drugs=6",
+        "--rounds=1",
+        "--episodes=1",
+        "--horizon=4",
+        "--seeds=2",
+    ]
+    tiny += ["--data=mnist-sample", "--data=eicu", "--eicu", made_up_eicu(tmp_path / "eicu")]
+    tiny += ["--experiment=equal", "--experiment=skewed"]
+    output = run(*tiny)
+    cases = ["mnist-sample, equal", "mnist-sample, skewed", "eicu, equal"]
+    assert re.findall("(.*): mixing weights", output) == cases
+    assert output.count("adam-tuned") == len(cases)
+    # Five silos of equal size.
+    assert numbers("mnist-sample, equal: mixing weights # to #", output) == [0.2, 0.2]
+    assert (folder / "results.txt").read_text() + "\n" == output
+    drawing = (folder / "curves.svg").read_text()
+    assert [case for case in cases if f">{case}<" in drawing] == cases
+
+    # Without its tables, eICU's results can come only from the files that were kept.
+    (tmp_path / "eicu" / "patient.csv").unlink()
+    assert run(*tiny) == output
+
+
+def test_job_memory_measures_a_worker(run, like_mnist):
+    images, megabytes = numbers("# training images: # MB", run(like_mnist))
+    assert images == 300
+    # A batch's maps and their gradients, as floats.
+    assert 2 * 4 * 50 * load_network("paper")[0].cost.pixels / 1e6 < megabytes < 500
+
+
+def test_jobs_in_flight_gives_each_search_its_round_trips(run, like_mnist):
+    rows = table_rows(run(1, 3, "--round-trips=2", "--data", like_mnist, "--images", 200, 50, 50))
+    assert [row[:2] for row in rows] == [["1", "2"], ["3", "6"]]
+    assert all(float(row[-1].rstrip("%")) > 30 for row in rows)
+
+
+def test_kernel_speed_gives_pytorch_the_same_networks(run):
+    require_module("torch", "make reference")
+    names = "small", "layered"
+    output = run(
+        *(f"--topology={name}" for name in names), "--paths-on=small", "--laps=1", "--seconds=0.001"
+    )
+    rows = table_rows(output)
+    assert [row[:2] for row in rows[:4]] == [
+        [name, batch] for name in names for batch in ("50", "64")
+    ]
+    assert tuple(row[0] for row in rows[4:]) == usable_paths()
+    weights = numbers("filter weights: `small` #; `layered` #", output)
+    assert weights == [load_network(name)[0].cost.weights for name in names]
+
+
+def test_learning_rate_trains_at_each_rate(run, like_mnist):
+    output = run(like_mnist)
+    for topology in "small", "medium":
+        losses = [
+            numbers(f"{topology}, {multiple} times the paper's rate: loss #", output)[0]
+            for multiple in (1, 5, 25, 50)
+        ]
+        assert len(set(losses)) == 4
+        assert min(losses) < math.log(10) / 2
+
+
+def test_local_run_accounts_for_a_whole_search(run, small_images, short_jobs):
+    output = run(small_images, "--genomes=3", "--laps=1", "--config", short_jobs)
+    genomes, accuracy = numbers("# genomes; the best has #%", output)
+    assert genomes == 3
+    assert accuracy > 90
+    assert re.findall(r"\d% (\w+)", output)[1:] == ["breeding", "reading", "training", "writing"]
+    assert "two workers do" in output
+
+
+def test_meta_step_speed_has_every_contestant_do_the_same_work(run):
+    require_module("torch", "make reference")
+    output = run("--windows=1", "--target=0")
+    pytorch, exact, sampled = numbers("their weights moved by #, #, #", output)
+    assert pytorch > 0
+    assert [exact, sampled] == pytest.approx([pytorch, pytorch], rel=0.25)
+
+
+def test_operator_gain_trains_the_children_of_each_operator(run, small_images, short_jobs):
+    output = run(small_images, "--children=2", "--config", short_jobs)
+    assert numbers("parent's validation loss is #", output)[0] < math.log(3) / 2
+    rows = {name: list(map(float, losses)) for name, *losses in table_rows(output)}
+    assert {"none", "widen_layer", "add_layer", "add_edge", "split_node"} <= rows.keys()
+    assert all(lowest <= mean <= highest for mean, lowest, highest in rows.values())
+    assert rows["widen_layer"] != rows["none"]
+
+
+def test_optimizer_quality_fails_an_optimizer_that_has_hardly_learnt(run, small_images, tmp_path):
+    kept = tmp_path / "kept.optimizer"
+    tiny = "--hidden=4,4", "--rounds=1", "--episodes=1", "--long-run=120"
+    output = run(small_images, *tiny, "-o", kept, statuses=[1])
+    [adam] = numbers("Adam at .*, 100 steps: mean loss #", output)
+    [learned] = numbers("LSTM, 100 steps: mean loss #", output)
+    assert adam < learned
+    assert numbers("mean loss #% under", output) == [
+        pytest.approx(100 * (1 - learned / adam), rel=0.02)
+    ]
+    assert "LSTM, 120 steps" in output
+    assert read_optimizer(kept.read_bytes()).is_sound
+
+
+def test_pytorch_cnn_learns(run, like_mnist):
+    require_module("torch", "make reference")
+    output = run(like_mnist, "--steps=30", "--width=4", "--test")
+    assert numbers("# epochs", output) == [pytest.approx(30 * 128 / 270, abs=0.05)]
+    assert numbers("validation #%", output)[0] > 50
+    assert numbers("test #%", output)[0] > 50
+
+
+def test_report_breeds_a_search_and_reports_on_it(run, small_images, tmp_path):
+    db = tmp_path / "kept.db"
+    output = run("--data", small_images, "--genomes=12", "--db", db, "--repeats=1", "--target=inf")
+    best = exact_boinc.open_study("paper-size", db=db).status()["best"]
+    found = numbers("# genomes, # test images; the best has # edges and # multiply-adds", output)
+    assert found == [12, 60, best["edges"], best["macs"]]
+
+
+def test_volunteer_app_stays_within_what_workunits_declare(run, like_mnist, app_bundle):
+    lines = run("resources", like_mnist, "--app", app_bundle).splitlines()
+    assert [line[:25].strip() for line in lines] == [
+        "small",
+        "medium",
+        "paper",
+        "paper, learned optimizer",
+        "layered",
+        "round, 784-20-10",
+    ]
+    for line in lines:
+        used, declared = numbers("memory # of # MB", line)
+        assert 10 < used <= declared
+
+
+def test_volunteer_app_obeys_each_order(run, like_mnist, app_bundle):
+    """The job is far too long to end by itself, and the script fails if quitting saves nothing."""
+    tiny = "--task=small", "--length=10000", "--repeats=1", "--target=inf"
+    output = run("response", like_mnist, "--app", app_bundle, *tiny)
+    assert re.findall("[a-z]{2,}", output) == ["small", "suspend", "quit", "abort"]
+
+
+def test_the_papers_operators_are_valid_settings():
+    weights = load_settings(config=FOLDER / "paper_operators.toml").mutation.weights
+    assert (weights.split_edge, weights.add_layers) == (3, 0)
