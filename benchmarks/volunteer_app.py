@@ -15,7 +15,7 @@ import click
 
 from exact_core.data.pipeline import load_images
 from exact_core.federated.federation import first_optimizer
-from exact_core.federated.settings import FederationSettings
+from exact_core.federated.settings import FederationSettings, MetaTraining
 from exact_core.federated.silos import make_federation_data
 from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
@@ -25,14 +25,17 @@ from tests.support.silos import first_job
 from tests.support.slot import Slot, resources_of
 
 CHECKPOINT_SECONDS = 3
+EPISODES = MetaTraining().episodes
 ORDERS = ("suspend", "quit", "abort")
 
 app_option = click.option("--app", "bundle", type=Path, default="dist/app", show_default=True)
 
 
-def tasks(source: str, length: int = 1) -> Iterator[tuple[str, bytes, bytes]]:
+def tasks(
+    source: str, length: int = 1, episodes: int = EPISODES
+) -> Iterator[tuple[str, bytes, bytes]]:
     """Names, jobs and data files. On MNIST, each job is long enough for two checkpoints."""
-    settings = FederationSettings()
+    settings = FederationSettings(training=MetaTraining(episodes=episodes))
     data = write_pack(load_images(source).prepare().pack)
     for topology, epochs in ("small", 10), ("medium", 2), ("paper", 1), ("layered", 1):
         job = TrainingJob(
@@ -98,9 +101,10 @@ def main() -> None:
 @main.command()
 @click.argument("source", metavar="DATA")
 @app_option
-def resources(source: str, bundle: Path) -> None:
+@click.option("--episodes", default=EPISODES, show_default=True, help="Of the round.")
+def resources(source: str, bundle: Path, episodes: int) -> None:
     """What workunits declare, against what the app uses."""
-    for name, job, data in tasks(source):
+    for name, job, data in tasks(source, episodes=episodes):
         click.echo(f"{name:25} {measure(bundle, job, data)}")
 
 

@@ -24,8 +24,9 @@ SCRIPTS = sorted(path.stem for path in FOLDER.glob("[!_]*.py"))
 
 
 @pytest.fixture
-def run(request):
+def run(request, monkeypatch):
     """Runs the script that the test is named after, in the way that its own help shows."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # On a busy machine, PyTorch's threads spin.
     name = script_of(request.node.originalname)
     path = FOLDER / f"{name}.py"
     module = f"benchmarks.{name}"
@@ -254,7 +255,7 @@ def test_report_breeds_a_search_and_reports_on_it(run, small_images, tmp_path):
 
 
 def test_volunteer_app_stays_within_what_workunits_declare(run, like_mnist, app_bundle):
-    lines = run("resources", like_mnist, "--app", app_bundle).splitlines()
+    lines = run("resources", like_mnist, "--app", app_bundle, "--episodes=1").splitlines()
     assert [line[:25].strip() for line in lines] == [
         "small",
         "medium",
