@@ -109,7 +109,7 @@ class Study(Generic[ProgressT]):
 
     @classmethod
     def open(cls, store: Store, name: str) -> Self:
-        if (kind := kind_named(store, name)) != cls.kind:
+        if (kind := kind_named(store, name, cls.kind)) != cls.kind:
             raise BadNameError(f"{name!r} is a {kind}, not a {cls.kind}")
         return cls.find(store, name=name)[0]
 
@@ -158,7 +158,7 @@ class Study(Generic[ProgressT]):
         return {}
 
 
-def kind_named(store: Store, name: str) -> str:
+def kind_named(store: Store, name: str, sought: str = "study") -> str:
     """Raises `BadNameError` for an unknown name, and says which names there are."""
 
     def look_up(connection: Connection) -> str:
@@ -166,9 +166,7 @@ def kind_named(store: Store, name: str) -> str:
             return kind
         query = select(studies.c.name).order_by(studies.c.name).limit(_NAMES_SUGGESTED)
         known = ", ".join(map(repr, connection.scalars(query))) or "none"
-        raise BadNameError(
-            f"there is no search or federation named {name!r}; the store has {known}"
-        )
+        raise BadNameError(f"there is no {sought} named {name!r}; the store has {known}")
 
     return store.read(look_up)
 

@@ -6,6 +6,8 @@ import signal
 import time
 from contextlib import ExitStack
 
+import pytest
+
 from exact_boinc.studies.search import records
 from exact_boinc.studies.volunteers import volunteer_work
 from exact_core.formats.document import digest_of
@@ -39,6 +41,7 @@ def assert_exactly_once(backend, search, count):
     assert (search.progress().evaluated, work.valid, work.problems) == (count, 2 * count, [])
 
 
+@pytest.mark.slow
 def test_a_kill_after_each_transaction_of_a_pass(backend, submit, generate, assimilate):
     def is_killed(step, *command):
         with Daemon(backend, *command, "--one_pass", fatal_step=step) as daemon:
@@ -75,6 +78,7 @@ def test_create_work_that_outlives_its_generator(backend, submit):
     assert_exactly_once(backend, search, 1)
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments(backend, submit):
     draw = random.Random(3)
 

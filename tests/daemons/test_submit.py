@@ -40,6 +40,7 @@ def test_a_store_without_daemons_and_short_jobs_get_warnings(tmp_path):
     assert "exact run may finish sooner" in warnings
 
 
+@pytest.mark.slow
 def test_epochs_are_picked_unless_the_preset_or_the_user_fixed_them(tmp_path):
     def epochs(name, *options):
         submitted(tmp_path / "exact.db", "--name", name, *options)

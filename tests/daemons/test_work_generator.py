@@ -44,7 +44,7 @@ def test_estimate_and_credit_follow_each_jobs_cost(backend, submit, generate):
     generate()
     for workunit in backend.workunits():
         job = read_job(backend.inputs(workunit)[0].read_bytes())
-        assert workunit.rsc_fpops_est == job_operations(job.spec.genome, job.spec.plan, 90, 30)
+        assert workunit.rsc_fpops_est == job_operations(job.genome, job.plan, 90, 30)
         assert workunit.rsc_fpops_bound >= 100 * workunit.rsc_fpops_est
         days_at_a_gigaflop = workunit.rsc_fpops_est / 86_400e9
         assert workunit.canonical_credit == pytest.approx(200 * days_at_a_gigaflop, rel=0.05)

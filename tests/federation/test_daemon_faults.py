@@ -4,6 +4,7 @@ import itertools
 import random
 import signal
 
+import pytest
 from sqlalchemy import Engine, event
 
 from exact_boinc.store.tables import workunits
@@ -29,6 +30,7 @@ def assert_unharmed(backend, trial, tend):
     assert backend.staged() == []
 
 
+@pytest.mark.slow
 def test_a_crash_after_each_lasting_change(backend, loop, submit, tend):
     """The first attempt at a pass dies after its first change, the next after its second, ..."""
     trial, changes_left, crashes = submit(min_silos=3, attempts=1), None, 0

@@ -107,11 +107,13 @@ def test_states(federation):
         assert federation.state() == "running"
         with pytest.raises(StudyError, match="is being run by process"), claim(federation):
             pass
+    issued = round_jobs(federation)
     pause(federation)
-    for job in round_jobs(federation):
+    for job in issued:
         take_in(federation, job.number, answer(federation, job))
     assert (federation.state(), federation.progress().rounds_done) == ("paused", 1)
 
+    resume(federation)
     kept, job = records.optimizer_file(federation), round_jobs(federation)[0]
     late = answer(federation, job)
     cancel(federation)

@@ -38,7 +38,7 @@ def colour_strips(pixels):
     [
         pytest.param(65, small, 1, 6, 0.65, id="tiny"),
         pytest.param(3000, colour_strips, 2, 10, 0.92, id="colour, not square"),
-        pytest.param(3000, small, 15, 45, 0.92, id="many in flight"),
+        pytest.param(3000, small, 15, 45, 0.92, id="many in flight", marks=pytest.mark.slow),
     ],
 )
 def test_it_improves_on_the_minimal_genome(

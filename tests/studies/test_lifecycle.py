@@ -118,7 +118,7 @@ def test_a_runner_is_gone_when_its_number_is_reused_or_it_is_silent_elsewhere():
 def test_names_are_exact_text_on_both_databases(store, tmp_path):
     for name in "patients", "Patients", "pätients", "🛰 '; DROP TABLE %s --", "x" * 100:
         assert small_search(store, name=name).name == open_study(store, name).name == name
-    with pytest.raises(BadNameError, match="there is no search or federation named"):
+    with pytest.raises(BadNameError, match="there is no study named"):
         open_study(store, "patients ")
     assert quick_federation(store, tmp_path).name == "patients-2"
     for bad in "", "run ", "a\nb", "\udc80", "x" * 101:

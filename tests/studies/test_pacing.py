@@ -91,6 +91,7 @@ def test_a_child_must_come_near_its_parents_loss_unless_it_is_among_the_last(sto
     assert set(limits[2:4]) <= {6, 2, 0.04}
 
 
+@pytest.mark.slow
 def test_with_500_late_results_in_flight_every_round_trip_adds_a_generation(tmp_path):
     """A result is the better the longer its line of training is, and comes in at any time."""
     draw, generation, waiting = random.Random(0), {}, []
