@@ -7,10 +7,12 @@ SOURCES := pyproject.toml setup.py $(KERNEL)
 # mysqlclient builds only where a client library is; without it, its tests skip.
 SERVER := $(shell (pkg-config libmariadb || pkg-config mysqlclient) 2>/dev/null && echo +server)
 comma := ,
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+ORDINARY := not packaging and not portability
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo install test test-packaging test-portability test-portability-quick lint app reference
+.PHONY: demo install test test-slow test-packaging test-portability test-portability-quick lint app reference
 .PRECIOUS: .venv/with-%
 
 demo: install
@@ -23,7 +25,10 @@ demo: install
 install: .venv/installed
 
 test: .venv/with-test+mpi+app$(SERVER)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(PYTEST_FLAGS)
+	$(PYTEST) -m 'not slow and $(ORDINARY)' $(PYTEST_FLAGS)
+
+test-slow: .venv/with-test+mpi+app+plots+reference$(SERVER)
+	$(PYTEST) -m 'slow and $(ORDINARY)' $(PYTEST_FLAGS)
 
 test-packaging: .venv/with-test+mpi+app$(SERVER)
 	$(BIN)/pytest -m packaging tests/test_packaging.py

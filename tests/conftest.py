@@ -20,6 +20,14 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Building the app takes minutes."""
+    for item in items:
+        if "app_bundle" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def _no_user_settings(monkeypatch):
     for name in "EXACT_DB", "EXACT_DATA", "EXACT_SIMD":

@@ -17,7 +17,7 @@ from exact_core.kernel.cpu import usable_paths
 from tests.support.datasets import noise, write_rows
 from tests.support.system import ROOT, require_module, require_program
 
-pytestmark = pytest.mark.benchmarks
+pytestmark = pytest.mark.slow
 
 FOLDER = ROOT / "benchmarks"
 SCRIPTS = sorted(path.stem for path in FOLDER.glob("[!_]*.py"))

@@ -107,7 +107,7 @@ def test_names_stay_text(bars):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["status", "other"], "no search named 'other'; the store has 'bars'"),
+        (["status", "other"], "no study named 'other'; the store has 'bars'"),
         (["status", "--db", "other.db"], "no store at"),
         (["verify", "bars", 99], "no genome 99"),
         (["pause", "bars"], "finished"),

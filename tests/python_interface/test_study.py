@@ -191,7 +191,7 @@ def test_a_missing_store_is_named_and_not_made(call, tmp_path):
 @pytest.mark.parametrize(
     ("name", "call", "message"),
     [
-        ("strips", repr, "no search or federation named 'strips'; the store has .*stripes"),
+        ("strips", repr, "no study named 'strips'; the store has .*stripes"),
         (FEDERATION, lambda study: study.genomes(), "is a federation, not a search"),
         (FEDERATION, lambda study: study.model(), "is a federation, not a search"),
         (FEDERATION, lambda study: study.resume(genomes=9), "is a federation, whose .*rounds"),
