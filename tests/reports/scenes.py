@@ -8,7 +8,7 @@ from exact_boinc.studies import dispatches
 from exact_boinc.studies.dispatches import TaskRecord
 from exact_boinc.studies.federation.comparisons import current_comparison
 from exact_boinc.studies.federation.creation import create_federation
-from exact_boinc.studies.lifecycle import give_up, issue, take_in
+from exact_boinc.studies.lifecycle import give_up, issue, rebuild, take_in
 from exact_boinc.studies.search.search import Budget, create_search
 from exact_core import jobs
 from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
@@ -85,7 +85,7 @@ def volunteers_search(store, name):
 
     def record(connection):
         for number, own in tasks.items():
-            dispatches.add(connection, search.id, number, f"unit-{number}", 1.0)
+            dispatches.add(connection, search, rebuild(search, number), f"unit-{number}")
             dispatch = dispatches.find(connection, f"unit-{number}")
             rows = [TaskRecord(place, *task) for place, task in enumerate(own)]
             dispatches.replace_tasks(connection, {dispatch.id: rows})
