@@ -60,7 +60,7 @@ def test_the_svg_holds_the_best_genome_and_its_labels_as_text(store):
     search = create_search(store, replace(stripes(), labels=labels), small_settings(), name='<">')
     *_, best, other = play(search, [9, 8, 7, 6, 1, 5])
 
-    for number, genome in (None, best.genome), (other.number, other.spec.genome):
+    for number, genome in (None, best.spec.genome), (other.number, other.spec.genome):
         picture = etree.fromstring(network_svg(search, number))
         assert len(picture.findall(".//*[@class='edge']")) == genome.cost.edges
         assert len(picture.findall(".//*[@class='box']")) == genome.cost.nodes
