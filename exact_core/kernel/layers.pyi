@@ -1,0 +1,73 @@
+from array import array
+from collections.abc import Sequence
+
+from exact_core.kernel.layer_spec import Architecture, Augmentation, Step
+from exact_core.kernel.rng import Stream
+
+class LayerNetwork:
+    """The buffers, threads and passes of arithmetic version 2, for one caller at a time.
+
+    Pixels are bytes, [image][channel][y][x]; labels are `array("H")`, examples `array("I")`.
+    No result depends on `threads` or on the code path. A loss that is not finite means that
+    training has diverged; the arrays may then hold NaN, and must not be written out.
+    """
+
+    @property
+    def parameters(self) -> array[float]:
+        """Laid out as `Architecture` says, and all zero at first. Write to it in place."""
+    @property
+    def gradients(self) -> array[float]:
+        """Laid out like `parameters`."""
+    @property
+    def statistics(self) -> array[float]:
+        """Batch norm's running means and variances, all zero at first. Write to it in place."""
+    def __init__(
+        self,
+        architecture: Architecture,
+        scales: Sequence[tuple[float, float]],
+        batch_size: int,
+        threads: int = 1,
+    ) -> None:
+        """`scales` has each channel's mean and deviation, on a scale where a full byte is 1."""
+    def backpropagate(
+        self,
+        pixels: bytes | memoryview,
+        labels: array[int],
+        examples: array[int],
+        noise: Stream,
+        augmentation: Augmentation,
+        smoothing: float,
+        alpha: float,
+    ) -> tuple[float, int]:
+        """Sets `gradients`, and moves `statistics` the share `alpha` of the way to the batch's.
+
+        Returns the summed loss, with label smoothing, and the count correct. The gradient is that
+        of the summed loss over `batch_size`, so a short batch takes a short step.
+        """
+    def calibrate(self, pixels: bytes | memoryview, examples: array[int], alpha: float) -> None:
+        """Only moves `statistics`, by a forward pass over one batch without augmentation."""
+    def score(
+        self,
+        pixels: bytes | memoryview,
+        labels: array[int],
+        start: int,
+        stop: int,
+        mirrored: bool = False,
+    ) -> tuple[float, int]:
+        """The summed loss and the count correct on examples `start` to `stop`.
+
+        With `mirrored`, each image's logits are the mean of its own and its mirror image's.
+        """
+    def probabilities(self, pixels: bytes | memoryview, mirrored: bool = False) -> array[float]:
+        """Flat, [image][class]. An image's own do not depend on the others or on `batch_size`."""
+    def update(self, velocities: array[float], step: Step) -> None:
+        """Moves `parameters` along `gradients`.
+
+        `velocities`, laid out like `parameters` and zero at first, is the optimizer's whole state.
+        """
+
+def blend(average: array[float], values: array[float], share: float) -> None:
+    """Moves `average` the given share of the way to `values`: a running average's one step."""
+
+def memory_needed(architecture: Architecture, batch_size: int, threads: int = 1) -> int:
+    """The bytes that such a `LayerNetwork` allocates, without velocities or averages."""
