@@ -15,7 +15,7 @@ ARM_PATHS = {"SCALAR": [], "NEON": []}
 
 # All that the kernel may use of those systems' own headers.
 HEADERS = {
-    "math.h": "float sqrtf(float);",
+    "math.h": "float sqrtf(float);\ndouble sqrt(double);\n#define INFINITY 1e38f",
     "stdlib.h": "int abs(int);",
     "string.h": "#include <stddef.h>\nint strcmp(const char *, const char *);\n"
     "int memcmp(const void *, const void *, size_t);\n"

@@ -1,0 +1,260 @@
+"""The kernel for layer networks: speed beside PyTorch, memory, and the error of Winograd tiles.
+
+make reference
+.venv/bin/python benchmarks/layer_speed.py
+.venv/bin/python benchmarks/layer_speed.py --laps 1 --batch 4 --large-side 32 --large-batch 2
+"""
+
+import time
+from array import array
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+import click
+import numpy as np
+import psutil
+from numpy.polynomial.polynomial import polyfromroots
+from numpy.typing import NDArray
+
+from exact_core.kernel.cpu import active_path
+from exact_core.kernel.layer_spec import (
+    Architecture,
+    Augmentation,
+    Edge,
+    Layer,
+    Norm,
+    Operation,
+    Step,
+)
+from exact_core.kernel.layers import LayerNetwork, memory_needed
+from exact_core.kernel.rng import Stream
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+STAGE_MAPS = 32, 96, 128
+STEP = Step(muon_rate=0.03, rate=0.05, decay=5e-4, renormalise=True)
+SMOOTHING = 0.1
+SAME: dict[str, Any] = {"side": 3, "padding": 1}
+# A tile's side, and the positive points that it uses beside their negatives, 0 and infinity.
+TILES = [(2, [1.0]), (4, [1.0, 2.0]), (4, [0.625, 1.5]), (6, [0.5, 1.0, 2.0])]
+
+
+class Stack:
+    def __init__(self, side: int) -> None:
+        self.layers, self.edges = [Layer(3, side, side)], list[Edge]()
+
+    def add(
+        self, maps: int, norm: Norm = Norm.BATCH, relu: bool = True, back: int = 1, **window: Any
+    ) -> None:
+        edge = Edge(len(self.layers) - back, len(self.layers), **window)
+        side = edge.output_length(self.layers[edge.source].height)
+        self.layers.append(Layer(maps, side, side, norm, relu))
+        self.edges.append(edge)
+
+    def finish(self, pool: Operation, classes: int) -> Architecture:
+        self.add(self.layers[-1].maps, Norm.NONE, relu=False, operation=pool)
+        self.add(classes, Norm.BIAS, relu=False)
+        return Architecture(tuple(self.layers), tuple(self.edges))
+
+
+def small_cnn() -> Architecture:
+    """What one would design by hand for CIFAR-10."""
+    stack = Stack(32)
+    for maps in STAGE_MAPS:
+        stack.add(maps, halved=True, **SAME)
+        stack.add(maps, **SAME)
+    return stack.finish(Operation.GLOBAL_MAX, 10)
+
+
+def stem_cnn(side: int) -> Architecture:
+    """The same kind of network behind a strided stem, for large images."""
+    stack = Stack(side)
+    stack.add(32, side=4, stride=4)
+    for maps in 64, 128, 256:
+        stack.add(maps, halved=True, **SAME)
+        stack.add(maps, **SAME)
+    return stack.finish(Operation.GLOBAL_MAX, 1000)
+
+
+def resnet_18(side: int) -> Architecture:
+    stack = Stack(side)
+    stack.add(64, side=7, stride=2, padding=3)
+    stack.add(64, Norm.NONE, relu=False, operation=Operation.MAX_POOL, stride=2, **SAME)
+    for maps in 64, 64, 128, 128, 256, 256, 512, 512:
+        widens = maps > stack.layers[-1].maps
+        stack.add(maps, stride=2 if widens else 1, **SAME)
+        stack.add(maps, relu=False, **SAME)
+        if widens:
+            stack.add(maps, relu=False, back=3, stride=2)
+        stack.add(maps, Norm.NONE, operation=Operation.IDENTITY)
+        last = len(stack.layers) - 1
+        stack.edges.append(Edge(last - (2 if widens else 3), last, Operation.IDENTITY))
+    return stack.finish(Operation.GLOBAL_MEAN, 1000)
+
+
+def kernel_step(architecture: Architecture, batch: int, threads: int) -> Callable[[], None]:
+    network = LayerNetwork(architecture, [(0.5, 0.25)] * 3, batch, threads)
+    noise = Stream(0, "benchmark")
+    network.parameters[:] = noise.normals(architecture.parameter_count, 0.05)
+    for layer, at in zip(architecture.layers[1:], architecture.norm_slices[1:], strict=True):
+        if layer.norm == Norm.BATCH:
+            network.parameters[at] = array("f", [1] * layer.maps + [0] * layer.maps)
+    pixels = np.random.default_rng(0).bytes(batch * 3 * architecture.layers[0].pixels)
+    labels = array("H", [noise.below(10) for _ in range(batch)])
+    velocities = array("f", [0]) * architecture.parameter_count
+    augmentation = Augmentation(shift=2, flip=True)
+
+    def step() -> None:
+        examples = noise.permutation(batch)
+        network.backpropagate(pixels, labels, examples, noise, augmentation, SMOOTHING, 0.1)
+        network.update(velocities, STEP)
+
+    return step
+
+
+def pytorch_step(batch: int, threads: int) -> Callable[[], None]:
+    """`small_cnn` with the same update, channels last, and spared the augmentation."""
+    import torch  # Here, so that it is no part of the memory that is measured.
+    from torch import nn
+
+    modules: list[nn.Module] = []
+    for ins, maps in zip((3, *STAGE_MAPS), STAGE_MAPS, strict=False):
+        halved = nn.Sequential(nn.Conv2d(ins, maps, 3, padding=1, bias=False), nn.MaxPool2d(2))
+        for edge in halved, nn.Conv2d(maps, maps, 3, padding=1, bias=False):
+            modules += edge, nn.BatchNorm2d(maps), nn.ReLU(inplace=True)
+    modules += nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(STAGE_MAPS[-1], 10)
+    network = nn.Sequential(*modules)
+    filters = [weight for weight in network.parameters() if weight.ndim == 4]
+    for weight in filters:
+        weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+    velocities = [torch.zeros_like(weight) for weight in filters]
+    rest = [weight for weight in network.parameters() if weight.ndim < 4]
+    nesterov = torch.optim.SGD(rest, STEP.rate, STEP.momentum, nesterov=True)
+    images = torch.randn(batch, 3, 32, 32).contiguous(memory_format=torch.channels_last)
+    labels = torch.randint(10, [batch])
+
+    def step() -> None:
+        torch.set_num_threads(threads)
+        network.zero_grad()
+        nn.functional.cross_entropy(network(images), labels, label_smoothing=SMOOTHING).backward()
+        nesterov.step()
+        with torch.no_grad():
+            for weight, velocity in zip(filters, velocities, strict=True):
+                pytorch_muon(weight, velocity)
+
+    return step
+
+
+def pytorch_muon(weight: "Tensor", velocity: "Tensor") -> None:
+    assert weight.grad is not None
+    velocity.mul_(STEP.muon_momentum).add_(weight.grad)
+    matrix = weight.grad.add(velocity, alpha=STEP.muon_momentum).flatten(1)
+    matrix /= matrix.norm() + 1e-7
+    for _ in range(STEP.newton_steps):
+        square = matrix.mm(matrix.T)
+        odd_powers = square.addmm(square, square, beta=-4.775, alpha=2.0315)
+        matrix = matrix.addmm(odd_powers, matrix, beta=3.4445)
+    weight *= len(weight) ** 0.5 / weight.norm()
+    weight -= STEP.muon_rate * matrix.view(weight.shape)
+
+
+def timed(step: Callable[[], None]) -> tuple[float, float]:
+    """Seconds on the clock, and of CPU time over all threads."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    step()
+    return time.perf_counter() - wall, time.process_time() - cpu
+
+
+def compare_speed(batch: int, thread_counts: Sequence[int], laps: int) -> None:
+    steps = {}
+    for threads in thread_counts:
+        steps["kernel", threads] = kernel_step(small_cnn(), batch, threads)
+        steps["PyTorch", threads] = pytorch_step(batch, threads)
+    times: dict[tuple[str, int], list[tuple[float, float]]] = {key: [] for key in steps}
+    # In turns, so that the machine's drift meets every row alike.
+    for _ in range(laps):
+        for key, step in steps.items():
+            step()  # This one fills the caches, and outlasts the other side's spinning threads.
+            times[key].append(timed(step))
+    print(f"| batch {batch}, `{active_path()}` | threads | images a second | a CPU second |")
+    print("|---|---|---|---|")
+    for (name, threads), measured in times.items():
+        wall, cpu = map(median, zip(*measured, strict=True))
+        print(f"| {name} | {threads} | {batch / wall:,.0f} | {batch / cpu:,.0f} |")
+
+
+def train_large(architecture: Architecture, batch: int, threads: int) -> tuple[float, int]:
+    """A step's CPU seconds, and the bytes that the whole process then holds."""
+    step = kernel_step(architecture, batch, threads)
+    return min(timed(step)[1] for _ in range(2)), psutil.Process().memory_info().rss
+
+
+def measure_memory(side: int, batch: int, threads: int) -> None:
+    print(f"\n| {side}x{side}, batch {batch} | kernel, MB | process, MB | images a CPU second |")
+    print("|---|---|---|---|")
+    for name, architecture in ("stem CNN", stem_cnn(side)), ("ResNet-18", resnet_18(side)):
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            seconds, resident = fresh.submit(train_large, architecture, batch, threads).result()
+        needed = memory_needed(architecture, batch, threads)
+        print(f"| {name} | {needed / 1e6:.0f} | {resident / 1e6:.0f} | {batch / seconds:,.1f} |")
+
+
+def winograd_matrices(side: int, positive: Sequence[float]) -> list[NDArray[Any]]:
+    """The Toom-Cook transforms of the pixels, the filter and the products."""
+    points = [0.0, *positive, *(-point for point in positive)]
+    others = [[other for other in points if other != point] for point in points]
+    gaps = [np.prod(np.subtract(point, rest)) for point, rest in zip(points, others, strict=True)]
+    pixels = [[*polyfromroots(rest), 0] for rest in others] + [[*polyfromroots(points)]]
+    filters = np.vander(points, 3, increasing=True) / np.array(gaps)[:, None]
+    products = np.vstack([np.vander(points, side, increasing=True), np.eye(side)[-1]]).T
+    return [np.array(pixels), np.vstack([filters, [0, 0, 1]]), products]
+
+
+def tile_error(matrices: list[NDArray[Any]], maps: int = 96) -> float:
+    """Of single against double precision, relative to the outputs' root mean square."""
+    numbers, span = np.random.default_rng(0), matrices[0].shape[1]
+    tiles = numbers.standard_normal((64, maps, span, span), np.float32).clip(0)
+    weights = numbers.standard_normal((16, maps, 3, 3), np.float32)
+    results = []
+    for precision in np.float32, np.float64:
+        pixels, filters, products = (matrix.astype(precision) for matrix in matrices)
+        factors = pixels @ tiles @ pixels.T, filters @ weights @ filters.T
+        results.append(products @ np.einsum("tiyx,oiyx->toyx", *factors) @ products.T)
+    return float(np.linalg.norm(results[0] - results[1]) / np.linalg.norm(results[1]))
+
+
+def compare_tiles() -> None:
+    net = small_cnn()
+    print("\n| tile | points | relative error | multiply-adds, over the direct method's |")
+    print("|---|---|---|---|")
+    for side, positive in TILES:
+        work = sum(
+            (-(-net.layers[edge.source].height // side) * (side + 2)) ** 2 * (at.stop - at.start) / 9
+            for edge, at in zip(net.edges[1:6], net.filter_slices[1:6], strict=True)
+        )
+        direct = sum(
+            net.layers[edge.source].pixels * (at.stop - at.start)
+            for edge, at in zip(net.edges[1:6], net.filter_slices[1:6], strict=True)
+        )
+        error = tile_error(winograd_matrices(side, positive))
+        print(f"| {side}x{side} | 0, ±{positive} | {error:.1e} | {work / direct:.2f} |")
+
+
+@click.command(help=__doc__)
+@click.option("--laps", default=30, show_default=True, help="Timed steps for each row.")
+@click.option("--batch", default=128, show_default=True)
+@click.option("--threads", default=[1, 2], multiple=True, show_default=True)
+@click.option("--large-side", default=224, show_default=True, help="For the memory table.")
+@click.option("--large-batch", default=16, show_default=True)
+def main(laps: int, batch: int, threads: list[int], large_side: int, large_batch: int) -> None:
+    compare_speed(batch, threads, laps)
+    measure_memory(large_side, large_batch, max(threads))
+    compare_tiles()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+#include "layers.h"
+
+#include "layers/convolution.h"
+#include "layers/filters.h"
+#include "layers/muon.h"
+#include "layers/norm.h"
+#include "layers/pool.h"
+
+const layer_routines PATH_TABLE(layer_routines) = {
+    .width = WIDTH,
+    .pack_forward = pack_forward,
+    .pack_backward = pack_backward,
+    .convolve = convolve,
+    .convolve_backward = convolve_backward,
+    .join_parts = join_parts,
+    .pool = pool,
+    .pool_backward = pool_backward,
+    .sum_moments = sum_moments,
+    .sum_gradients = sum_gradients,
+    .blame_sums = blame_sums,
+    .adopt_moments = adopt_moments,
+    .adopt_parameters = adopt_parameters,
+    .join_gradients = join_gradients,
+    .muon = muon,
+    .nesterov = nesterov,
+    .blend = blend,
+};

@@ -1,0 +1,106 @@
+/* An edge reads its source from a canvas: one image's values, with the padding around them.
+ *
+ * Painting it applies the source's norm and ReLU, or for the input its augmentation, so values are
+ * never stored, and nothing that reads a window has to mind a border. */
+#ifndef EXACT_LAYERS_CANVAS_H
+#define EXACT_LAYERS_CANVAS_H
+
+#include "arrays.h"
+
+/* Some of the source's maps, laid out as [row][column][pitch]. */
+typedef struct {
+    const edge *edge;
+    ptrdiff_t first_map, maps, pitch, row;
+} canvas;
+
+INLINE canvas canvas_for(const edge *edge, ptrdiff_t first_map, ptrdiff_t maps) {
+    ptrdiff_t pitch = whole_vectors(maps);
+    return (canvas){edge, first_map, maps, pitch, edge->plan.canvas_width * pitch};
+}
+
+/* The offset of the window for a position of the edge's output. */
+INLINE ptrdiff_t window_at(const canvas *c, ptrdiff_t y, ptrdiff_t x) {
+    return (y * c->row + x * c->pitch) * c->edge->plan.stride;
+}
+
+/* The offset of the first pixel in a row of the image. */
+INLINE ptrdiff_t image_row_at(const canvas *c, ptrdiff_t y) {
+    return (y + c->edge->plan.padding) * c->row + c->edge->plan.padding * c->pitch;
+}
+
+INLINE ptrdiff_t pixel_at(const layer *layer, ptrdiff_t image, ptrdiff_t y, ptrdiff_t x) {
+    return ((image * layer->height + y) * layer->width + x) * layer->pitch;
+}
+
+static void fill_canvas(const canvas *c, float *values, float background) {
+    ptrdiff_t size = c->edge->plan.canvas_height * c->row;
+    for (ptrdiff_t i = 0; i < size; i += WIDTH) v_store(values + i, v_set(background));
+}
+
+/* Mirrors at the first and last pixels, without repeating them. */
+INLINE ptrdiff_t reflect(ptrdiff_t place, ptrdiff_t length) {
+    if (place >= 0 && place < length) return place;
+    if (length == 1) return 0;
+    place = (place < 0 ? -place : place) % (2 * length - 2);
+    return place < length ? place : 2 * length - 2 - place;
+}
+
+static void paint_input(const canvas *c, float *values, const placement image) {
+    const layer *input = c->edge->source;
+    ptrdiff_t height = input->height, width = input->width, pitch = c->pitch;
+    for (ptrdiff_t i = 0; i < c->maps; i++) {
+        ptrdiff_t map = c->first_map + i;
+        float scale = image.gain * input->scale[map], shift = input->shift[map];
+        for (ptrdiff_t y = 0; y < height; y++) {
+            const uint8_t *from = image.origin + map * height * width +
+                                  reflect(y - image.down, height) * image.row_step;
+            float *to = values + image_row_at(c, y) + i;
+            for (ptrdiff_t x = 0; x < width; x++)
+                to[x * pitch] =
+                    from[reflect(x - image.right, width) * image.column_step] * scale + shift;
+            if (y < image.erase_top || y >= image.erase_top + image.erase_side) continue;
+            ptrdiff_t stop = least(width, image.erase_left + image.erase_side);
+            for (ptrdiff_t x = image.erase_left; x < stop; x++)
+                if (x >= 0) to[x * pitch] = 0;
+        }
+    }
+}
+
+static void paint_hidden(const canvas *c, float *values, ptrdiff_t image) {
+    const layer source = *c->edge->source;
+    const float *scale = source.scale + c->first_map, *shift = source.shift + c->first_map;
+    const float *from = source.sums + pixel_at(&source, image, 0, 0) + c->first_map;
+    ptrdiff_t pitch = c->pitch;
+    for (ptrdiff_t y = 0; y < source.height; y++) {
+        float *to = values + image_row_at(c, y);
+        for (ptrdiff_t x = 0; x < source.width; x++, from += source.pitch, to += pitch)
+            for (ptrdiff_t map = 0; map < pitch; map += WIDTH) {
+                vec value = v_fma(v_load(from + map), v_load(scale + map), v_load(shift + map));
+                v_store(to + map, source.relu ? v_at_least(value, v_zero()) : value);
+            }
+    }
+}
+
+/* Leaves the padding as it is. */
+INLINE void paint(const canvas *c, float *values, ptrdiff_t image) {
+    if (c->edge->source->images)
+        paint_input(c, values, c->edge->source->images[image]);
+    else
+        paint_hidden(c, values, image);
+}
+
+/* Hands a canvas of gradients to the source, and drops what fell on the padding. */
+static void hand_back(const canvas *c, const float *gradients, ptrdiff_t image) {
+    const layer source = *c->edge->source;
+    float *to = source.gradients + pixel_at(&source, image, 0, 0) + c->first_map;
+    ptrdiff_t pitch = c->pitch;
+    int first = c->edge->plan.first_out;
+    for (ptrdiff_t y = 0; y < source.height; y++) {
+        const float *from = gradients + image_row_at(c, y);
+        for (ptrdiff_t x = 0; x < source.width; x++, from += pitch, to += source.pitch)
+            for (ptrdiff_t map = 0; map < pitch; map += WIDTH)
+                v_contribute(to + map, v_load(from + map), first);
+    }
+}
+
+#endif

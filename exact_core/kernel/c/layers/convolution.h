@@ -1,0 +1,96 @@
+/* A convolution's tasks: each walks over the cells of a few images, a block at a time. */
+#ifndef EXACT_LAYERS_CONVOLUTION_H
+#define EXACT_LAYERS_CONVOLUTION_H
+
+#include "direct.h"
+#include "winograd.h"
+
+INLINE const method *method_of(const edge_plan *plan) {
+    return plan->method == METHOD_WINOGRAD ? &WINOGRAD : &DIRECT;
+}
+
+INLINE int starts_image(cell at) { return at.row == 0 && at.column == 0; }
+
+INLINE void advance(const edge_plan *plan, cell *at) {
+    if (++at->column < plan->cell_columns) return;
+    at->column = 0;
+    if (++at->row < plan->cell_rows) return;
+    at->row = 0;
+    at->image++;
+}
+
+INLINE ptrdiff_t cell_window(const bench *b, cell at) {
+    return window_at(&b->canvas, at.row, at.column) * b->edge.plan.cell_side;
+}
+
+/* The cells in a task's images, which begin at `first` and are at most `most`. */
+INLINE ptrdiff_t cells_from(const edge_job *job, ptrdiff_t first, ptrdiff_t most) {
+    const edge_plan *plan = &job->edge->plan;
+    return least(most, job->images - first) * plan->cell_rows * plan->cell_columns;
+}
+
+static void gather_block(const bench *b, cell at, ptrdiff_t cells) {
+    const method *method = method_of(&b->edge.plan);
+    for (ptrdiff_t slot = 0; slot < cells; slot++, advance(&b->edge.plan, &at)) {
+        if (starts_image(at)) paint(&b->canvas, b->own.canvas, at.image);
+        method->gather(b, slot, b->own.canvas + cell_window(b, at));
+    }
+}
+
+static void scatter_block(const bench *b, cell at, ptrdiff_t cells) {
+    const method *method = method_of(&b->edge.plan);
+    float *gradients = b->own.gradient_canvas;
+    for (ptrdiff_t slot = 0; slot < cells; slot++) {
+        if (starts_image(at)) fill_canvas(&b->canvas, gradients, 0);
+        method->scatter(b, slot, gradients + cell_window(b, at));
+        advance(&b->edge.plan, &at);
+        if (starts_image(at)) hand_back(&b->canvas, gradients, at.image - 1);
+    }
+}
+
+static void convolve(const void *shared, ptrdiff_t run, const workspace *own) {
+    const edge_job *job = shared;
+    const edge_plan *plan = &job->edge->plan;
+    const method *method = method_of(plan);
+    const bench b = {*job->edge, canvas_for(job->edge, 0, job->edge->source->maps), *own, job->packed};
+    cell at = {run * plan->run_images, 0, 0};
+    ptrdiff_t total = cells_from(job, at.image, plan->run_images);
+    fill_canvas(&b.canvas, own->canvas, 0);
+    for (ptrdiff_t done = 0; done < total; done += plan->block_cells) {
+        ptrdiff_t cells = least(plan->block_cells, total - done);
+        gather_block(&b, at, cells);
+        method->filter(&b, cells);
+        for (ptrdiff_t slot = 0; slot < cells; slot++, advance(plan, &at))
+            method->deliver(&b, slot, at);
+    }
+}
+
+/* Both gradients, for one part of the batch and one slice of the source's maps. */
+static void convolve_backward(const void *shared, ptrdiff_t index, const workspace *own) {
+    const edge_job *job = shared;
+    const edge_plan *plan = &job->edge->plan;
+    const method *method = method_of(plan);
+    const layer *source = job->edge->source;
+    ptrdiff_t slices = pieces(source->maps, plan->slice_maps), part = index / slices;
+    ptrdiff_t first_map = index % slices * plan->slice_maps;
+    ptrdiff_t maps = least(plan->slice_maps, source->maps - first_map);
+    const bench b = {*job->edge, canvas_for(job->edge, first_map, maps), *own, job->packed};
+    cell at = {part * plan->part_images, 0, 0};
+    ptrdiff_t total = cells_from(job, at.image, plan->part_images);
+    fill_canvas(&b.canvas, own->canvas, 0);
+    for (ptrdiff_t done = 0; done < total; done += plan->block_cells) {
+        ptrdiff_t cells = least(plan->block_cells, total - done);
+        cell first = at;
+        gather_block(&b, first, cells);
+        for (ptrdiff_t slot = 0; slot < cells; slot++, advance(plan, &at))
+            method->collect(&b, slot, at);
+        method->correlate(&b, cells, done > 0);
+        if (source->images) continue;
+        method->filter_backward(&b, cells);
+        scatter_block(&b, first, cells);
+    }
+    ptrdiff_t first_row = part * tap_count(plan) * source->maps + first_map;
+    method->report(&b, job->partials + first_row * job->edge->target->pitch);
+}
+
+#endif

@@ -1,0 +1,152 @@
+/* 3x3 convolution by Winograd's F(4x4, 3x3). A cell of 4x4 positions becomes 36 points, and each
+ * point has a matrix product of its own: a quarter of the direct method's multiply-adds.
+ *
+ * The backward pass is the forward pass transposed, so one transform of the target's gradient
+ * serves both the filters' gradient and the source's. */
+#ifndef EXACT_LAYERS_WINOGRAD_H
+#define EXACT_LAYERS_WINOGRAD_H
+
+#include "cells.h"
+#include "transforms.h"
+
+/* The floats between two points' filters in a panel; see `skewed`. */
+INLINE ptrdiff_t packed_point(ptrdiff_t inner) { return (inner | 1) * LANES; }
+
+INLINE ptrdiff_t totals_point(const bench *b) {
+    return skewed(b->canvas.maps * b->edge.target->pitch);
+}
+
+static void winograd_gather(const bench *b, ptrdiff_t slot, const float *window) {
+    ptrdiff_t pitch = b->canvas.pitch, row = b->canvas.row, point = b->edge.plan.source_point;
+    float *points = b->own.source_block + slot * b->edge.plan.source_row;
+    for (const float *stop = window + pitch; window < stop; window += WIDTH, points += WIDTH)
+        TRANSFORM(pixels_to_points, SPAN, SPAN, v_load(window + y * row + x * pitch),
+                  v_store(points + (y * SPAN + x) * point, value));
+}
+
+static void winograd_scatter(const bench *b, ptrdiff_t slot, float *window) {
+    ptrdiff_t pitch = b->canvas.pitch, row = b->canvas.row, point = b->edge.plan.source_point;
+    const float *points = b->own.source_block + slot * b->edge.plan.source_row;
+    for (const float *stop = window + pitch; window < stop; window += WIDTH, points += WIDTH)
+        TRANSFORM(points_to_pixels, SPAN, SPAN, v_load(points + (y * SPAN + x) * point),
+                  v_contribute(window + y * row + x * pitch, value, 0));
+}
+
+/* The target's pixels that a cell covers; those at the bottom and right may be cut short. */
+typedef struct {
+    ptrdiff_t corner, row, pitch, height, width;
+} footprint;
+
+INLINE footprint footprint_of(const edge *edge, cell at) {
+    const layer *target = edge->target;
+    ptrdiff_t side = edge->plan.halved ? CELL / 2 : CELL, y = at.row * side, x = at.column * side;
+    return (footprint){pixel_at(target, at.image, y, x), target->width * target->pitch,
+                       target->pitch, least(side, target->height - y), least(side, target->width - x)};
+}
+
+static void winograd_deliver(const bench *b, ptrdiff_t slot, cell at) {
+    const edge edge = b->edge;
+    const footprint f = footprint_of(&edge, at);
+    const float *points = b->own.target_block + slot * edge.plan.target_row;
+    float *sums = edge.target->sums;
+    for (ptrdiff_t map = 0; map < f.pitch; map += WIDTH, points += WIDTH) {
+        vec out[CELL][CELL];
+        TRANSFORM(points_to_outputs, SPAN, CELL,
+                  v_load(points + (y * SPAN + x) * edge.plan.target_point), out[y][x] = value);
+        for (ptrdiff_t y = 0; y < f.height; y++)
+            for (ptrdiff_t x = 0; x < f.width; x++) {
+                ptrdiff_t pixel = f.corner + y * f.row + x * f.pitch + map;
+                if (edge.plan.halved) {
+                    vec four[4];
+                    UNROLL for (int i = 0; i < 4; i++) four[i] = out[2 * y + i / 2][2 * x + i % 2];
+                    deliver_largest(&edge, pixel, four);
+                } else {
+                    v_contribute(sums + pixel, out[y][x], edge.plan.first_in);
+                }
+            }
+    }
+}
+
+static void winograd_collect(const bench *b, ptrdiff_t slot, cell at) {
+    const edge edge = b->edge;
+    const footprint f = footprint_of(&edge, at);
+    float *points = b->own.target_block + slot * edge.plan.target_row;
+    const float *gradients = edge.target->gradients;
+    vec out[CELL][CELL];
+    UNROLL for (int i = 0; i < CELL * CELL; i++) out[i / CELL][i % CELL] = v_zero();
+    for (ptrdiff_t map = 0; map < f.pitch; map += WIDTH, points += WIDTH) {
+        for (ptrdiff_t y = 0; y < f.height; y++)
+            for (ptrdiff_t x = 0; x < f.width; x++) {
+                ptrdiff_t pixel = f.corner + y * f.row + x * f.pitch + map;
+                if (edge.plan.halved) {
+                    vec four[4];
+                    collect_largest(&edge, pixel, four);
+                    UNROLL for (int i = 0; i < 4; i++) out[2 * y + i / 2][2 * x + i % 2] = four[i];
+                } else {
+                    out[y][x] = v_load(gradients + pixel);
+                }
+            }
+        TRANSFORM(outputs_to_points, CELL, SPAN, out[y][x],
+                  v_store(points + (y * SPAN + x) * edge.plan.target_point, value));
+    }
+}
+
+/* Does `first` and the 35 products like it, whose factors lie the given steps further on. */
+static void multiply_points(product first, ptrdiff_t left, ptrdiff_t right, ptrdiff_t out) {
+    for (int point = 0; point < POINTS; point++) {
+        product p = first;
+        p.left += point * left, p.right += point * right, p.out += point * out;
+        multiply(&p);
+    }
+}
+
+static void winograd_filter(const bench *b, ptrdiff_t cells) {
+    const edge_plan *plan = &b->edge.plan;
+    ptrdiff_t point = packed_point(b->canvas.maps);
+    product first = {
+        .rows = cells, .inner = b->canvas.maps, .columns = b->edge.target->maps,
+        .left = b->own.source_block, .left_row = plan->source_row, .left_inner = 1,
+        .right = b->packed, .right_inner = LANES, .panel_step = POINTS * point,
+        .out = b->own.target_block, .out_row = plan->target_row,
+    };
+    multiply_points(first, plan->source_point, point, plan->target_point);
+}
+
+static void winograd_filter_backward(const bench *b, ptrdiff_t cells) {
+    const edge_plan *plan = &b->edge.plan;
+    ptrdiff_t point = packed_point(b->edge.target->maps);
+    product first = {
+        .rows = cells, .inner = b->edge.target->maps, .columns = b->canvas.maps,
+        .left = b->own.target_block, .left_row = plan->target_row, .left_inner = 1,
+        .right = b->packed + b->canvas.first_map / LANES * POINTS * point, .right_inner = LANES,
+        .panel_step = POINTS * point, .out = b->own.source_block, .out_row = plan->source_row,
+    };
+    multiply_points(first, plan->target_point, point, plan->source_point);
+}
+
+static void winograd_correlate(const bench *b, ptrdiff_t cells, int resumes) {
+    const edge_plan *plan = &b->edge.plan;
+    product first = {
+        .rows = b->canvas.maps, .inner = cells, .columns = b->edge.target->maps,
+        .left = b->own.source_block, .left_row = 1, .left_inner = plan->source_row,
+        .right = b->own.target_block, .right_inner = plan->target_row, .panel_step = LANES,
+        .out = b->own.totals, .out_row = b->edge.target->pitch, .resumes = resumes,
+    };
+    multiply_points(first, plan->source_point, plan->target_point, totals_point(b));
+}
+
+static void winograd_report(const bench *b, float *partial) {
+    ptrdiff_t pitch = b->edge.target->pitch, tap = b->edge.source->maps * pitch;
+    ptrdiff_t point = totals_point(b);
+    const float *totals = b->own.totals, *stop = totals + b->canvas.maps * pitch;
+    for (; totals < stop; totals += WIDTH, partial += WIDTH)
+        TRANSFORM(points_to_taps, SPAN, TAPS, v_load(totals + (y * SPAN + x) * point),
+                  v_store(partial + (y * TAPS + x) * tap, value));
+}
+
+static const method WINOGRAD = {
+    winograd_gather,          winograd_filter,  winograd_deliver,   winograd_collect,
+    winograd_filter_backward, winograd_scatter, winograd_correlate, winograd_report,
+};
+
+#endif

@@ -1,0 +1,82 @@
+"""The two ends of a layer network, which work image by image: placements in, softmax out."""
+
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uint8_t
+
+from exact_core.kernel.elementary cimport exp, log
+from exact_core.kernel.layer_routines cimport layer, placement
+from exact_core.kernel.rng cimport Stream
+
+
+# As Augmentation in layer_spec.py.
+cdef struct augmentation_limits:
+    int shift, erase
+    bint flip, turns
+    double brightness
+
+
+cdef inline placement as_stored(const layer *image, const uint8_t *pixels) noexcept nogil:
+    return placement(
+        origin=pixels, row_step=image.width, column_step=1, down=0, right=0,
+        erase_top=0, erase_left=0, erase_side=0, gain=1,
+    )
+
+
+cdef inline void mirror(const layer *image, placement *place) noexcept nogil:
+    place.origin += (image.width - 1) * place.column_step
+    place.column_step = -place.column_step
+
+
+cdef inline void turn(const layer *image, placement *place, int quarters) noexcept nogil:
+    """Anticlockwise. Only a square image can take an odd number of quarters."""
+    if quarters & 1:
+        mirror(image, place)
+        place.row_step, place.column_step = place.column_step, place.row_step
+    if quarters & 2:
+        mirror(image, place)
+        place.origin += (image.height - 1) * place.row_step
+        place.row_step = -place.row_step
+
+
+cdef inline void augment(
+    const layer *image, placement *place, augmentation_limits limits, Stream noise
+) noexcept nogil:
+    cdef double between
+    if limits.flip and noise.next_below(2):
+        mirror(image, place)
+    if limits.turns:
+        turn(image, place, noise.next_below(4) & (3 if image.height == image.width else 2))
+    if limits.shift:
+        place.down = <int>noise.next_below(2 * limits.shift + 1) - limits.shift
+        place.right = <int>noise.next_below(2 * limits.shift + 1) - limits.shift
+    if limits.brightness:
+        between = (<int>noise.next_below(2049) - 1024) / 1024.0
+        place.gain = <float>(1 + limits.brightness * between)
+    if limits.erase:
+        place.erase_side = limits.erase
+        place.erase_top = <int>noise.next_below(image.height) - limits.erase // 2
+        place.erase_left = <int>noise.next_below(image.width) - limits.erase // 2
+
+
+cdef inline ptrdiff_t most_likely(const float *logits, ptrdiff_t classes) noexcept nogil:
+    """The first class wins a tie."""
+    cdef ptrdiff_t best = 0, other
+    for other in range(1, classes):
+        if logits[other] > logits[best]:
+            best = other
+    return best
+
+
+cdef inline double softmax(
+    const float *logits, ptrdiff_t classes, ptrdiff_t label, double smoothing, double *probabilities
+) noexcept nogil:
+    """Fills in the probabilities, and returns the cross entropy against the smoothed label."""
+    cdef double top = logits[most_likely(logits, classes)], total = 0, gaps = 0
+    cdef ptrdiff_t output
+    for output in range(classes):
+        probabilities[output] = exp(logits[output] - top)
+        total += probabilities[output]
+        gaps += top - logits[output]
+    for output in range(classes):
+        probabilities[output] /= total
+    return log(total) + ((1 - smoothing) * (top - logits[label]) + smoothing * (gaps / classes))

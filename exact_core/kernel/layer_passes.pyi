@@ -1,0 +1,9 @@
+from array import array
+
+class Passes:
+    @property
+    def parameters(self) -> array[float]: ...
+    @property
+    def gradients(self) -> array[float]: ...
+    @property
+    def statistics(self) -> array[float]: ...

@@ -1,0 +1,295 @@
+"""How the kernel cuts a layer network's work into tasks, and the memory that they need.
+
+Only `uses_winograd` and `part_images` decide bits, and they see nothing but shapes. The rest is
+free to follow the caches, the vector width and the number of threads. Sizes count floats.
+"""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import NamedTuple
+
+from exact_core.kernel.layer_spec import Architecture, Edge, Layer, Norm, Operation
+
+# As in c/paths.h, c/layers.h and c/layers/transforms.h.
+_LANES, _BLOCK_PIXELS, _JOINED_MAPS = 16, 256, 8
+_WINOGRAD_CELL, _WINOGRAD_POINTS = 4, 36
+MAP_VECTORS = 6  # a layer's arrays with one number for each map
+
+LARGEST_BATCH = 1 << 16
+
+_WINOGRAD_MAPS = 8
+_PART_CELLS, _MOST_PARTS, _PARTIAL_WEIGHTS = 128, 32, 1 << 22
+
+_BLOCK_ROWS = 48
+_POOL_RUN_VALUES = 1 << 14
+_MOST_TOTALS = 1 << 20
+
+
+class Method(IntEnum):
+    DIRECT = 0
+    WINOGRAD = 1
+    MAX = 2
+    MEAN = 3
+
+
+class EdgePlan(NamedTuple):
+    """An edge's geometry. c/layers/cells.h explains cells and blocks, and canvas.h the canvas."""
+
+    method: Method
+    halved: bool
+    first_in: bool  # the first to write its target's sums
+    first_out: bool  # the first to write its source's gradients
+    window_height: int
+    window_width: int
+    stride: int
+    padding: int
+    canvas_height: int
+    canvas_width: int
+    run_images: int  # in a forward task
+    cell_side: int = 0
+    cell_rows: int = 0
+    cell_columns: int = 0
+    block_cells: int = 0
+    part_images: int = 0  # in a backward task, and so in one partial sum of the filters' gradient
+    slice_maps: int = 0  # of the source, in a backward task
+    source_row: int = 0  # the strides in the two blocks
+    source_point: int = 0
+    target_row: int = 0
+    target_point: int = 0
+
+
+class Workspace(NamedTuple):
+    """The sizes of one thread's own buffers."""
+
+    canvas: int = 0
+    gradient_canvas: int = 0
+    source_block: int = 0
+    target_block: int = 0
+    totals: int = 0
+
+
+class FilterMatrix(NamedTuple):
+    start: int
+    rows: int
+    columns: int
+
+
+def uses_winograd(edge: Edge, source: Layer, target: Layer) -> bool:
+    """With few maps the transforms cost more than they save, and a tiny map wastes its cell."""
+    return (
+        (edge.operation, edge.side, edge.stride) == (Operation.CONVOLUTION, 3, 1)
+        and min(source.maps, target.maps) >= _WINOGRAD_MAPS
+        and min(target.height, target.width) * (2 if edge.halved else 1) >= 3
+    )
+
+
+def part_images(cells: int, weights: int, batch_size: int) -> int:
+    """A power of two that gives each part enough cells, and keeps the partial sums small."""
+    most_parts = min(max(_PARTIAL_WEIGHTS // weights, 1), _MOST_PARTS)
+    images = max(_pieces(_PART_CELLS, cells), _pieces(batch_size, most_parts))
+    return 1 << (images - 1).bit_length()
+
+
+class Plan:
+    """For a code path whose vectors hold `width` floats."""
+
+    def __init__(
+        self, architecture: Architecture, batch_size: int, threads: int, width: int
+    ) -> None:
+        if not 1 <= batch_size <= LARGEST_BATCH:
+            raise ValueError(f"the batch size must be from 1 to {LARGEST_BATCH:,}")
+        self._architecture = architecture
+        self._batch_size, self._threads, self._width = batch_size, threads, width
+        layers, edges = architecture.layers, architecture.edges
+
+        # The forward pass takes the edges in this order, and the backward pass in reverse.
+        self.order = sorted(range(len(edges)), key=lambda place: edges[place].target)
+        self._first_in = {edges[place].target: place for place in reversed(self.order)}
+        self._first_out = {edges[place].source: place for place in self.order}
+        self.edges = [self._edge_plan(place) for place in range(len(edges))]
+        self.muon_matrices = self._muon_matrices()
+
+        self.pitches = [self._padded(layer.maps) for layer in layers]
+        self.sums = [0] + [batch_size * self._padded(it.maps) * it.pixels for it in layers[1:]]
+        self.winners = [self.sums[edge.target] * edge.halved for edge in edges]
+        self.gradient_buffers, self.gradient_buffer_of = self._share_gradient_buffers()
+        self.packed = max(map(self._packed_size, edges, self.edges))
+        self.partials = max(
+            *map(self._edge_partials, edges, self.edges), *map(self._layer_partials, layers[1:])
+        )
+        self.workspace = _largest(
+            [*map(self._edge_workspace, edges, self.edges), *map(_muon_needs, self.muon_matrices)]
+        )
+
+    @property
+    def floats(self) -> int:
+        architecture = self._architecture
+        return (
+            2 * architecture.parameter_count
+            + architecture.statistic_count
+            + MAP_VECTORS * sum(self.pitches)
+            + sum(self.sums + self.winners + self.gradient_buffers)
+            + self._batch_size * architecture.layers[-1].maps
+            + self.packed
+            + self.partials
+            + self._threads * sum(self.workspace)
+        )
+
+    def _padded(self, maps: int) -> int:
+        return _pieces(maps, self._width) * self._width
+
+    def _ends(self, edge: Edge) -> tuple[Layer, Layer]:
+        return self._architecture.layers[edge.source], self._architecture.layers[edge.target]
+
+    def _edge_plan(self, place: int) -> EdgePlan:
+        edge = self._architecture.edges[place]
+        source, _ = self._ends(edge)
+        is_global = edge.operation in (Operation.GLOBAL_MAX, Operation.GLOBAL_MEAN)
+        takes_max = edge.operation in (Operation.GLOBAL_MAX, Operation.MAX_POOL)
+        plan = EdgePlan(
+            method=Method.MAX if takes_max else Method.MEAN,
+            halved=edge.halved,
+            first_in=self._first_in[edge.target] == place,
+            first_out=self._first_out[edge.source] == place,
+            window_height=source.height if is_global else edge.side,
+            window_width=source.width if is_global else edge.side,
+            stride=edge.stride,
+            padding=edge.padding,
+            canvas_height=source.height + 2 * edge.padding,
+            canvas_width=source.width + 2 * edge.padding,
+            run_images=_pieces(_POOL_RUN_VALUES, source.maps * source.pixels),
+        )
+        return self._as_convolution(edge, plan) if edge.operation == Operation.CONVOLUTION else plan
+
+    def _as_convolution(self, edge: Edge, plan: EdgePlan) -> EdgePlan:
+        source, target = self._ends(edge)
+        halving, taps = 2 if edge.halved else 1, edge.side**2
+        winograd = uses_winograd(edge, source, target)
+        side = _WINOGRAD_CELL if winograd else halving
+        rows, columns = (_pieces(length * halving, side) for length in (target.height, target.width))
+        part = part_images(rows * columns, taps * source.maps * target.maps, self._batch_size)
+        if winograd:
+            block = _BLOCK_ROWS
+            source_row, target_row = _skewed(source.maps), _skewed(target.maps)
+            plan = plan._replace(
+                method=Method.WINOGRAD,
+                canvas_height=max(plan.canvas_height, rows * side + 2),
+                canvas_width=max(plan.canvas_width, columns * side + 2),
+                source_point=_skewed(block * source_row),
+                target_point=_skewed(block * target_row),
+            )
+        else:
+            block = _BLOCK_ROWS // side**2
+            source_row, target_row = _skewed(taps * source.maps + _LANES), _skewed(target.maps)
+            plan = plan._replace(method=Method.DIRECT)
+        totals_per_map = (_WINOGRAD_POINTS if winograd else taps) * target.maps
+        return plan._replace(
+            cell_side=side,
+            cell_rows=rows,
+            cell_columns=columns,
+            block_cells=block,
+            run_images=self._run_images(rows * columns, block),
+            part_images=part,
+            slice_maps=self._slice_maps(source.maps, totals_per_map, part),
+            source_row=source_row,
+            target_row=target_row,
+        )
+
+    def _run_images(self, cells: int, block: int) -> int:
+        """About a block's worth, in a number of runs that the threads can share evenly."""
+        rounds = _pieces(self._batch_size, _pieces(block, cells) * self._threads)
+        return _pieces(self._batch_size, rounds * self._threads)
+
+    def _slice_maps(self, maps: int, totals_per_map: int, part: int) -> int:
+        """Each slice reads the target's gradient again, so there are no more than needed."""
+        for_threads = _pieces(self._threads, _pieces(self._batch_size, part))
+        slices = max(for_threads, _pieces(maps * totals_per_map, _MOST_TOTALS))
+        return min(maps, _pieces(maps, slices * _LANES) * _LANES)
+
+    def _muon_matrices(self) -> list[FilterMatrix]:
+        """The largest come first, so that the threads finish together."""
+        layers, edges = self._architecture.layers, self._architecture.edges
+        matrices = [
+            FilterMatrix(at.start, layers[edge.target].maps, layers[edge.source].maps * edge.side**2)
+            for edge, at in zip(edges, self._architecture.filter_slices, strict=True)
+            if edge.operation == Operation.CONVOLUTION and edge.target < len(layers) - 1
+        ]
+        return sorted(matrices, key=lambda matrix: -matrix.rows * matrix.columns)
+
+    def _share_gradient_buffers(self) -> tuple[list[int], dict[int, int]]:
+        """A layer needs one only from the backward pass's first edge to it until its own turn."""
+        last = len(self.sums) - 1
+        sizes, buffer_of, idle = [self.sums[last]], {last: 0}, list[int]()
+        for place in reversed(self.order):
+            edge, plan = self._architecture.edges[place], self.edges[place]
+            if plan.first_out and edge.source > 0:
+                if not idle:
+                    idle.append(len(sizes))
+                    sizes.append(0)
+                buffer_of[edge.source] = chosen = idle.pop()
+                sizes[chosen] = max(sizes[chosen], self.sums[edge.source])
+            if plan.first_in:
+                idle.append(buffer_of[edge.target])
+        return sizes, buffer_of
+
+    def _packed_size(self, edge: Edge, plan: EdgePlan) -> int:
+        if edge.operation != Operation.CONVOLUTION:
+            return 0
+        source, target = self._ends(edge)
+        return _LANES * _planes(plan) * max(
+            _pieces(across.maps, _LANES) * (inner.maps | 1)
+            for across, inner in ((source, target), (target, source))
+        )
+
+    def _edge_partials(self, edge: Edge, plan: EdgePlan) -> int:
+        if edge.operation != Operation.CONVOLUTION:
+            return 0
+        source, target = self._ends(edge)
+        parts = _pieces(self._batch_size, plan.part_images)
+        return parts * edge.side**2 * source.maps * self._padded(target.maps)
+
+    def _layer_partials(self, layer: Layer) -> int:
+        blocks = _pieces(self._batch_size * layer.pixels, _BLOCK_PIXELS)
+        return 0 if layer.norm == Norm.NONE else 2 * blocks * self._padded(layer.maps)
+
+    def _edge_workspace(self, edge: Edge, plan: EdgePlan) -> Workspace:
+        source, target = self._ends(edge)
+        canvas = plan.canvas_height * plan.canvas_width * self._padded(source.maps)
+        canvases = Workspace(canvas, gradient_canvas=canvas if edge.source > 0 else 0)
+        if edge.operation != Operation.CONVOLUTION:
+            return canvases
+        if plan.method == Method.WINOGRAD:
+            blocks = _WINOGRAD_POINTS * plan.source_point, _WINOGRAD_POINTS * plan.target_point
+        else:
+            rows = plan.block_cells * plan.cell_side**2
+            blocks = rows * plan.source_row, rows * plan.target_row
+        totalled_maps = max(plan.slice_maps, min(source.maps, _JOINED_MAPS))
+        return canvases._replace(
+            source_block=blocks[0],
+            target_block=blocks[1],
+            totals=_planes(plan) * _skewed(totalled_maps * self._padded(target.maps)),
+        )
+
+
+def _planes(plan: EdgePlan) -> int:
+    """How many numbers one filter has in the matrix products."""
+    return _WINOGRAD_POINTS if plan.method == Method.WINOGRAD else plan.window_width**2
+
+
+def _muon_needs(matrix: FilterMatrix) -> Workspace:
+    side, height = sorted((matrix.rows, matrix.columns))
+    tall = height * _skewed(side)
+    return Workspace(source_block=tall, target_block=tall, totals=4 * side * _skewed(side))
+
+
+def _largest(needs: Iterable[Workspace]) -> Workspace:
+    return Workspace(*map(max, zip(*needs, strict=True)))
+
+
+def _pieces(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def _skewed(count: int) -> int:
+    """As in c/layers/arrays.h."""
+    return (_pieces(count, _LANES) | 1) * _LANES

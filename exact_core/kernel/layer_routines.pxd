@@ -1,0 +1,95 @@
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport uint8_t
+
+
+cdef extern from "layers.h" nogil:
+    enum: LANES, BLOCK_PIXELS, JOINED_MAPS
+    enum: NORM_BATCH, NORM_BIAS, NORM_NONE
+    enum: METHOD_DIRECT, METHOD_WINOGRAD, METHOD_MAX, METHOD_MEAN
+
+    ctypedef struct placement:
+        const uint8_t *origin
+        ptrdiff_t row_step, column_step
+        ptrdiff_t down, right
+        ptrdiff_t erase_top, erase_left, erase_side
+        float gain
+
+    ctypedef struct layer:
+        ptrdiff_t maps, pitch, height, width
+        int norm, relu
+        const placement *images
+        float *sums
+        float *gradients
+        float *scale
+        float *shift
+        float *mean
+        float *inverse_deviation
+        float *slope
+        float *offset
+        float *parameters
+        float *parameter_gradients
+        float *statistics
+
+    ctypedef struct edge_plan:
+        int method, halved, first_in, first_out
+        ptrdiff_t window_height, window_width, stride, padding
+        ptrdiff_t canvas_height, canvas_width
+        ptrdiff_t cell_side, cell_rows, cell_columns, block_cells
+        ptrdiff_t run_images, part_images, slice_maps
+        ptrdiff_t source_row, source_point, target_row, target_point
+
+    ctypedef struct edge:
+        edge_plan plan
+        const layer *source
+        const layer *target
+        const float *filters
+        float *filter_gradients
+        float *winners
+
+    ctypedef struct workspace:
+        float *canvas
+        float *gradient_canvas
+        float *source_block
+        float *target_block
+        float *totals
+
+    ctypedef void (*task)(const void *, ptrdiff_t, const workspace *) noexcept nogil
+
+    ctypedef struct edge_job:
+        const edge *edge
+        ptrdiff_t images
+        float *packed
+        float *partials
+
+    ctypedef struct layer_job:
+        const layer *layer
+        ptrdiff_t pixels
+        float *partials
+
+    ctypedef struct descent:
+        float rate, momentum, decay
+
+    ctypedef struct filter_matrix:
+        ptrdiff_t start, rows, columns
+
+    ctypedef struct muon_job:
+        float *parameters
+        float *velocities
+        const float *gradients
+        const filter_matrix *matrices
+        descent rule
+        int newton_steps, renormalise
+
+    ctypedef struct layer_routines:
+        int width
+        task pack_forward, pack_backward, convolve, convolve_backward, join_parts
+        task pool, pool_backward
+        task sum_moments, sum_gradients, blame_sums
+        void adopt_moments(const layer_job *, float) noexcept nogil
+        void adopt_parameters(const layer *) noexcept nogil
+        void join_gradients(const layer_job *) noexcept nogil
+        task muon
+        void nesterov(float *, float *, const float *, ptrdiff_t, descent) noexcept nogil
+        void blend(float *, const float *, ptrdiff_t, float) noexcept nogil
+
+    const layer_routines *layer_routines_for(const char *path)

@@ -1,0 +1,4 @@
+MOST_THREADS: int
+
+class Team:
+    def __init__(self, threads: int) -> None: ...

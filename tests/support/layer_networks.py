@@ -1,0 +1,109 @@
+"""Architectures and batches for the tests of the layer kernel."""
+
+import random
+from array import array
+
+import numpy as np
+
+from exact_core.kernel.layer_spec import Architecture, Augmentation, Edge, Layer, Norm, Operation
+from exact_core.kernel.layers import LayerNetwork
+from exact_core.kernel.rng import Stream
+
+PLAIN = Augmentation()
+EVERY_CHANGE = Augmentation(shift=2, flip=True, turns=True, brightness=0.2, erase=3)
+
+
+class Sketch:
+    """Grows an architecture, working out each layer's size."""
+
+    def __init__(self, maps, height, width):
+        self.layers, self.edges = [Layer(maps, height, width)], []
+
+    @property
+    def last(self):
+        return len(self.layers) - 1
+
+    def add(self, maps=None, *, source=None, norm=Norm.BATCH, relu=True, **window):
+        edge = Edge(self.last if source is None else source, self.last + 1, **window)
+        before = self.layers[edge.source]
+        size = edge.output_length(before.height), edge.output_length(before.width)
+        self.layers.append(Layer(maps or before.maps, *size, norm, relu))
+        self.edges.append(edge)
+        return self
+
+    def join(self, source, **window):
+        self.edges.append(Edge(source, self.last, **window))
+        return self
+
+    def finish(self, classes=3, pool=Operation.GLOBAL_MEAN):
+        self.add(operation=pool, norm=Norm.NONE, relu=False)
+        self.add(classes, norm=Norm.BIAS, relu=False)
+        return Architecture(tuple(self.layers), tuple(self.edges))
+
+
+def random_architecture(seed):
+    chance = random.Random(seed)
+    sketch = Sketch(chance.choice([1, 3, 9]), chance.randint(5, 18), chance.randint(5, 18))
+    for _ in range(chance.randint(2, 5)):
+        window = random_window(chance, sketch.layers[-1])
+        maps = chance.choice([1, 5, 8, 16, 17, 35]) if "operation" not in window else None
+        norm = chance.choice([Norm.BATCH, *Norm])
+        sketch.add(maps, norm=norm, relu=chance.random() < 0.7, **window)
+        for source in chance.choices(range(sketch.last), k=30):
+            window = random_window(chance, sketch.layers[source])
+            if fits(Edge(source, sketch.last, **window), sketch.layers) and chance.random() < 0.3:
+                sketch.join(source, **window)
+    chance.shuffle(sketch.edges)
+    pool = chance.choice([Operation.GLOBAL_MAX, Operation.GLOBAL_MEAN])
+    return sketch.finish(chance.choice([2, 10, 19]), pool)
+
+
+def random_window(chance, source):
+    while True:
+        side = chance.choice([1, 2, 3, 3, 3, 5])
+        window = {"side": side, "stride": chance.choice([1, 1, 1, 2, 3])}
+        window["padding"] = chance.choice([side // 2, chance.randrange(side)])
+        convolution = {**window, "halved": chance.random() < 0.3}
+        pool = {**window, "operation": chance.choice([Operation.MAX_POOL, Operation.MEAN_POOL])}
+        window = chance.choice([convolution] * 4 + [pool, {"operation": Operation.IDENTITY}])
+        if Edge(0, 1, **window).output_length(min(source.height, source.width)) >= 2:
+            return window
+
+
+def fits(edge, layers):
+    source, target = layers[edge.source], layers[edge.target]
+    size = edge.output_length(source.height), edge.output_length(source.width)
+    same_maps = edge.operation == Operation.CONVOLUTION or source.maps == target.maps
+    return same_maps and size == (target.height, target.width)
+
+
+class Trial:
+    """A network with seeded weights and statistics, and one batch for it."""
+
+    def __init__(self, architecture, images, *, batch_size=None, threads=1, seed=0):
+        numbers = np.random.default_rng(seed)
+        first, last = architecture.layers[0], architecture.layers[-1]
+        self.architecture, self.batch_size = architecture, batch_size or images
+        shape = images, first.maps, first.height, first.width
+        self.images = numbers.integers(0, 256, shape, np.uint8)
+        self.pixels = self.images.tobytes()
+        self.labels = array("H", numbers.integers(0, last.maps, images).tolist())
+        self.examples = array("I", range(images))
+        self.scales = [(0.4 + channel / 100, 0.3) for channel in range(first.maps)]
+        self.network = LayerNetwork(architecture, self.scales, self.batch_size, threads)
+
+        parameters = np.asarray(self.network.parameters)
+        parameters[:] = numbers.uniform(0.2, 1, len(parameters))
+        for edge, at in zip(architecture.edges, architecture.filter_slices, strict=True):
+            terms = architecture.layers[edge.source].maps * edge.side**2
+            parameters[at] = numbers.normal(0, terms**-0.5, at.stop - at.start)
+        statistics = np.asarray(self.network.statistics)
+        statistics[:] = numbers.uniform(0.3, 1, len(statistics))
+
+    def backpropagate(self, augmentation=PLAIN, smoothing=0.1, alpha=1.0):
+        batch = self.pixels, self.labels, self.examples
+        return self.network.backpropagate(*batch, self.noise(), augmentation, smoothing, alpha)
+
+    @staticmethod
+    def noise():
+        return Stream(1, "augmentation")
