@@ -9,6 +9,7 @@ import time
 from array import array
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from math import ceil
 from multiprocessing import get_context
 from statistics import median
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import NDArray
 
 from exact_core.kernel.cpu import active_path
+from exact_core.kernel.layer_plan import uses_winograd
 from exact_core.kernel.layer_spec import (
     Architecture,
     Augmentation,
@@ -220,28 +222,31 @@ def tile_error(matrices: list[NDArray[Any]], maps: int = 96) -> float:
     tiles = numbers.standard_normal((64, maps, span, span), np.float32).clip(0)
     weights = numbers.standard_normal((16, maps, 3, 3), np.float32)
     results = []
-    for precision in np.float32, np.float64:
-        pixels, filters, products = (matrix.astype(precision) for matrix in matrices)
+    for precision in np.dtype("float32"), np.dtype("float64"):
+        pixels, filters, products = (np.asarray(matrix, precision) for matrix in matrices)
         factors = pixels @ tiles @ pixels.T, filters @ weights @ filters.T
         results.append(products @ np.einsum("tiyx,oiyx->toyx", *factors) @ products.T)
     return float(np.linalg.norm(results[0] - results[1]) / np.linalg.norm(results[1]))
 
 
+def tile_work(side: int) -> float:
+    """The multiply-adds in `small_cnn`'s wide convolutions, over those of the direct method."""
+    net, tiled, direct = small_cnn(), 0, 0
+    for edge in net.edges:
+        source, target = net.layers[edge.source], net.layers[edge.target]
+        if uses_winograd(edge, source, target):
+            tiled += source.maps * target.maps * (ceil(source.height / side) * (side + 2)) ** 2
+            direct += source.maps * target.maps * source.pixels * edge.side**2
+    return tiled / direct
+
+
 def compare_tiles() -> None:
-    net = small_cnn()
-    print("\n| tile | points | relative error | multiply-adds, over the direct method's |")
+    print("\n| tile | points | relative error | share of the multiply-adds |")
     print("|---|---|---|---|")
     for side, positive in TILES:
-        work = sum(
-            (-(-net.layers[edge.source].height // side) * (side + 2)) ** 2 * (at.stop - at.start) / 9
-            for edge, at in zip(net.edges[1:6], net.filter_slices[1:6], strict=True)
-        )
-        direct = sum(
-            net.layers[edge.source].pixels * (at.stop - at.start)
-            for edge, at in zip(net.edges[1:6], net.filter_slices[1:6], strict=True)
-        )
+        points = ", ".join(f"±{point:g}" for point in positive)
         error = tile_error(winograd_matrices(side, positive))
-        print(f"| {side}x{side} | 0, ±{positive} | {error:.1e} | {work / direct:.2f} |")
+        print(f"| {side}x{side} | 0, {points} | {error:.1e} | {tile_work(side):.2f} |")
 
 
 @click.command(help=__doc__)

@@ -10,7 +10,7 @@ from exact_core.kernel.rng cimport Stream
 
 # As Augmentation in layer_spec.py.
 cdef struct augmentation_limits:
-    int shift, erase
+    unsigned short shift, erase
     bint flip, turns
     double brightness
 
@@ -18,7 +18,7 @@ cdef struct augmentation_limits:
 cdef inline placement as_stored(const layer *image, const uint8_t *pixels) noexcept nogil:
     return placement(
         origin=pixels, row_step=image.width, column_step=1, down=0, right=0,
-        erase_top=0, erase_left=0, erase_side=0, gain=1,
+        erase_top=0, erase_bottom=0, erase_left=0, erase_right=0, gain=1,
     )
 
 
@@ -42,6 +42,7 @@ cdef inline void augment(
     const layer *image, placement *place, augmentation_limits limits, Stream noise
 ) noexcept nogil:
     cdef double between
+    cdef ptrdiff_t top, left
     if limits.flip and noise.next_below(2):
         mirror(image, place)
     if limits.turns:
@@ -53,9 +54,10 @@ cdef inline void augment(
         between = (<int>noise.next_below(2049) - 1024) / 1024.0
         place.gain = <float>(1 + limits.brightness * between)
     if limits.erase:
-        place.erase_side = limits.erase
-        place.erase_top = <int>noise.next_below(image.height) - limits.erase // 2
-        place.erase_left = <int>noise.next_below(image.width) - limits.erase // 2
+        top = <int>noise.next_below(image.height) - limits.erase // 2
+        left = <int>noise.next_below(image.width) - limits.erase // 2
+        place.erase_top, place.erase_bottom = max(top, 0), min(top + limits.erase, image.height)
+        place.erase_left, place.erase_right = max(left, 0), min(left + limits.erase, image.width)
 
 
 cdef inline ptrdiff_t most_likely(const float *logits, ptrdiff_t classes) noexcept nogil:

@@ -25,8 +25,8 @@ cdef class Passes:
     cdef int prepare(
         self, const layer_routines *routines, architecture, int batch_size, int threads
     ) except -1
-    cdef void *allocate(self, size_t size) except NULL
-    cdef float *floats(self, size_t count) except NULL
+    cdef void *allocate(self, size) except NULL
+    cdef float *floats(self, count) except NULL
     cdef int lay_out_layers(self, architecture, plan) except -1
     cdef int lay_out_edges(self, architecture, plan) except -1
 

@@ -63,14 +63,14 @@ cdef class Passes:
             )
         return 0
 
-    cdef void *allocate(self, size_t size) except NULL:
+    cdef void *allocate(self, size) except NULL:
         """Zeros that start on a cache line, and live as long as this object."""
         block = bytearray(size + CACHE_LINE)
         self.memory.append(block)
         cdef char *start = block
         return start + (CACHE_LINE - <uintptr_t>start % CACHE_LINE) % CACHE_LINE
 
-    cdef float *floats(self, size_t count) except NULL:
+    cdef float *floats(self, count) except NULL:
         return <float *>self.allocate(count * sizeof(float))
 
     cdef int lay_out_layers(self, architecture, plan) except -1:

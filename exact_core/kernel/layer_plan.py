@@ -6,6 +6,7 @@ free to follow the caches, the vector width and the number of threads. Sizes cou
 
 from collections.abc import Iterable
 from enum import IntEnum
+from math import gcd
 from typing import NamedTuple
 
 from exact_core.kernel.layer_spec import Architecture, Edge, Layer, Norm, Operation
@@ -20,9 +21,10 @@ LARGEST_BATCH = 1 << 16
 _WINOGRAD_MAPS = 8
 _PART_CELLS, _MOST_PARTS, _PARTIAL_WEIGHTS = 128, 32, 1 << 22
 
-_BLOCK_ROWS = 48
+_BLOCK_ROWS = 72
 _POOL_RUN_VALUES = 1 << 14
 _MOST_TOTALS = 1 << 20
+_AMPLE_TASKS = 4  # for each thread; with so many it matters little if they do not come out even
 
 
 class Method(IntEnum):
@@ -166,7 +168,9 @@ class Plan:
         halving, taps = 2 if edge.halved else 1, edge.side**2
         winograd = uses_winograd(edge, source, target)
         side = _WINOGRAD_CELL if winograd else halving
-        rows, columns = (_pieces(length * halving, side) for length in (target.height, target.width))
+        rows, columns = (
+            _pieces(length * halving, side) for length in (target.height, target.width)
+        )
         part = part_images(rows * columns, taps * source.maps * target.maps, self._batch_size)
         if winograd:
             block = _BLOCK_ROWS
@@ -196,13 +200,14 @@ class Plan:
         )
 
     def _run_images(self, cells: int, block: int) -> int:
-        """About a block's worth, in a number of runs that the threads can share evenly."""
-        rounds = _pieces(self._batch_size, _pieces(block, cells) * self._threads)
+        """Up to a block's worth, in a number of runs that the threads can share evenly."""
+        rounds = _pieces(self._batch_size, max(block // cells, 1) * self._threads)
         return _pieces(self._batch_size, rounds * self._threads)
 
     def _slice_maps(self, maps: int, totals_per_map: int, part: int) -> int:
         """Each slice reads the target's gradient again, so there are no more than needed."""
-        for_threads = _pieces(self._threads, _pieces(self._batch_size, part))
+        parts, threads = _pieces(self._batch_size, part), self._threads
+        for_threads = min(threads // gcd(parts, threads), _pieces(_AMPLE_TASKS * threads, parts))
         slices = max(for_threads, _pieces(maps * totals_per_map, _MOST_TOTALS))
         return min(maps, _pieces(maps, slices * _LANES) * _LANES)
 
@@ -210,7 +215,9 @@ class Plan:
         """The largest come first, so that the threads finish together."""
         layers, edges = self._architecture.layers, self._architecture.edges
         matrices = [
-            FilterMatrix(at.start, layers[edge.target].maps, layers[edge.source].maps * edge.side**2)
+            FilterMatrix(
+                at.start, layers[edge.target].maps, layers[edge.source].maps * edge.side**2
+            )
             for edge, at in zip(edges, self._architecture.filter_slices, strict=True)
             if edge.operation == Operation.CONVOLUTION and edge.target < len(layers) - 1
         ]
@@ -236,9 +243,13 @@ class Plan:
         if edge.operation != Operation.CONVOLUTION:
             return 0
         source, target = self._ends(edge)
-        return _LANES * _planes(plan) * max(
-            _pieces(across.maps, _LANES) * (inner.maps | 1)
-            for across, inner in ((source, target), (target, source))
+        return (
+            _LANES
+            * _planes(plan)
+            * max(
+                _pieces(across.maps, _LANES) * (inner.maps | 1)
+                for across, inner in ((source, target), (target, source))
+            )
         )
 
     def _edge_partials(self, edge: Edge, plan: EdgePlan) -> int:

@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from math import isfinite
 
-# The limits keep every index that the kernel holds in an `int` from overflowing.
+# Far beyond what a CPU can train, and far below where an index would overflow.
 MOST_MAPS = 1 << 16
 LONGEST_SIDE = 1 << 12
 WIDEST_WINDOW = 32
@@ -205,7 +205,14 @@ def _end_to_end(sizes: Sequence[int], start: int = 0) -> tuple[slice, ...]:
     return tuple(slice(*ends) for ends in pairwise(accumulate(sizes, initial=start)))
 
 
+def _are_whole(*numbers: object) -> bool:
+    """NumPy's integers do not count, since the sizes worked out from them could wrap around."""
+    return all(isinstance(number, int) for number in numbers)
+
+
 def _layer_faults(layer: Layer) -> Iterator[str]:
+    if not _are_whole(layer.maps, layer.height, layer.width):
+        yield "must have whole numbers for its shape"
     if not 1 <= layer.maps <= MOST_MAPS:
         yield f"must have 1 to {MOST_MAPS:,} maps"
     if not (1 <= layer.height <= LONGEST_SIDE and 1 <= layer.width <= LONGEST_SIDE):
@@ -217,6 +224,8 @@ def _layer_faults(layer: Layer) -> Iterator[str]:
 
 
 def _edge_faults(edge: Edge, layers: Sequence[Layer]) -> Iterator[str]:
+    if not _are_whole(edge.source, edge.target, edge.side, edge.stride, edge.padding, edge.halved):
+        yield "must have whole numbers for its ends and its window"
     if not 0 <= edge.source < edge.target < len(layers):
         yield "must lead from a layer to a later one"
     if edge.operation not in tuple(Operation):

@@ -8,8 +8,8 @@ class LayerNetwork:
     """The buffers, threads and passes of arithmetic version 2, for one caller at a time.
 
     Pixels are bytes, [image][channel][y][x]; labels are `array("H")`, examples `array("I")`.
-    No result depends on `threads` or on the code path. A loss that is not finite means that
-    training has diverged; the arrays may then hold NaN, and must not be written out.
+    No result depends on `threads` or on the code path. Training has diverged once a loss or
+    an array is not finite. A max pool can hide NaN from the loss, so check arrays before writing.
     """
 
     @property

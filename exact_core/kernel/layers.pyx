@@ -17,6 +17,7 @@ from exact_core.kernel.rng cimport Stream
 
 from exact_core.kernel.cpu import active_path
 from exact_core.kernel.layer_plan import Plan
+from exact_core.kernel.layer_spec import Architecture
 
 # Smaller errors at the outputs teach nothing, and would breed subnormals further back.
 cdef double NEGLIGIBLE_ERROR = 1e-12
@@ -28,12 +29,14 @@ cdef class LayerNetwork:
     cdef const layer *input
     cdef const layer *output
     cdef ptrdiff_t batch_size, classes, image_bytes
-    cdef float[:, ::1] logits
+    cdef float[::1] logits  # [image][class]
     cdef double[::1] chances
     cdef list output_filters
     cdef object norm_parameters
 
     def __cinit__(self, architecture, scales, int batch_size, int threads=1):
+        # The routines trust these shapes, so they are checked as they are now.
+        architecture = Architecture(tuple(architecture.layers), tuple(architecture.edges))
         if len(scales) != architecture.layers[0].maps or not all([it[1] > 0 for it in scales]):
             raise ValueError("each channel needs a mean and a positive deviation")
         self.passes = Passes()
@@ -43,7 +46,7 @@ cdef class LayerNetwork:
         self.output = self.passes.layers + self.passes.layer_count - 1
         self.batch_size, self.classes = batch_size, self.output.maps
         self.image_bytes = self.input.maps * self.input.height * self.input.width
-        self.logits = <float[:batch_size, :self.classes]>self.passes.floats(batch_size * self.classes)
+        self.logits = array("f", [0]) * batch_size * self.classes
         self.chances = array("d", [0]) * self.classes
         for channel, (mean, deviation) in enumerate(scales):
             self.input.scale[channel] = 1 / (255 * deviation)
@@ -195,19 +198,20 @@ cdef class LayerNetwork:
         cdef const layer *last = self.output
         cdef ptrdiff_t image, output
         cdef float logit
+        cdef float *logits
         for image in range(images):
+            logits = &self.logits[image * self.classes]
             for output in range(self.classes):
                 logit = last.sums[image * last.pitch + output] * last.scale[output]
                 logit += last.shift[output]
-                if second_view:
-                    logit = (self.logits[image, output] + logit) * <float>0.5
-                self.logits[image, output] = logit
+                logits[output] = (logits[output] + logit) * <float>0.5 if second_view else logit
 
     cdef double judge(
         self, ptrdiff_t image, ptrdiff_t label, double smoothing, ptrdiff_t *correct
     ) noexcept nogil:
-        correct[0] += most_likely(&self.logits[image, 0], self.classes) == label
-        return softmax(&self.logits[image, 0], self.classes, label, smoothing, &self.chances[0])
+        cdef const float *logits = &self.logits[image * self.classes]
+        correct[0] += most_likely(logits, self.classes) == label
+        return softmax(logits, self.classes, label, smoothing, &self.chances[0])
 
     cdef void blame_logits(self, ptrdiff_t image, ptrdiff_t label, double smoothing) noexcept nogil:
         cdef float *gradients = self.output.gradients + image * self.output.pitch

@@ -1,7 +1,7 @@
 """Threads that share out numbered tasks, built on Python's locks and never taking the GIL.
 
-The caller works too, and waits only for tasks that a helper has begun. So a helper that gets no
-core, or is missing after a fork, holds nobody up.
+The caller works too, and waits only for tasks that a helper has begun. So a helper that is
+still waiting for a core holds nobody up.
 """
 
 from cpython.pythread cimport (

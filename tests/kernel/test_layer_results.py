@@ -83,7 +83,7 @@ def test_widths_around_vectors_panels_and_chunks(maps, side):
     assert_agrees(Trial(sketch.finish(), 3, threads=3))
 
 
-@pytest.mark.parametrize("images", [1, 5, 6, 7, 15, 16, 17, 47, 48, 49, 127, 128, 129, 257])
+@pytest.mark.parametrize("images", [1, 5, 6, 7, 15, 16, 17, 71, 72, 73, 127, 128, 129, 257])
 def test_batches_around_tiles_blocks_and_parts(images):
     """An image is one Winograd cell, and 16 pixels of the norm's blocks."""
     assert_agrees(Trial(Sketch(2, 4, 4).add(8).add(8, **SAME).finish(), images))
@@ -148,7 +148,9 @@ def test_running_statistics_move_by_alpha():
     before = np.array(partly.network.statistics)
     whole.network.calibrate(whole.pixels, whole.examples, 1)
     partly.backpropagate(alpha=0.25)
-    assert_close(partly.network.statistics, 0.75 * before + 0.25 * np.array(whole.network.statistics))
+    assert_close(
+        partly.network.statistics, 0.75 * before + 0.25 * np.array(whole.network.statistics)
+    )
 
 
 @pytest.mark.parametrize("mirrored", [False, True])

@@ -19,7 +19,7 @@ typedef struct {
     const uint8_t *origin;
     ptrdiff_t row_step, column_step;
     ptrdiff_t down, right;
-    ptrdiff_t erase_top, erase_left, erase_side;
+    ptrdiff_t erase_top, erase_bottom, erase_left, erase_right;
     float gain;
 } placement;
 

@@ -39,7 +39,7 @@ static void fill_canvas(const canvas *c, float *values, float background) {
 
 /* Mirrors at the first and last pixels, without repeating them. */
 INLINE ptrdiff_t reflect(ptrdiff_t place, ptrdiff_t length) {
-    if (place >= 0 && place < length) return place;
+    if (!RARELY((size_t)place >= (size_t)length)) return place;
     if (length == 1) return 0;
     place = (place < 0 ? -place : place) % (2 * length - 2);
     return place < length ? place : 2 * length - 2 - place;
@@ -48,22 +48,20 @@ INLINE ptrdiff_t reflect(ptrdiff_t place, ptrdiff_t length) {
 static void paint_input(const canvas *c, float *values, const placement image) {
     const layer *input = c->edge->source;
     ptrdiff_t height = input->height, width = input->width, pitch = c->pitch;
-    for (ptrdiff_t i = 0; i < c->maps; i++) {
-        ptrdiff_t map = c->first_map + i;
-        float scale = image.gain * input->scale[map], shift = input->shift[map];
-        for (ptrdiff_t y = 0; y < height; y++) {
-            const uint8_t *from = image.origin + map * height * width +
-                                  reflect(y - image.down, height) * image.row_step;
-            float *to = values + image_row_at(c, y) + i;
+    for (ptrdiff_t y = 0; y < height; y++) {
+        const uint8_t *row = image.origin + reflect(y - image.down, height) * image.row_step;
+        for (ptrdiff_t map = c->first_map; map < c->first_map + c->maps; map++) {
+            float scale = image.gain * input->scale[map], shift = input->shift[map];
+            const uint8_t *from = row + map * height * width;
+            float *to = values + image_row_at(c, y) + (map - c->first_map);
             for (ptrdiff_t x = 0; x < width; x++)
                 to[x * pitch] =
                     from[reflect(x - image.right, width) * image.column_step] * scale + shift;
-            if (y < image.erase_top || y >= image.erase_top + image.erase_side) continue;
-            ptrdiff_t stop = least(width, image.erase_left + image.erase_side);
-            for (ptrdiff_t x = image.erase_left; x < stop; x++)
-                if (x >= 0) to[x * pitch] = 0;
         }
     }
+    for (ptrdiff_t y = image.erase_top; y < image.erase_bottom; y++)
+        memset(values + image_row_at(c, y) + image.erase_left * pitch, 0,
+               (image.erase_right - image.erase_left) * pitch * sizeof(float));
 }
 
 static void paint_hidden(const canvas *c, float *values, ptrdiff_t image) {

@@ -38,19 +38,36 @@ typedef struct {
     void (*report)(const bench *b, float *partial);
 } method;
 
+/* The target from one of its pixels on: `height` rows and `width` columns are left. */
+typedef struct {
+    float *sums, *gradients, *winners; /* no winners unless the edge is halved */
+    ptrdiff_t height, width, row, pitch;
+    int first;
+} outlet;
+
+INLINE outlet outlet_at(const edge *edge, ptrdiff_t image, ptrdiff_t y, ptrdiff_t x) {
+    const layer *target = edge->target;
+    ptrdiff_t at = pixel_at(target, image, y, x);
+    return (outlet){
+        target->sums + at, target->gradients + at, edge->plan.halved ? edge->winners + at : NULL,
+        target->height - y, target->width - x, target->width * target->pitch, target->pitch,
+        edge->plan.first_in,
+    };
+}
+
 /* Halving keeps the first largest of four sums, in raster order. */
-INLINE void deliver_largest(const edge *edge, ptrdiff_t at, const vec four[4]) {
+INLINE void deliver_largest(outlet o, ptrdiff_t at, const vec four[4]) {
     vec best = four[0], winner = v_zero();
     UNROLL for (int i = 1; i < 4; i++) {
         winner = v_if_less(best, four[i], v_set((float)i), winner);
         best = v_at_least(best, four[i]);
     }
-    v_store(edge->winners + at, winner);
-    v_contribute(edge->target->sums + at, best, edge->plan.first_in);
+    v_store(o.winners + at, winner);
+    v_contribute(o.sums + at, best, o.first);
 }
 
-INLINE void collect_largest(const edge *edge, ptrdiff_t at, vec four[4]) {
-    vec gradient = v_load(edge->target->gradients + at), winner = v_load(edge->winners + at);
+INLINE void collect_largest(outlet o, ptrdiff_t at, vec four[4]) {
+    vec gradient = v_load(o.gradients + at), winner = v_load(o.winners + at);
     UNROLL for (int i = 0; i < 4; i++) four[i] = v_if_place(winner, i, gradient);
 }
 

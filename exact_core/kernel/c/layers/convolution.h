@@ -29,6 +29,12 @@ INLINE ptrdiff_t cells_from(const edge_job *job, ptrdiff_t first, ptrdiff_t most
     return least(most, job->images - first) * plan->cell_rows * plan->cell_columns;
 }
 
+/* Blocks are about equal, since a small last one would read all the filters for little work. */
+INLINE ptrdiff_t block_size(const edge_plan *plan, ptrdiff_t total) {
+    ptrdiff_t even = pieces(total, pieces(total, plan->block_cells));
+    return least(plan->block_cells, pieces(even, TILE_ROWS) * TILE_ROWS);
+}
+
 static void gather_block(const bench *b, cell at, ptrdiff_t cells) {
     const method *method = method_of(&b->edge.plan);
     for (ptrdiff_t slot = 0; slot < cells; slot++, advance(&b->edge.plan, &at)) {
@@ -52,12 +58,13 @@ static void convolve(const void *shared, ptrdiff_t run, const workspace *own) {
     const edge_job *job = shared;
     const edge_plan *plan = &job->edge->plan;
     const method *method = method_of(plan);
-    const bench b = {*job->edge, canvas_for(job->edge, 0, job->edge->source->maps), *own, job->packed};
+    const layer *source = job->edge->source;
+    const bench b = {*job->edge, canvas_for(job->edge, 0, source->maps), *own, job->packed};
     cell at = {run * plan->run_images, 0, 0};
-    ptrdiff_t total = cells_from(job, at.image, plan->run_images);
+    ptrdiff_t total = cells_from(job, at.image, plan->run_images), block = block_size(plan, total);
     fill_canvas(&b.canvas, own->canvas, 0);
-    for (ptrdiff_t done = 0; done < total; done += plan->block_cells) {
-        ptrdiff_t cells = least(plan->block_cells, total - done);
+    for (ptrdiff_t done = 0; done < total; done += block) {
+        ptrdiff_t cells = least(block, total - done);
         gather_block(&b, at, cells);
         method->filter(&b, cells);
         for (ptrdiff_t slot = 0; slot < cells; slot++, advance(plan, &at))
@@ -76,10 +83,10 @@ static void convolve_backward(const void *shared, ptrdiff_t index, const workspa
     ptrdiff_t maps = least(plan->slice_maps, source->maps - first_map);
     const bench b = {*job->edge, canvas_for(job->edge, first_map, maps), *own, job->packed};
     cell at = {part * plan->part_images, 0, 0};
-    ptrdiff_t total = cells_from(job, at.image, plan->part_images);
+    ptrdiff_t total = cells_from(job, at.image, plan->part_images), block = block_size(plan, total);
     fill_canvas(&b.canvas, own->canvas, 0);
-    for (ptrdiff_t done = 0; done < total; done += plan->block_cells) {
-        ptrdiff_t cells = least(plan->block_cells, total - done);
+    for (ptrdiff_t done = 0; done < total; done += block) {
+        ptrdiff_t cells = least(block, total - done);
         cell first = at;
         gather_block(&b, first, cells);
         for (ptrdiff_t slot = 0; slot < cells; slot++, advance(plan, &at))

@@ -12,35 +12,40 @@ INLINE ptrdiff_t tap_count(const edge_plan *plan) {
     return plan->window_height * plan->window_width;
 }
 
-/* Copies a cell's windows into its rows, or adds its rows onto the windows. */
-INLINE void move_windows(const bench *b, ptrdiff_t slot, float *corner, int backward) {
-    const edge_plan *plan = &b->edge.plan;
+/* The positions are the innermost loop, because an image has too few maps to fill one. */
+INLINE void copy_windows(int positions, const bench *b, ptrdiff_t slot, const float *corner) {
     const canvas c = b->canvas;
-    ptrdiff_t positions = cell_positions(plan), side = plan->window_width;
-    for (ptrdiff_t i = 0; i < positions; i++) {
-        float *tap = b->own.source_block + (slot * positions + i) * plan->source_row;
-        float *window = corner + window_at(&c, i / 2, i % 2);
-        for (ptrdiff_t y = 0; y < side; y++) {
-            float *pixel = window + y * c.row;
-            for (ptrdiff_t x = 0; x < side; x++, pixel += c.pitch, tap += c.maps) {
-                ptrdiff_t map = 0;
-                do {
-                    if (backward)
-                        v_store(pixel + map, v_add(v_load(pixel + map), v_load(tap + map)));
-                    else
-                        v_store(tap + map, v_load(pixel + map));
-                } while ((map += WIDTH) < c.maps);
-            }
-        }
+    ptrdiff_t side = b->edge.plan.window_width, row = b->edge.plan.source_row;
+    ptrdiff_t down = window_at(&c, 1, 0), right = window_at(&c, 0, 1);
+    float *tap = b->own.source_block + slot * positions * row;
+    for (ptrdiff_t y = 0; y < side; y++) {
+        const float *pixel = corner + y * c.row;
+        for (ptrdiff_t x = 0; x < side; x++, tap += c.maps)
+            for (ptrdiff_t map = 0; map < c.maps; map += WIDTH, pixel += WIDTH)
+                UNROLL for (int i = 0; i < positions; i++)
+                    v_store(tap + i * row + map, v_load(pixel + i / 2 * down + i % 2 * right));
     }
 }
 
 static void direct_gather(const bench *b, ptrdiff_t slot, const float *window) {
-    move_windows(b, slot, (float *)window, 0);
+    if (b->edge.plan.halved)
+        copy_windows(4, b, slot, window);
+    else
+        copy_windows(1, b, slot, window);
 }
 
 static void direct_scatter(const bench *b, ptrdiff_t slot, float *window) {
-    move_windows(b, slot, window, 1);
+    const canvas c = b->canvas;
+    ptrdiff_t positions = cell_positions(&b->edge.plan), side = b->edge.plan.window_width;
+    for (ptrdiff_t i = 0; i < positions; i++) {
+        const float *tap = b->own.source_block + (slot * positions + i) * b->edge.plan.source_row;
+        for (ptrdiff_t y = 0; y < side; y++) {
+            float *pixel = window + window_at(&c, i / 2, i % 2) + y * c.row;
+            for (ptrdiff_t x = 0; x < side; x++, tap += c.maps)
+                for (ptrdiff_t map = 0; map < c.maps; map += WIDTH, pixel += WIDTH)
+                    v_contribute(pixel, v_load(tap + map), 0);
+        }
+    }
 }
 
 static void direct_filter(const bench *b, ptrdiff_t cells) {
@@ -68,31 +73,31 @@ static void direct_filter_backward(const bench *b, ptrdiff_t cells) {
 }
 
 static void direct_deliver(const bench *b, ptrdiff_t slot, cell at) {
-    const edge edge = b->edge;
-    const float *rows = b->own.target_block + slot * cell_positions(&edge.plan) * edge.plan.target_row;
-    ptrdiff_t pixel = pixel_at(edge.target, at.image, at.row, at.column);
-    for (ptrdiff_t map = 0; map < edge.target->pitch; map += WIDTH) {
-        if (edge.plan.halved) {
+    const outlet o = outlet_at(&b->edge, at.image, at.row, at.column);
+    ptrdiff_t row = b->edge.plan.target_row;
+    const float *rows = b->own.target_block + slot * cell_positions(&b->edge.plan) * row;
+    for (ptrdiff_t map = 0; map < o.pitch; map += WIDTH) {
+        if (o.winners) {
             vec four[4];
-            UNROLL for (int i = 0; i < 4; i++) four[i] = v_load(rows + i * edge.plan.target_row + map);
-            deliver_largest(&edge, pixel + map, four);
+            UNROLL for (int i = 0; i < 4; i++) four[i] = v_load(rows + i * row + map);
+            deliver_largest(o, map, four);
         } else {
-            v_contribute(edge.target->sums + pixel + map, v_load(rows + map), edge.plan.first_in);
+            v_contribute(o.sums + map, v_load(rows + map), o.first);
         }
     }
 }
 
 static void direct_collect(const bench *b, ptrdiff_t slot, cell at) {
-    const edge edge = b->edge;
-    float *rows = b->own.target_block + slot * cell_positions(&edge.plan) * edge.plan.target_row;
-    ptrdiff_t pixel = pixel_at(edge.target, at.image, at.row, at.column);
-    for (ptrdiff_t map = 0; map < edge.target->pitch; map += WIDTH) {
-        if (edge.plan.halved) {
+    const outlet o = outlet_at(&b->edge, at.image, at.row, at.column);
+    ptrdiff_t row = b->edge.plan.target_row;
+    float *rows = b->own.target_block + slot * cell_positions(&b->edge.plan) * row;
+    for (ptrdiff_t map = 0; map < o.pitch; map += WIDTH) {
+        if (o.winners) {
             vec four[4];
-            collect_largest(&edge, pixel + map, four);
-            UNROLL for (int i = 0; i < 4; i++) v_store(rows + i * edge.plan.target_row + map, four[i]);
+            collect_largest(o, map, four);
+            UNROLL for (int i = 0; i < 4; i++) v_store(rows + i * row + map, four[i]);
         } else {
-            v_store(rows + map, v_load(edge.target->gradients + pixel + map));
+            v_store(rows + map, v_load(o.gradients + map));
         }
     }
 }

@@ -30,7 +30,8 @@ static void pack_panel(const edge_job *job, ptrdiff_t panel, axis across, axis i
     }
     enum { CHUNK = 16 };
     ptrdiff_t point = packed_point(inner.maps);
-    float *packed = job->packed + panel * POINTS * point, turned[CHUNK][TAPS * TAPS][LANES] = {{{0}}};
+    float *packed = job->packed + panel * POINTS * point;
+    float turned[CHUNK][TAPS * TAPS][LANES] = {{{0}}};
     for (ptrdiff_t first = 0; first < inner.maps; first += CHUNK) {
         /* A vector read straight after its lanes were written one by one would stall. */
         ptrdiff_t count = least(CHUNK, inner.maps - first);

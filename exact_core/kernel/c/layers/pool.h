@@ -59,14 +59,15 @@ INLINE void pool_image(const canvas *c, const workspace own, ptrdiff_t image, in
         for (ptrdiff_t x = 0; x < target.width; x++) {
             ptrdiff_t from = window_at(c, y, x), to = pixel_at(&target, image, y, x);
             for (ptrdiff_t stop = to + target.pitch; to < stop; from += WIDTH, to += WIDTH) {
+                const float *values = own.canvas + from;
                 vec winner;
                 if (backward)
-                    blame_window(w, own.canvas + from, own.gradient_canvas + from,
+                    blame_window(w, values, own.gradient_canvas + from,
                                  v_load(target.gradients + to));
                 else if (w.takes_max)
-                    v_contribute(target.sums + to, window_max(w, own.canvas + from, &winner), first);
+                    v_contribute(target.sums + to, window_max(w, values, &winner), first);
                 else
-                    v_contribute(target.sums + to, window_mean(w, own.canvas + from), first);
+                    v_contribute(target.sums + to, window_mean(w, values), first);
             }
         }
 }

@@ -66,8 +66,10 @@ INLINE void taps_to_points(const vec g[TAPS], vec t[SPAN]) {
 }
 
 INLINE void points_to_taps(const vec t[SPAN], vec g[TAPS]) {
-    vec p_even = v_mul(v_add(t[1], t[2]), v_set(AT_P)), p_odd = v_mul(v_sub(t[1], t[2]), v_set(AT_P));
-    vec q_even = v_mul(v_add(t[3], t[4]), v_set(AT_Q)), q_odd = v_mul(v_sub(t[3], t[4]), v_set(AT_Q));
+    vec p_even = v_mul(v_add(t[1], t[2]), v_set(AT_P));
+    vec p_odd = v_mul(v_sub(t[1], t[2]), v_set(AT_P));
+    vec q_even = v_mul(v_add(t[3], t[4]), v_set(AT_Q));
+    vec q_odd = v_mul(v_sub(t[3], t[4]), v_set(AT_Q));
     g[0] = v_scaled_add(t[0], AT_ZERO, v_add(p_even, q_even));
     g[1] = v_scaled_add(p_odd, P, v_mul(q_odd, v_set(Q)));
     g[2] = v_scaled_add(p_even, PP, v_scaled_add(q_even, QQ, t[5]));
@@ -77,6 +79,9 @@ INLINE void points_to_taps(const vec t[SPAN], vec g[TAPS]) {
 #undef Q
 #undef PP
 #undef QQ
+#undef AT_ZERO
+#undef AT_P
+#undef AT_Q
 
 /* Transforms a square of `ins` vectors a side into one of `outs`: first each column, then each row.
  * READ is an expression in `y` and `x`, and WRITE a statement in those and `value`. */

@@ -32,63 +32,64 @@ static void winograd_scatter(const bench *b, ptrdiff_t slot, float *window) {
                   v_contribute(window + y * row + x * pitch, value, 0));
 }
 
-/* The target's pixels that a cell covers; those at the bottom and right may be cut short. */
-typedef struct {
-    ptrdiff_t corner, row, pitch, height, width;
-} footprint;
-
-INLINE footprint footprint_of(const edge *edge, cell at) {
-    const layer *target = edge->target;
-    ptrdiff_t side = edge->plan.halved ? CELL / 2 : CELL, y = at.row * side, x = at.column * side;
-    return (footprint){pixel_at(target, at.image, y, x), target->width * target->pitch,
-                       target->pitch, least(side, target->height - y), least(side, target->width - x)};
-}
-
-static void winograd_deliver(const bench *b, ptrdiff_t slot, cell at) {
-    const edge edge = b->edge;
-    const footprint f = footprint_of(&edge, at);
-    const float *points = b->own.target_block + slot * edge.plan.target_row;
-    float *sums = edge.target->sums;
-    for (ptrdiff_t map = 0; map < f.pitch; map += WIDTH, points += WIDTH) {
-        vec out[CELL][CELL];
-        TRANSFORM(points_to_outputs, SPAN, CELL,
-                  v_load(points + (y * SPAN + x) * edge.plan.target_point), out[y][x] = value);
-        for (ptrdiff_t y = 0; y < f.height; y++)
-            for (ptrdiff_t x = 0; x < f.width; x++) {
-                ptrdiff_t pixel = f.corner + y * f.row + x * f.pitch + map;
-                if (edge.plan.halved) {
-                    vec four[4];
-                    UNROLL for (int i = 0; i < 4; i++) four[i] = out[2 * y + i / 2][2 * x + i % 2];
-                    deliver_largest(&edge, pixel, four);
+/* A cell gives `side` pixels each way, less those beyond the target's bottom or right. */
+INLINE void deliver_cell(int side, const bench *b, ptrdiff_t slot, cell at) {
+    const outlet o = outlet_at(&b->edge, at.image, at.row * side, at.column * side);
+    ptrdiff_t point = b->edge.plan.target_point;
+    const float *points = b->own.target_block + slot * b->edge.plan.target_row;
+    for (ptrdiff_t map = 0; map < o.pitch; map += WIDTH, points += WIDTH) {
+        vec out[CELL][CELL], four[4];
+        TRANSFORM(points_to_outputs, SPAN, CELL, v_load(points + (y * SPAN + x) * point),
+                  out[y][x] = value);
+        UNROLL for (int y = 0; y < side; y++)
+            UNROLL for (int x = 0; x < side; x++) {
+                ptrdiff_t pixel = y * o.row + x * o.pitch + map;
+                if (RARELY(y >= o.height || x >= o.width)) continue;
+                if (side == CELL) {
+                    v_contribute(o.sums + pixel, out[y][x], o.first);
                 } else {
-                    v_contribute(sums + pixel, out[y][x], edge.plan.first_in);
+                    UNROLL for (int i = 0; i < 4; i++) four[i] = out[2 * y + i / 2][2 * x + i % 2];
+                    deliver_largest(o, pixel, four);
                 }
             }
     }
 }
 
-static void winograd_collect(const bench *b, ptrdiff_t slot, cell at) {
-    const edge edge = b->edge;
-    const footprint f = footprint_of(&edge, at);
-    float *points = b->own.target_block + slot * edge.plan.target_row;
-    const float *gradients = edge.target->gradients;
-    vec out[CELL][CELL];
-    UNROLL for (int i = 0; i < CELL * CELL; i++) out[i / CELL][i % CELL] = v_zero();
-    for (ptrdiff_t map = 0; map < f.pitch; map += WIDTH, points += WIDTH) {
-        for (ptrdiff_t y = 0; y < f.height; y++)
-            for (ptrdiff_t x = 0; x < f.width; x++) {
-                ptrdiff_t pixel = f.corner + y * f.row + x * f.pitch + map;
-                if (edge.plan.halved) {
-                    vec four[4];
-                    collect_largest(&edge, pixel, four);
-                    UNROLL for (int i = 0; i < 4; i++) out[2 * y + i / 2][2 * x + i % 2] = four[i];
+INLINE void collect_cell(int side, const bench *b, ptrdiff_t slot, cell at) {
+    const outlet o = outlet_at(&b->edge, at.image, at.row * side, at.column * side);
+    ptrdiff_t point = b->edge.plan.target_point;
+    float *points = b->own.target_block + slot * b->edge.plan.target_row;
+    for (ptrdiff_t map = 0; map < o.pitch; map += WIDTH, points += WIDTH) {
+        vec out[CELL][CELL];
+        UNROLL for (int y = 0; y < side; y++)
+            UNROLL for (int x = 0; x < side; x++) {
+                ptrdiff_t pixel = y * o.row + x * o.pitch + map;
+                int beyond = RARELY(y >= o.height || x >= o.width);
+                if (side == CELL) {
+                    out[y][x] = beyond ? v_zero() : v_load(o.gradients + pixel);
                 } else {
-                    out[y][x] = v_load(gradients + pixel);
+                    vec four[4] = {v_zero(), v_zero(), v_zero(), v_zero()};
+                    if (!beyond) collect_largest(o, pixel, four);
+                    UNROLL for (int i = 0; i < 4; i++) out[2 * y + i / 2][2 * x + i % 2] = four[i];
                 }
             }
         TRANSFORM(outputs_to_points, CELL, SPAN, out[y][x],
-                  v_store(points + (y * SPAN + x) * edge.plan.target_point, value));
+                  v_store(points + (y * SPAN + x) * point, value));
     }
+}
+
+static void winograd_deliver(const bench *b, ptrdiff_t slot, cell at) {
+    if (b->edge.plan.halved)
+        deliver_cell(CELL / 2, b, slot, at);
+    else
+        deliver_cell(CELL, b, slot, at);
+}
+
+static void winograd_collect(const bench *b, ptrdiff_t slot, cell at) {
+    if (b->edge.plan.halved)
+        collect_cell(CELL / 2, b, slot, at);
+    else
+        collect_cell(CELL, b, slot, at);
 }
 
 /* Does `first` and the 35 products like it, whose factors lie the given steps further on. */
