@@ -1,0 +1,128 @@
+/* Convolution as one matrix product. A cell is the one position, or if halved the four, behind a
+ * pixel of the target. Each position has a row in both blocks; the source's is [tap][map].
+ *
+ * A tap's last vector may spill over the next tap, which is written later, or the row's slack. */
+#ifndef EXACT_LAYERS_DIRECT_H
+#define EXACT_LAYERS_DIRECT_H
+
+#include "cells.h"
+
+INLINE ptrdiff_t cell_positions(const edge_plan *plan) { return plan->halved ? 4 : 1; }
+INLINE ptrdiff_t tap_count(const edge_plan *plan) {
+    return plan->window_height * plan->window_width;
+}
+
+/* The positions are the innermost loop, because an image has too few maps to fill one. */
+INLINE void copy_windows(int positions, const bench *b, ptrdiff_t slot, const float *corner) {
+    const canvas c = b->canvas;
+    ptrdiff_t side = b->edge.plan.window_width, row = b->edge.plan.source_row;
+    ptrdiff_t down = window_at(&c, 1, 0), right = window_at(&c, 0, 1);
+    float *tap = b->own.source_block + slot * positions * row;
+    for (ptrdiff_t y = 0; y < side; y++) {
+        const float *pixel = corner + y * c.row;
+        for (ptrdiff_t x = 0; x < side; x++, tap += c.maps)
+            for (ptrdiff_t map = 0; map < c.maps; map += WIDTH, pixel += WIDTH)
+                UNROLL for (int i = 0; i < positions; i++)
+                    v_store(tap + i * row + map, v_load(pixel + i / 2 * down + i % 2 * right));
+    }
+}
+
+static void direct_gather(const bench *b, ptrdiff_t slot, const float *window) {
+    if (b->edge.plan.halved)
+        copy_windows(4, b, slot, window);
+    else
+        copy_windows(1, b, slot, window);
+}
+
+static void direct_scatter(const bench *b, ptrdiff_t slot, float *window) {
+    const canvas c = b->canvas;
+    ptrdiff_t positions = cell_positions(&b->edge.plan), side = b->edge.plan.window_width;
+    for (ptrdiff_t i = 0; i < positions; i++) {
+        const float *tap = b->own.source_block + (slot * positions + i) * b->edge.plan.source_row;
+        for (ptrdiff_t y = 0; y < side; y++) {
+            float *pixel = window + window_at(&c, i / 2, i % 2) + y * c.row;
+            for (ptrdiff_t x = 0; x < side; x++, tap += c.maps)
+                for (ptrdiff_t map = 0; map < c.maps; map += WIDTH, pixel += WIDTH)
+                    v_contribute(pixel, v_load(tap + map), 0);
+        }
+    }
+}
+
+static void direct_filter(const bench *b, ptrdiff_t cells) {
+    const edge_plan *plan = &b->edge.plan;
+    ptrdiff_t terms = tap_count(plan) * b->canvas.maps;
+    multiply(&(product){
+        .rows = cells * cell_positions(plan), .inner = terms, .columns = b->edge.target->maps,
+        .left = b->own.source_block, .left_row = plan->source_row, .left_inner = 1,
+        .right = b->packed, .right_inner = LANES, .panel_step = terms * LANES,
+        .out = b->own.target_block, .out_row = plan->target_row,
+    });
+}
+
+static void direct_filter_backward(const bench *b, ptrdiff_t cells) {
+    const edge_plan *plan = &b->edge.plan;
+    ptrdiff_t outs = b->edge.target->maps, panel_step = tap_count(plan) * outs * LANES;
+    const float *packed = b->packed + b->canvas.first_map / LANES * panel_step;
+    for (ptrdiff_t tap = 0; tap < tap_count(plan); tap++)
+        multiply(&(product){
+            .rows = cells * cell_positions(plan), .inner = outs, .columns = b->canvas.maps,
+            .left = b->own.target_block, .left_row = plan->target_row, .left_inner = 1,
+            .right = packed + tap * outs * LANES, .right_inner = LANES, .panel_step = panel_step,
+            .out = b->own.source_block + tap * b->canvas.maps, .out_row = plan->source_row,
+        });
+}
+
+static void direct_deliver(const bench *b, ptrdiff_t slot, cell at) {
+    const outlet o = outlet_at(&b->edge, at.image, at.row, at.column);
+    ptrdiff_t row = b->edge.plan.target_row;
+    const float *rows = b->own.target_block + slot * cell_positions(&b->edge.plan) * row;
+    for (ptrdiff_t map = 0; map < o.pitch; map += WIDTH) {
+        if (o.winners) {
+            vec four[4];
+            UNROLL for (int i = 0; i < 4; i++) four[i] = v_load(rows + i * row + map);
+            deliver_largest(o, map, four);
+        } else {
+            v_contribute(o.sums + map, v_load(rows + map), o.first);
+        }
+    }
+}
+
+static void direct_collect(const bench *b, ptrdiff_t slot, cell at) {
+    const outlet o = outlet_at(&b->edge, at.image, at.row, at.column);
+    ptrdiff_t row = b->edge.plan.target_row;
+    float *rows = b->own.target_block + slot * cell_positions(&b->edge.plan) * row;
+    for (ptrdiff_t map = 0; map < o.pitch; map += WIDTH) {
+        if (o.winners) {
+            vec four[4];
+            collect_largest(o, map, four);
+            UNROLL for (int i = 0; i < 4; i++) v_store(rows + i * row + map, four[i]);
+        } else {
+            v_store(rows + map, v_load(o.gradients + map));
+        }
+    }
+}
+
+static void direct_correlate(const bench *b, ptrdiff_t cells, int resumes) {
+    const edge_plan *plan = &b->edge.plan;
+    multiply(&(product){
+        .rows = tap_count(plan) * b->canvas.maps, .inner = cells * cell_positions(plan),
+        .columns = b->edge.target->maps,
+        .left = b->own.source_block, .left_row = 1, .left_inner = plan->source_row,
+        .right = b->own.target_block, .right_inner = plan->target_row, .panel_step = LANES,
+        .out = b->own.totals, .out_row = b->edge.target->pitch, .resumes = resumes,
+    });
+}
+
+static void direct_report(const bench *b, float *partial) {
+    ptrdiff_t pitch = b->edge.target->pitch, slice = b->canvas.maps * pitch;
+    for (ptrdiff_t tap = 0; tap < tap_count(&b->edge.plan); tap++)
+        memcpy(partial + tap * b->edge.source->maps * pitch, b->own.totals + tap * slice,
+               slice * sizeof(float));
+}
+
+static const method DIRECT = {
+    direct_gather,          direct_filter,  direct_deliver,   direct_collect,
+    direct_filter_backward, direct_scatter, direct_correlate, direct_report,
+};
+
+#endif
