@@ -38,7 +38,7 @@ from exact_core.formats.result import Score, Trained, write_result
 from exact_core.formats.topology import load_network
 from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
-from exact_core.training.evaluation import evaluate
+from exact_core.training.evaluation import evaluate, network_of
 from exact_core.training.network import complete_weights
 from tests.support.backend.server import StandIn
 from tests.support.mariadb import MariaDB
@@ -147,9 +147,7 @@ class Project:
         best, few = model(self.search), self.data.pack.validation
         repeats = PAPER_VALIDATION_IMAGES // len(few)
         images = Examples(bytes(few.pixels) * repeats, few.labels * repeats)
-        return timed(
-            lambda: evaluate(best.genome, best.weights, best.hyperparameters, best.scales, images)
-        )
+        return timed(lambda: evaluate(network_of(best), images))
 
     def validation_seconds(self) -> float:
         """The three calls of a hook that an agreeing pair takes, for a job with its weights."""

@@ -24,7 +24,7 @@ from exact_core.data.examples import PreparedData
 from exact_core.data.pipeline import load_images
 from exact_core.data.splits import Part
 from exact_core.evolution.presets import load_settings, overridden
-from exact_core.training.evaluation import evaluate
+from exact_core.training.evaluation import evaluate, network_of
 
 TRAINING, VALIDATION, UNSEEN = 3000, 1000, 5000
 
@@ -76,9 +76,7 @@ def main(in_flight: tuple[int, ...], round_trips: int, seed: int) -> None:
             assert best and best.validation  # noqa: PT018
             line = records.ancestors(records.genomes(search), best.number)
             found = model(search, best.number)
-            unseen = evaluate(
-                found.genome, found.weights, found.hyperparameters, found.scales, data.test
-            )
+            unseen = evaluate(network_of(found), data.test)
             print(
                 f"| {count} | {budget.genomes:,} | {len(line)} | {best.cost.weights:,} "
                 f"| {best.validation.accuracy:.1%} | {unseen.accuracy:.1%} |",

@@ -1,4 +1,4 @@
-"""Two tiny jobs that between them use each of the kernel's routines."""
+"""Tiny jobs that between them use each of the kernel's routines."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from exact_core.federated.settings import MetaTraining
 from exact_core.federated.silo_file import agreement_of, read_silo, write_silo
 from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
+from exact_core.genome.chain import Chain, Layer
 from exact_core.genome.graph import Edge, Genome, Node, Shape
 from exact_core.genome.recipe import Hyperparameters, Plan
-from exact_core.genome.weights import Weights
 from exact_core.kernel.lstm import WEIGHT_COUNT
 from exact_core.kernel.rng import Stream
 from exact_core.optimizer import Optimizer
@@ -26,21 +26,17 @@ _EXAMPLES = 24
 
 
 def sample_training() -> tuple[bytes, bytes]:
-    """The job and its data."""
-    examples = Examples(
-        _noise(_EXAMPLES * _SHAPE.channels * _SHAPE.height * _SHAPE.width), _labels()
-    )
-    scales = (ChannelScale(0.5, 0.25),) * _SHAPE.channels
-    data = write_pack(Pack(_SHAPE, _CLASSES, scales, examples, examples))
-    job = TrainingJob(
-        data_digest=data_digest(data),
-        seed=1,
-        plan=Plan(epochs=1, keep="last", shift=1, flip=True),
-        hyperparameters=Hyperparameters(batch_size=17, hidden_dropout=0.1),
-        genome=_genome(),
-        weights=Weights(),
-    )
-    return write_job(job), data
+    """A job of arithmetic version 1, and its data."""
+    plan = Plan(keep="last", shift=1, flip=True)
+    return _training(_single_maps(), plan, Hyperparameters(batch_size=17, hidden_dropout=0.1))
+
+
+def sample_layer_training() -> tuple[bytes, bytes]:
+    """A job of arithmetic version 2, with direct and Winograd convolutions, and its data."""
+    layers = Layer(3, 9), Layer(4, 17, halved=True), Layer(5, 8), Layer(6, 17, filter=1, skip=True)
+    plan = Plan(keep="last", anneal=True, shift=1, flip=True, turns=True, brightness=0.2, erase=2)
+    settings = Hyperparameters(batch_size=17, learning_rate=0.05, label_smoothing=0.1)
+    return _training(Chain(_SHAPE, _CLASSES, layers).genome(), plan, settings)
 
 
 def sample_round() -> tuple[bytes, bytes]:
@@ -70,7 +66,19 @@ def sample_round() -> tuple[bytes, bytes]:
     return write_round_job(job), data
 
 
-def _genome() -> Genome:
+def _training(genome: Genome, plan: Plan, settings: Hyperparameters) -> tuple[bytes, bytes]:
+    examples = Examples(
+        _noise(_EXAMPLES * _SHAPE.channels * _SHAPE.height * _SHAPE.width), _labels()
+    )
+    scales = (ChannelScale(0.5, 0.25),) * _SHAPE.channels
+    data = write_pack(Pack(_SHAPE, _CLASSES, scales, examples, examples))
+    job = TrainingJob(
+        data_digest=data_digest(data), seed=1, plan=plan, hyperparameters=settings, genome=genome
+    )
+    return write_job(job), data
+
+
+def _single_maps() -> Genome:
     """A dense layer and its pooling, then a lone map that grows on one axis."""
     minimal = Genome.minimal(_SHAPE, _CLASSES)
     dense = [Node(100 + number, "hidden", 0.25, 4, 4) for number in range(6)]

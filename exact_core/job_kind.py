@@ -39,7 +39,7 @@ class JobKind(Generic[JobT, SizeT]):
     """Each function raises `FormatError` for a file that is damaged or belongs to another job.
 
     file_type: what the header of its job files says.
-    start: takes the job file and the data file.
+    start: takes the job file, the data file, and how many threads the job may use.
     cost: takes the job and the sizes of its data, which need not be at hand.
     largest_result: in bytes; no honest result is longer.
     check: takes a result, the job, its file, and a source of agreed files by their tag. It checks
@@ -48,7 +48,7 @@ class JobKind(Generic[JobT, SizeT]):
 
     file_type: str
     read: Callable[[bytes], JobT]
-    start: Callable[[bytes, bytes], Run]
+    start: Callable[[bytes, bytes, int], Run]
     cost: Callable[[JobT, SizeT], JobCost]
     largest_result: Callable[[JobT], int]
     check: Callable[[bytes, JobT, bytes, Callable[[str], bytes]], object]

@@ -19,13 +19,16 @@ def kind_of(job: bytes) -> JobKind[Any, Any]:
     raise FormatError(f"expected a job file, but this is a {file_type} file")
 
 
-def start(job: bytes, data: bytes, checkpoint: bytes | None = None) -> Run:
-    """Raises `FormatError` for a damaged job, and for a damaged or another job's checkpoint."""
-    run = kind_of(job).start(job, data)
+def start(job: bytes, data: bytes, checkpoint: bytes | None = None, *, threads: int = 1) -> Run:
+    """Raises `FormatError` for a damaged job, and for a damaged or another job's checkpoint.
+
+    The job uses up to so many threads. No byte of a checkpoint or a result depends on them.
+    """
+    run = kind_of(job).start(job, data, threads)
     if checkpoint is not None:
         run.restore(checkpoint)
     return run
 
 
-def run_job(job: bytes, data: bytes) -> bytes:
-    return run_to_end(start(job, data))
+def run_job(job: bytes, data: bytes, *, threads: int = 1) -> bytes:
+    return run_to_end(start(job, data, threads=threads))

@@ -9,12 +9,16 @@ MAX_PRIVATE_SILO_BYTES = 500_000_000
 
 MAX_NODES = 20_000
 MAX_EDGES = 200_000
+MAX_MAPS = MAX_CLASSES
+MAX_LAYER_VALUES = 1 << 28
+MAX_FILTER = 32
 MAX_WEIGHTS = 10_000_000
 MAX_MACS = MAX_WEIGHTS * MAX_SIDE**2  # What the other limits allow.
 # A learned optimizer keeps some 80 floats for each weight, and a checkpoint must hold them.
 MAX_LEARNED_WEIGHTS = 500_000
 
 MAX_BATCH_SIZE = 65_536
+MAX_THREADS = 256
 MAX_EPOCHS = 100_000
 MAX_TRAINING_BYTES = 16 << 30
 

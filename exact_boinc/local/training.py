@@ -19,14 +19,25 @@ from exact_core.formats.model import Model, write_model
 from exact_core.formats.pack import data_digest, write_pack
 from exact_core.formats.result import Diverged, Score, read_result
 from exact_core.genome.graph import Genome
-from exact_core.genome.recipe import Hyperparameters, Plan
+from exact_core.genome.recipe import (
+    LAYER_HYPERPARAMETERS,
+    LAYER_WARM_UP,
+    Hyperparameters,
+    Plan,
+    is_mirrored,
+)
 from exact_core.genome.weights import Weights
 from exact_core.job_kind import Run, run_to_end
 from exact_core.optimizer import Optimizer
-from exact_core.training.evaluation import evaluate
+from exact_core.training.evaluation import evaluate, network_of
 
 _CHECKPOINT_SECONDS = 10
-_RECIPE = Hyperparameters(learning_rate=0.02, momentum=0.9, weight_decay=0.00002, velocity_reset=0)
+_STEADY = {"momentum_delta": 1.0, "learning_rate_delta": 1.0, "weight_decay_delta": 1.0}
+# Earlier releases left the paper's decay for each epoch in, on top of the annealing.
+_FORMER_RECIPE = Hyperparameters(
+    learning_rate=0.02, momentum=0.9, weight_decay=0.00002, velocity_reset=0
+)
+_SINGLE_MAP_RECIPE = msgspec.structs.replace(_FORMER_RECIPE, **_STEADY)
 
 
 class TrainingScores(NamedTuple):
@@ -51,13 +62,19 @@ def adapted(data: PreparedData, earlier: Model | None, limit: int | None) -> Pre
     return replace(data, pack=pack)
 
 
+def recipe_for(genome: Genome, batch_size: int | None) -> Hyperparameters:
+    recipe = LAYER_HYPERPARAMETERS if genome.has_layers else _SINGLE_MAP_RECIPE
+    return msgspec.structs.replace(recipe, batch_size=batch_size or recipe.batch_size)
+
+
 def train_model(
     output: Path,
     genome: Genome,
     data: PreparedData,
     plan: Plan,
     *,
-    batch_size: int,
+    batch_size: int | None,
+    threads: int,
     seed: int,
     weights: Weights,
     optimizer: Optimizer | None,
@@ -69,14 +86,15 @@ def train_model(
     job = TrainingJob(
         data_digest=data_digest(pack),
         seed=seed,
-        plan=plan,
-        hyperparameters=msgspec.structs.replace(_RECIPE, batch_size=batch_size),
+        plan=msgspec.structs.replace(plan, warm_up=LAYER_WARM_UP if genome.has_layers else 0.0),
+        hyperparameters=recipe_for(genome, batch_size),
         genome=genome,
         weights=weights,
         optimizer=optimizer,
     )
-    content, checkpoint = write_job(job), output.with_name(f"{output.name}.checkpoint")
-    result = read_result(_run(content, pack, checkpoint, note, show), digest_of(content), genome)
+    checkpoint = output.with_name(f"{output.name}.checkpoint")
+    job, run = _start(job, pack, checkpoint, threads, note)
+    result = read_result(_finish(run, checkpoint, show), digest_of(write_job(job)), genome)
     if isinstance(result, Diverged):
         checkpoint.unlink(missing_ok=True)
         raise ExactError(f"training diverged at step {result.step}, so no model was written")
@@ -87,27 +105,34 @@ def train_model(
         scales=data.pack.scales,
         hyperparameters=job.hyperparameters,
         weights=result.weights,
+        mirrored=is_mirrored(genome, plan),
     )
     write_atomically(output, write_model(model))
     checkpoint.unlink(missing_ok=True)
-    test = evaluate(genome, model.weights, model.hyperparameters, model.scales, data.test)
+    test = evaluate(network_of(model, threads), data.test)
     return TrainingScores(result.epoch, result.validation, test)
 
 
-def _run(
-    job: bytes,
-    pack: bytes,
-    checkpoint: Path,
-    note: Callable[[str], None],
-    show: Callable[[float], None],
-) -> bytes:
-    try:
-        run = jobs.start(job, pack, checkpoint.read_bytes() if checkpoint.exists() else None)
-    except FormatError as error:
-        note(f"note: starting afresh, and replacing {checkpoint} ({error})")
-        run = jobs.start(job, pack)
-    if run.progress:
-        note(f"Taking up from {checkpoint} at {run.progress:.0%}")
+def _start(
+    job: TrainingJob, pack: bytes, checkpoint: Path, threads: int, note: Callable[[str], None]
+) -> tuple[TrainingJob, Run]:
+    """A training that an earlier release began goes on as the job that it was."""
+    if checkpoint.exists():
+        saved, batch_size = checkpoint.read_bytes(), job.hyperparameters.batch_size
+        former = msgspec.structs.replace(_FORMER_RECIPE, batch_size=batch_size)
+        for begun in job, replace(job, hyperparameters=former):
+            try:
+                run = jobs.start(write_job(begun), pack, saved, threads=threads)
+            except FormatError as error:
+                problem = str(error)
+            else:
+                note(f"Taking up from {checkpoint} at {run.progress:.0%}")
+                return begun, run
+        note(f"note: starting afresh, and replacing {checkpoint} ({problem})")
+    return job, jobs.start(write_job(job), pack, threads=threads)
+
+
+def _finish(run: Run, checkpoint: Path, show: Callable[[float], None]) -> bytes:
     saved_at = time.monotonic()
 
     def watch(run: Run) -> None:

@@ -15,7 +15,6 @@ from exact_boinc.store.database import Store
 from exact_boinc.store.tables import MAX_NAME_LENGTH, studies, to_json
 from exact_boinc.studies.progress import Progress
 from exact_core.errors import ExactError, FormatError
-from exact_core.formats.preamble import ARITHMETIC_VERSION
 
 Engine = Literal["local", "boinc"]
 ProgressT = TypeVar("ProgressT", bound=Progress)
@@ -69,6 +68,7 @@ class Study(Generic[ProgressT]):
         name: str | None,
         source: str,
         engine: Engine,
+        arithmetic: int,
     ) -> Self:
         """In one transaction: `define` gives its own fields, and `begin` adds its first rows.
 
@@ -93,7 +93,7 @@ class Study(Generic[ProgressT]):
                     engine=engine,
                     created_at=created_at,
                     source=source,
-                    arithmetic=ARITHMETIC_VERSION,
+                    arithmetic=arithmetic,
                     definition=to_json(definition),
                     progress=to_json(progress),
                     active=True,

@@ -13,7 +13,8 @@ from exact_core.evolution.inheritance import newcomers
 from exact_core.evolution.mutation import mutate
 from exact_core.evolution.population import Population
 from exact_core.evolution.settings import Settings
-from exact_core.genome.graph import Genome, at_most
+from exact_core.genome.checks import at_most
+from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.training.network import check_memory

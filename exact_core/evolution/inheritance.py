@@ -37,7 +37,7 @@ def inherit(
     for node in child.live_hidden:
         donor = node_donor.get(node.id)
         if donor and (norm := donor.weights.norms.get(node.id)):
-            weights.norms[node.id] = norm if learned_norms else norm._replace(scale=1.0, shift=0.0)
+            weights.norms[node.id] = norm if learned_norms else (1.0, 0.0, *norm[2:])
     return weights
 
 

@@ -76,6 +76,8 @@ def overridden(settings: Settings, changes: Table) -> Settings:
     training = changes.get("training", {})
     if isinstance(training.get("epochs"), int) and "last_factor" not in training:
         changed = with_changes(changed, {"training": {"last_factor": 1}})
+    if changed.hyperparameters.label_smoothing:
+        raise SettingsError("label_smoothing needs a network of layers")
     if changed.simplex.enabled and changes.get("hyperparameters"):
         raise SettingsError(
             "[hyperparameters] has no effect while the simplex evolves them; "

@@ -156,7 +156,7 @@ def _check(result: bytes, job: RoundJob, content: bytes, agreed: Callable[[str],
 ROUND = JobKind(
     file_type=ROUND_JOB,
     read=read_round_job,
-    start=RoundRun,
+    start=lambda job, data, _threads: RoundRun(job, data),
     cost=round_cost,
     largest_result=largest_round_result_bytes,
     check=_check,

@@ -20,6 +20,8 @@ from exact_core.kernel.lstm import WEIGHT_COUNT
 from exact_core.limits import MAX_EXAMPLES
 from exact_core.optimizer import Optimizer
 
+# The version that a new federation names. Version 2 added layers, and nothing that a round uses.
+ROUND_ARITHMETIC = 1
 ROUND_JOB = "round-job"
 
 

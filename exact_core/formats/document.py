@@ -23,7 +23,7 @@ from exact_core.kernel import hexfloat
 from exact_core.limits import MAX_DOCUMENT_BYTES
 
 # A file names the lowest version that can hold it, so what an older release wrote stays the same.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Scalar = bool | int | float | str | None
 StructT = TypeVar("StructT", bound=msgspec.Struct)
@@ -78,7 +78,7 @@ def _float_fields(struct_type: type[msgspec.Struct]) -> frozenset[str]:
 
 @cache
 def _later_fields(struct_type: type[msgspec.Struct]) -> dict[str, int]:
-    """The fields with a `since` version. They are written unless they are zero or false."""
+    """The fields with a `since` version. They are written unless they have their default."""
     hints = get_type_hints(struct_type, include_extras=True).items()
     return {
         name: note.extra["since"]
@@ -86,6 +86,11 @@ def _later_fields(struct_type: type[msgspec.Struct]) -> dict[str, int]:
         for note in get_args(hint)
         if isinstance(note, msgspec.Meta) and note.extra
     }
+
+
+@cache
+def _defaults(struct_type: type[msgspec.Struct]) -> dict[str, object]:
+    return {field.name: field.default for field in msgspec.structs.fields(struct_type)}
 
 
 def file_type_of(content: bytes) -> str:
@@ -125,7 +130,7 @@ class Writer:
         for name, tag in _tags(type(struct)):
             value = getattr(struct, name)
             if name in later:
-                if not value:
+                if value == _defaults(type(struct))[name]:
                     continue
                 self.needs(later[name])
             # 0 and 0.0 are the same setting, so they must be the same bytes.
@@ -186,7 +191,7 @@ class Reader:
             elif self.next_is(tag):
                 values[tag] = self._only_value(tag)
                 self.needs(later[name])
-                if not values[tag]:
+                if values[tag] == _defaults(struct_type)[name]:
                     raise self.error(f"{tag!r} is left out unless it is set")
         struct: StructT = self._checked(values, struct_type)
         return struct

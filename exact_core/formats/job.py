@@ -21,7 +21,6 @@ class TrainingJob:
     A learned `optimizer` takes the place of momentum, weight decay and their schedules.
     """
 
-    arithmetic: int = 1
     data_digest: str
     seed: int
     plan: Plan
@@ -32,7 +31,7 @@ class TrainingJob:
 
 
 def write_job(job: TrainingJob) -> bytes:
-    writer = begin_job(TRAINING_JOB, job.arithmetic)
+    writer = begin_job(TRAINING_JOB, job.genome.arithmetic)
     writer.record("data", job.data_digest)
     writer.record("seed", job.seed)
     writer.fields(job.plan)
@@ -46,8 +45,8 @@ def write_job(job: TrainingJob) -> bytes:
 
 def read_job(content: bytes) -> TrainingJob:
     reader = Reader(content, TRAINING_JOB)
+    arithmetic = read_arithmetic(reader)
     job = TrainingJob(
-        arithmetic=read_arithmetic(reader),
         data_digest=reader.value("data", str),
         seed=reader.value("seed", Seed),
         plan=reader.fields(Plan),
@@ -57,4 +56,6 @@ def read_job(content: bytes) -> TrainingJob:
         optimizer=read_optimizer_records(reader) if reader.next_is("optimizer") else None,
     )
     reader.finish()
+    if arithmetic != genome.arithmetic:
+        raise reader.error(f"this network needs arithmetic version {genome.arithmetic}")
     return job

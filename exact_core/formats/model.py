@@ -14,7 +14,10 @@ from exact_core.genome.weights import Weights
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
-    """Of the hyperparameters, prediction needs the dropout rates: it scales maps by 1 - rate."""
+    """Of the hyperparameters, prediction needs the dropout rates: it scales maps by 1 - rate.
+
+    A `mirrored` model answers with the mean of its logits for an image and for its mirror image.
+    """
 
     genome: Genome
     labels: tuple[str, ...]
@@ -22,6 +25,7 @@ class Model:
     scales: tuple[ChannelScale, ...]
     hyperparameters: Hyperparameters
     weights: Weights
+    mirrored: bool = False
 
 
 def write_model(model: Model) -> bytes:
@@ -33,6 +37,8 @@ def write_model(model: Model) -> bytes:
     write_scales(writer, model.scales)
     writer.fields(model.hyperparameters)
     write_weights(writer, model.genome, model.weights)
+    if model.mirrored:
+        writer.record("mirrored", True)
     return writer.finish()
 
 
@@ -41,11 +47,20 @@ def read_model(content: bytes) -> Model:
     genome = read_genome(reader)
     model = Model(
         genome=genome,
-        labels=tuple(reader.value("label", str) for _ in genome.outputs),
+        labels=tuple(reader.value("label", str) for _ in range(genome.classes)),
         preprocessing=reader.fields(Preprocessing),
-        scales=read_scales(reader, len(genome.inputs)),
+        scales=read_scales(reader, genome.input_shape.channels),
         hyperparameters=reader.fields(Hyperparameters),
         weights=read_weights(reader, genome),
+        mirrored=genome.has_layers and _is_mirrored(reader),
     )
     reader.finish()
     return model
+
+
+def _is_mirrored(reader: Reader) -> bool:
+    if not reader.next_is("mirrored"):
+        return False
+    if not reader.value("mirrored", bool):
+        raise reader.error("'mirrored' is left out unless it is set")
+    return True

@@ -2,67 +2,100 @@
 
 from array import array
 
-from msgspec.structs import replace
-
 from exact_core import limits
 from exact_core.errors import GenomeError
 from exact_core.formats.document import Reader, Writer
-from exact_core.genome.graph import Edge, Genome, Id, Node
-from exact_core.genome.weights import Norm, Weights
+from exact_core.genome.genes import Activation, Edge, Id, Node, NodeKind, NormKind, Operation
+from exact_core.genome.graph import Genome
+from exact_core.genome.weights import Weights, fresh_norm
 
-_EdgeValues = tuple[Id, Id, Id, bool]
+_MapValues = tuple[Id, NodeKind, float, int, int]
+_LayerValues = tuple[Id, NodeKind, float, int, int, int, NormKind, Activation]
+_FittedValues = tuple[Id, Id, Id, bool]
+_OperationValues = tuple[Id, Id, Id, bool, Operation, int, int, int, bool]
+
+_POOLINGS_SINCE, _LAYERS_SINCE = 2, 3
 
 
 def write_genome(writer: Writer, genome: Genome) -> None:
     for node in genome.nodes:
-        writer.record("node", node.id, node.kind, float(node.depth), node.height, node.width)
+        single = node.id, node.kind, float(node.depth), node.height, node.width
+        if genome.has_layers:
+            writer.record("layer", *single, node.maps, node.norm, node.activation)
+        else:
+            writer.record("node", *single)
     for edge in genome.edges:
-        tag = "pooling" if edge.pools else "edge"
-        writer.record(tag, edge.id, edge.source, edge.target, edge.enabled)
-    if genome.poolings:
-        writer.needs(2)
+        ends = edge.id, edge.source, edge.target, edge.enabled
+        if genome.has_layers:
+            window = edge.filter, edge.stride, edge.padding, edge.halved
+            writer.record("operation", *ends, edge.operation, *window)
+        else:
+            writer.record("pooling" if edge.pools else "edge", *ends)
+    writer.needs(_format_version(genome))
 
 
 def read_genome(reader: Reader) -> Genome:
+    has_layers = reader.next_is("layer")
+    tag, values = ("layer", _LayerValues) if has_layers else ("node", _MapValues)
     nodes: list[Node] = []
     edges: list[Edge] = []
-    while reader.next_is("node") and len(nodes) <= limits.MAX_NODES:
-        nodes.append(reader.record("node", Node))
-    while len(edges) <= limits.MAX_EDGES:
-        if reader.next_is("edge"):
-            edges.append(Edge(*reader.record("edge", _EdgeValues)))
-        elif reader.next_is("pooling"):
-            edges.append(replace(Edge(*reader.record("pooling", _EdgeValues)), pools=True))
-            reader.needs(2)
-        else:
-            break
+    while reader.next_is(tag) and len(nodes) <= limits.MAX_NODES:
+        nodes.append(Node(*reader.record(tag, values)))
+    while len(edges) <= limits.MAX_EDGES and (edge := _read_edge(reader, has_layers)):
+        edges.append(edge)
     genome = Genome.of(nodes, edges)
     try:
         genome.check()
     except GenomeError as error:
         raise reader.error(str(error)) from None
+    if genome.has_layers != has_layers:
+        raise reader.error("single maps are written as nodes and edges")
+    reader.needs(_format_version(genome))
     return genome
+
+
+def _read_edge(reader: Reader, has_layers: bool) -> Edge | None:
+    if has_layers:
+        if not reader.next_is("operation"):
+            return None
+        number, source, target, enabled, *operation = reader.record("operation", _OperationValues)
+        return Edge(number, source, target, enabled, False, *operation)
+    for tag in "edge", "pooling":
+        if reader.next_is(tag):
+            number, source, target, enabled = reader.record(tag, _FittedValues)
+            return Edge(number, source, target, enabled, pools=tag == "pooling")
+    return None
+
+
+def _format_version(genome: Genome) -> int:
+    return _LAYERS_SINCE if genome.has_layers else _POOLINGS_SINCE if genome.poolings else 1
 
 
 def write_weights(writer: Writer, genome: Genome, weights: Weights) -> None:
     """Those of the weights that belong to live parts."""
-    for edge in genome.live_edges:
+    for edge in genome.weighted_edges:
         if edge.id in weights.filters:
             writer.floats(f"filter {edge.id}", weights.filters[edge.id])
-    for node in genome.live_hidden:
+    for node in genome.normed_nodes:
         if node.id in weights.norms:
             writer.floats(f"norm {node.id}", array("f", weights.norms[node.id]))
+    if genome.has_layers:
+        writer.needs(_LAYERS_SINCE)
 
 
 def read_weights(reader: Reader, genome: Genome, *, partial: bool = False) -> Weights:
     """The genome fixes every size, so a file cannot ask for more memory than its network needs."""
     weights = Weights()
-    for edge in genome.live_edges:
+    for edge in genome.weighted_edges:
         if not partial or reader.next_is(f"filter {edge.id}"):
             weights.filters[edge.id] = reader.floats(f"filter {edge.id}", genome.filter_size(edge))
-    for node in genome.live_hidden:
+    for node in genome.normed_nodes:
         if not partial or reader.next_is(f"norm {node.id}"):
-            weights.norms[node.id] = Norm(*reader.floats(f"norm {node.id}", len(Norm._fields)))
-            if weights.norms[node.id].variance < 0:
+            kind = genome.norm_of(node)
+            norm = tuple(reader.floats(f"norm {node.id}", len(fresh_norm(kind, node.maps))))
+            if kind == "batch" and min(norm[-node.maps :]) < 0:
                 raise reader.error("a variance is negative")
+            weights.norms[node.id] = norm
+    if genome.has_layers:
+        reader.needs(_LAYERS_SINCE)
     return weights

@@ -11,19 +11,24 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from exact_core.data.conform import Levels
 from exact_core.formats.model import Model
-from exact_core.genome.graph import Edge, Node
+from exact_core.genome.genes import Edge, Node
+from exact_core.genome.graph import Genome
 
-# Those of ONNX 1.8, which runtimes of every age read.
-_OPSET, _IR_VERSION = 13, 7
+# From opset 11 on, Clip takes its bounds as inputs, which OpenCV up to 4.6 cannot read. So only a
+# model that needs Round gets that opset.
+_OPSET, _ROUNDING_OPSET, _IR_VERSION = 10, 11, 6
 _INPUT, _OUTPUT = "images", "probabilities"
 # As in kernel/c/cnn/node.h.
 _LEAK, _CAP, _EPSILON = 0.1, 5.5, 1e-7
+# As in kernel/c/layers/norm.h.
+_LAYER_EPSILON = 1e-5
 
 
 class _Graph:
     """Each method returns the name of the value that it adds."""
 
-    def __init__(self) -> None:
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
         self.operators: list[NodeProto] = []
         self.constants: list[TensorProto] = []
 
@@ -35,11 +40,34 @@ class _Graph:
         self.operators.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
+    def clip(self, value: str, name: str, low: float, high: float) -> str:
+        if self.opset == _OPSET:
+            return self.apply("Clip", [value], name, min=low, max=high)
+        bounds = self.constant(f"{name}.low", low), self.constant(f"{name}.high", high)
+        return self.apply("Clip", [value, *bounds], name)
+
+    def pad(self, value: str, name: str, pixels: int) -> str:
+        pads = 2 * [0, 0, pixels, pixels]
+        if self.opset == _OPSET:
+            return self.apply("Pad", [value], name, pads=pads)
+        return self.apply("Pad", [value, self.constant(f"{name}.pads", pads, np.int64)], name)
+
+    def batch_norm(self, value: str, name: str, rows: ArrayLike, epsilon: float) -> str:
+        """`rows` are the scales, shifts, means and variances."""
+        names = (f"{name}.{row}" for row in ("scale", "shift", "mean", "variance"))
+        constants = map(self.constant, names, np.reshape(rows, (4, -1)))
+        return self.apply("BatchNormalization", [value, *constants], name, epsilon=epsilon)
+
+    def affine(self, value: str, name: str, factors: ArrayLike, terms: ArrayLike) -> str:
+        """Map by map. OpenCV 4.6 cannot broadcast an Add or a Mul over a batch."""
+        return self.batch_norm(value, name, np.broadcast_arrays(factors, terms, 0, 1), 0.0)
+
 
 def to_onnx(model: Model) -> bytes:
-    graph = _Graph()
-    _add_inputs(graph, model)
-    _add_network(graph, model)
+    graph = _Graph(_ROUNDING_OPSET if model.preprocessing.deep else _OPSET)
+    add_network = _add_layers if model.genome.has_layers else _add_single_maps
+    logits = add_network(graph, model, _normalised_images(graph, model))
+    graph.apply("Softmax", [logits], _OUTPUT, axis=1)
     images = helper.make_tensor_value_info(
         _INPUT, TensorProto.FLOAT, ["batch", *model.genome.input_shape]
     )
@@ -48,7 +76,7 @@ def to_onnx(model: Model) -> bytes:
     )
     exported = helper.make_model(
         helper.make_graph(graph.operators, "exact", [images], [probabilities], graph.constants),
-        opset_imports=[helper.make_opsetid("", _OPSET)],
+        opset_imports=[helper.make_opsetid("", graph.opset)],
         ir_version=_IR_VERSION,
         producer_name="exact-boinc",
         producer_version=version("exact-boinc"),
@@ -68,43 +96,105 @@ def _map(node: Node) -> str:
     return f"node{node.id}"
 
 
-def _add_inputs(graph: _Graph, model: Model) -> None:
+def _normalised_images(graph: _Graph, model: Model) -> str:
     pixels = _INPUT
     if model.preprocessing.deep:
         levels = Levels(model.preprocessing.black, model.preprocessing.white)
         lifted = graph.apply("Sub", [_INPUT, graph.constant("black", levels.black)], "lifted")
         spread = graph.apply("Mul", [lifted, graph.constant("gain", levels.gain)], "spread")
         rounded = graph.apply("Round", [spread], "rounded")
-        ends = graph.constant("darkest", 0), graph.constant("brightest", 255)
-        pixels = graph.apply("Clip", [rounded, *ends], "pixels")
-    mean, deviation = 255 * np.array(model.scales).T[:, :, None, None]
-    centred = graph.apply("Sub", [pixels, graph.constant("mean", mean)], "centred")
-    normalised = graph.apply("Div", [centred, graph.constant("deviation", deviation)], "normalised")
-    channels = list(map(_map, model.genome.inputs))
-    graph.operators.append(helper.make_node("Split", [normalised], channels, "channels", axis=1))
+        pixels = graph.clip(rounded, "pixels", 0.0, 255.0)
+    mean, deviation = np.array(model.scales).T
+    return graph.affine(pixels, "normalised", 1 / (255 * deviation), -mean / deviation)
 
 
-def _add_network(graph: _Graph, model: Model) -> None:
-    genome = model.genome
+def _incoming(genome: Genome) -> dict[int, list[Edge]]:
     incoming = defaultdict(list)
     for edge in genome.live_edges:
         incoming[edge.target].append(edge)
+    return incoming
+
+
+def _sum(graph: _Graph, node: Node, terms: list[str]) -> str:
+    return graph.apply("Sum", terms, f"{_map(node)}.sum") if len(terms) > 1 else terms[0]
+
+
+def _add_layers(graph: _Graph, model: Model, images: str) -> str:
+    """Returns the logits. Mirror images go through the same operators, as more of the batch."""
+    genome, incoming = model.genome, _incoming(model.genome)
+    if model.mirrored:
+        reversal = graph.constant("reversal", np.eye(genome.input_shape.width)[::-1])
+        mirrored = graph.apply("MatMul", [images, reversal], "mirrored")
+        images = graph.apply("Concat", [images, mirrored], "views", axis=0)
+    values, norms = {genome.inputs[0].id: images}, model.weights.norms
+    for node in genome.live_hidden + genome.outputs:
+        name, norm = _map(node), genome.norm_of(node)
+        terms = [_operation(graph, model, edge, values[edge.source]) for edge in incoming[node.id]]
+        value = _sum(graph, node, terms)
+        if norm == "batch":
+            value = graph.batch_norm(value, f"{name}.normal", norms[node.id], _LAYER_EPSILON)
+        elif norm == "bias":
+            value = graph.affine(value, f"{name}.biased", 1, norms[node.id])
+        values[node.id] = graph.apply("Relu", [value], name) if node.activation == "relu" else value
+    if not model.mirrored:
+        return graph.apply("Flatten", [value], "logits")
+    # A ReduceMean would do, but OpenCV 4.6 gets it wrong for more than one image.
+    by_view = graph.constant("by_view", [1, 1, 2, -1], np.int64)
+    both = graph.apply("Reshape", [value, by_view], "both")
+    mean = graph.apply("AveragePool", [both], "mean", kernel_shape=[2, 1])
+    by_image = graph.constant("by_image", [-1, genome.classes], np.int64)
+    return graph.apply("Reshape", [mean, by_image], "logits")
+
+
+def _operation(graph: _Graph, model: Model, edge: Edge, source: str) -> str:
+    name = f"edge{edge.id}"
+    window = {
+        "kernel_shape": 2 * [edge.filter],
+        "strides": 2 * [edge.stride],
+        "pads": 4 * [edge.padding],
+    }
+    match edge.operation:
+        case "identity":
+            return source
+        case "global_max":
+            return graph.apply("GlobalMaxPool", [source], name)
+        case "global_mean":
+            return graph.apply("GlobalAveragePool", [source], name)
+        case "max_pool":
+            return graph.apply("MaxPool", [source], name, **window)
+        case "mean_pool":
+            # OpenCV ignores count_include_pad.
+            padded = graph.pad(source, f"{name}.padded", edge.padding) if edge.padding else source
+            return graph.apply("AveragePool", [padded], name, **window | {"pads": 4 * [0]})
+    shape = model.genome.node[edge.target].maps, -1, edge.filter, edge.filter
+    filters = graph.constant(f"{name}.filter", np.reshape(model.weights.filters[edge.id], shape))
+    sums = graph.apply("Conv", [source, filters], name, **window)
+    if not edge.halved:
+        return sums
+    return graph.apply("MaxPool", [sums], f"{name}.halved", kernel_shape=[2, 2], strides=[2, 2])
+
+
+def _add_single_maps(graph: _Graph, model: Model, images: str) -> str:
+    """Returns the logits."""
+    genome, incoming = model.genome, _incoming(model.genome)
+    channels = list(map(_map, genome.inputs))
+    graph.operators.append(helper.make_node("Split", [images], channels, "channels", axis=1))
 
     def total(node: Node) -> str:
         terms = [
             (_pooling if e.pools else _convolution)(graph, model, e) for e in incoming[node.id]
         ]
-        return graph.apply("Sum", terms, f"{_map(node)}.sum") if len(terms) > 1 else terms[0]
+        return _sum(graph, node, terms)
 
     for node in genome.live_hidden:
         name = _map(node)
-        norm = model.weights.norms[node.id]._asdict()
-        inputs = [total(node), *(graph.constant(f"{name}.{key}", [norm[key]]) for key in norm)]
-        normal = graph.apply("BatchNormalization", inputs, f"{name}.normal", epsilon=_EPSILON)
+        normal = graph.batch_norm(
+            total(node), f"{name}.normal", model.weights.norms[node.id], _EPSILON
+        )
         leaky = graph.apply("LeakyRelu", [normal], f"{name}.leaky", alpha=_LEAK)
-        graph.apply("Min", [leaky, graph.constant(f"{name}.cap", _CAP)], name)
+        graph.clip(leaky, name, float(np.finfo(np.float32).min), _CAP)
     outputs = graph.apply("Concat", list(map(total, genome.outputs)), "outputs", axis=1)
-    graph.apply("Softmax", [graph.apply("Flatten", [outputs], "logits")], _OUTPUT, axis=1)
+    return graph.apply("Flatten", [outputs], "logits")
 
 
 def _filter(model: Model, edge: Edge) -> NDArray[np.float64]:

@@ -3,7 +3,7 @@
 from exact_core.formats.document import Reader, Writer
 
 # The newest. Changing one bit of any result needs a new version, and the older ones stay.
-ARITHMETIC_VERSION = 1
+ARITHMETIC_VERSION = 2
 
 
 def begin_job(file_type: str, arithmetic: int) -> Writer:

@@ -3,22 +3,30 @@
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import asdict, astuple
+from msgspec.structs import astuple
 
 from exact_core.errors import ExactError, FormatError
 from exact_core.files import read_file
 from exact_core.formats.model import Model, read_model
-from exact_core.genome.graph import Edge, Genome, Id, Node, NodeKind
+from exact_core.genome.chain import convnet
+from exact_core.genome.genes import Activation, Edge, Id, Node, NodeKind, NormKind, Operation, Shape
+from exact_core.genome.graph import Genome
 
-BUILT_IN = ("small", "medium", "paper", "layered")
+# The first four are single maps for MNIST. The last is layers, and is made to fit any data.
+CONVNET = "convnet"
+BUILT_IN = ("small", "medium", "paper", "layered", CONVNET)
+_CONVNET_WIDTH = 32
 
 
-class _Node(msgspec.Struct, forbid_unknown_fields=True):
+class _Node(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     id: Id
     kind: NodeKind
     depth: float
     height: int
     width: int
+    maps: int = 1
+    norm: NormKind = "batch"
+    activation: Activation = "capped"
 
 
 class _Edge(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -26,6 +34,11 @@ class _Edge(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     target: Id
     enabled: bool = True
     pools: bool = False
+    operation: Operation = "fitted"
+    filter: int = 1
+    stride: int = 1
+    padding: int = 0
+    halved: bool = False
 
 
 class _Topology(msgspec.Struct):
@@ -35,8 +48,8 @@ class _Topology(msgspec.Struct):
 
 def write_topology(genome: Genome) -> bytes:
     """The live part alone."""
-    nodes = [asdict(node) for node in genome.live_nodes]
-    edges = [_Edge(edge.source, edge.target, pools=edge.pools) for edge in genome.live_edges]
+    nodes = [_Node(*astuple(node)) for node in genome.live_nodes]
+    edges = [_Edge(*astuple(edge)[1:]) for edge in genome.live_edges]
     return msgspec.json.format(msgspec.json.encode({"nodes": nodes, "edges": edges})) + b"\n"
 
 
@@ -56,10 +69,16 @@ def read_topology(content: bytes) -> Genome:
 
 def load_network(name: str) -> tuple[Genome, Model | None]:
     """What the user calls TOPOLOGY: a built-in name, a JSON file or a model."""
+    if name == CONVNET:
+        return fitted_convnet(Shape(1, 28, 28), 10), None
     path = Path(__file__).parent / "topologies" / f"{name}.json" if name in BUILT_IN else Path(name)
     if not path.is_file():
         raise ExactError(f"{name} is neither a file nor one of {', '.join(BUILT_IN)}")
     return read_file(path, _parse)
+
+
+def fitted_convnet(shape: Shape, classes: int) -> Genome:
+    return convnet(shape, classes, _CONVNET_WIDTH).genome()
 
 
 def _parse(content: bytes) -> tuple[Genome, Model | None]:

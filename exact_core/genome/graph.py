@@ -1,4 +1,4 @@
-"""A genome: feature maps (nodes) joined by convolutions or poolings (edges).
+"""A genome: layers of feature maps (nodes) joined by convolutions, poolings or skips (edges).
 
 Ids are innovation numbers: within a search, the same id is the same part in every genome.
 """
@@ -7,41 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from operator import attrgetter
-from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from exact_core import limits
 from exact_core.errors import GenomeError
+from exact_core.genome.checks import at_most, check_genes
+from exact_core.genome.genes import Edge, Node, NormKind, Shape
+from exact_core.limits import MAX_WEIGHTS
 
-Id = Annotated[int, Meta(ge=0, lt=1 << 62)]
-NodeKind = Literal["input", "hidden", "output"]
-
-
-class Shape(NamedTuple):
-    channels: int
-    height: int
-    width: int
-
-
-class Node(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
-    id: Id
-    kind: NodeKind
-    depth: float
-    height: int
-    width: int
-
-    @property
-    def pixels(self) -> int:
-        return self.height * self.width
-
-
-class Edge(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
-    id: Id
-    source: Id
-    target: Id
-    enabled: bool = True
-    pools: bool = False
+__all__ = ["Cost", "Edge", "Genome", "Node", "Shape"]
 
 
 class Cost(Struct, frozen=True):
@@ -58,7 +32,7 @@ class Cost(Struct, frozen=True):
 class Genome(Struct, frozen=True, dict=True):
     """Immutable. Make one with `Genome.of`, which puts the parts in their canonical order.
 
-    Inputs in id order are the image's channels, and outputs in id order are the classes.
+    The inputs' maps, in id order, are the image's channels, and the outputs' are the classes.
     """
 
     nodes: tuple[Node, ...]
@@ -95,25 +69,51 @@ class Genome(Struct, frozen=True, dict=True):
     def poolings(self) -> frozenset[int]:
         return frozenset(edge.id for edge in self.edges if edge.pools)
 
+    @cached_property
+    def has_layers(self) -> bool:
+        """False for the paper's case: single maps, joined by fitted edges."""
+        return any(edge.operation != "fitted" for edge in self.edges)
+
+    @property
+    def arithmetic(self) -> int:
+        """The version that computes this network."""
+        return 2 if self.has_layers else 1
+
     @property
     def input_shape(self) -> Shape:
-        return Shape(len(self.inputs), self.inputs[0].height, self.inputs[0].width)
+        channels = sum(node.maps for node in self.inputs)
+        return Shape(channels, self.inputs[0].height, self.inputs[0].width)
+
+    @property
+    def classes(self) -> int:
+        return sum(node.maps for node in self.outputs)
+
+    def norm_of(self, node: Node) -> NormKind:
+        """The classes of a network of layers have biases; the paper's have none."""
+        if node.kind == "hidden":
+            return node.norm
+        return "bias" if node.kind == "output" and self.has_layers else "none"
 
     def filter_shape(self, edge: Edge) -> tuple[int, int]:
-        if edge.pools:
-            return 1, 1
+        """Of the filter from one map to one map."""
+        if edge.operation != "fitted" or edge.pools:
+            return edge.filter, edge.filter
         source, target = self.node[edge.source], self.node[edge.target]
         return abs(source.height - target.height) + 1, abs(source.width - target.width) + 1
 
     def filter_size(self, edge: Edge) -> int:
+        """All of an edge's weights."""
+        if edge.operation not in ("fitted", "convolution"):
+            return 0
         height, width = self.filter_shape(edge)
-        return height * width
+        return self.node[edge.target].maps * self.node[edge.source].maps * height * width
 
     def macs(self, edge: Edge) -> int:
         source, target = self.node[edge.source], self.node[edge.target]
-        if edge.pools:
-            return target.pixels
-        positions = min(source.height, target.height) * min(source.width, target.width)
+        if edge.operation != "fitted" or edge.pools:
+            positions = target.pixels * (4 if edge.halved else 1)
+        else:
+            positions = min(source.height, target.height) * min(source.width, target.width)
         return positions * self.filter_size(edge)
 
     @cached_property
@@ -137,6 +137,16 @@ class Genome(Struct, frozen=True, dict=True):
         """In an order in which every edge leads forwards."""
         return self.inputs + self.live_hidden + self.outputs
 
+    @cached_property
+    def weighted_edges(self) -> tuple[Edge, ...]:
+        """The live edges that have weights."""
+        return tuple(filter(self.filter_size, self.live_edges))
+
+    @cached_property
+    def normed_nodes(self) -> tuple[Node, ...]:
+        """The live nodes that have batch norm or biases."""
+        return tuple(node for node in self.live_nodes if self.norm_of(node) != "none")
+
     @property
     def reaches_every_output(self) -> bool:
         return {node.id for node in self.outputs} <= {edge.target for edge in self.live_edges}
@@ -148,7 +158,7 @@ class Genome(Struct, frozen=True, dict=True):
             nodes=len(self.live_nodes),
             edges=len(self.live_edges),
             weights=sum(map(self.filter_size, self.live_edges)),
-            pixels=sum(node.pixels for node in self.live_nodes),
+            pixels=sum(node.maps * node.pixels for node in self.live_nodes),
             macs=sum(count for count, _ in macs),
             # Forward, filter gradient and source gradient; an input needs no gradient.
             training_macs=sum(count * (2 if kind == "input" else 3) for count, kind in macs),
@@ -156,50 +166,10 @@ class Genome(Struct, frozen=True, dict=True):
 
     def check(self) -> None:
         """Raises `GenomeError` unless this is a trainable network within the limits."""
-        at_most(len(self.nodes), limits.MAX_NODES, "nodes")
-        at_most(len(self.edges), limits.MAX_EDGES, "edges")
-        self._check_nodes()
-        self._check_edges()
+        check_genes(self.nodes, self.edges, are_layers=self.has_layers)
         if not self.reaches_every_output:
             raise GenomeError("some output has no path of enabled edges from an input")
-        at_most(self.cost.weights, limits.MAX_WEIGHTS, "weights")
-
-    def _check_nodes(self) -> None:
-        if len(self.node) < len(self.nodes):
-            raise GenomeError("two nodes have the same id")
-        if not self.inputs or len(self.outputs) < 2:
-            raise GenomeError("a network needs an input node and at least two output nodes")
-        if len({(node.height, node.width) for node in self.inputs}) > 1:
-            raise GenomeError("the input nodes differ in size")
-        for node in self.nodes:
-            if not (1 <= node.height <= limits.MAX_SIDE and 1 <= node.width <= limits.MAX_SIDE):
-                raise GenomeError(f"node {node.id}: sides must be 1 to {limits.MAX_SIDE} pixels")
-            if node.kind == "output" and node.pixels != 1:
-                raise GenomeError(f"node {node.id}: an output must be 1x1")
-            kind_at_depth = {0.0: "input", 1.0: "output"}.get(node.depth, "hidden")
-            if not 0 <= node.depth <= 1 or node.kind != kind_at_depth:
-                raise GenomeError(
-                    f"node {node.id}: inputs have depth 0, outputs 1, and hidden nodes lie between"
-                )
-
-    def _check_edges(self) -> None:
-        if len({edge.id for edge in self.edges}) < len(self.edges):
-            raise GenomeError("two edges have the same id")
-        joined = set()
-        for edge in self.edges:
-            name = f"the edge from node {edge.source} to node {edge.target}"
-            if edge.source not in self.node or edge.target not in self.node:
-                raise GenomeError(f"{name} names a node that does not exist")
-            if self.node[edge.source].depth >= self.node[edge.target].depth:
-                raise GenomeError(f"{name} does not lead to a greater depth")
-            if (edge.source, edge.target) in joined:
-                raise GenomeError(f"{name} is there twice")
-            joined.add((edge.source, edge.target))
-
-
-def at_most(count: int, limit: int, things: str) -> None:
-    if count > limit:
-        raise GenomeError(f"the network has {count:,} {things}; the limit is {limit:,}")
+        at_most(self.cost.weights, MAX_WEIGHTS, "weights")
 
 
 def _reach(start: Iterable[Node], links: Iterable[tuple[int, int]]) -> set[int]:

@@ -1,20 +1,32 @@
-"""How one network is trained: the paper's 11 hyperparameters, and the plan around them."""
+"""How one network is trained: its hyperparameters, and the plan around them."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
 from exact_core import limits
+from exact_core.genome.graph import Genome
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 DropoutRate = Annotated[float, Meta(ge=0, le=0.95)]
+Momentum = Annotated[float, Meta(ge=0, le=0.99)]
+Pixels = Annotated[int, Meta(ge=0, le=limits.MAX_SIDE)]
 Seed = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
+
+_FIRST_PACE = 0.05
+
+# The format version that brought a field. Files leave such a field out while it has its default.
+_SINCE_2, _SINCE_3 = Meta(extra={"since": 2}), Meta(extra={"since": 3})
 
 
 class Hyperparameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """The defaults are the paper's fixed set, with the rate that suits a correct gradient."""
+    """The defaults are the paper's fixed set, with the rate that suits a correct gradient.
 
-    momentum: Annotated[float, Meta(ge=0, le=0.99)] = 0.5
+    Dropout is for single maps only, and the last three are for layers only. There, Muon moves the
+    filters into hidden layers, at `muon_factor` times the learning rate.
+    """
+
+    momentum: Momentum = 0.5
     momentum_delta: Fraction = 0.95
     learning_rate: Annotated[float, Meta(gt=0, le=1e30)] = 0.0125
     learning_rate_delta: Fraction = 0.95
@@ -25,6 +37,24 @@ class Hyperparameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     hidden_dropout: DropoutRate = 0.0
     batch_size: Annotated[int, Meta(ge=1, le=limits.MAX_BATCH_SIZE)] = 50
     batch_norm_alpha: Fraction = 0.1
+    muon_factor: Annotated[float, Meta(gt=0, le=1e6), _SINCE_3] = 0.9
+    muon_momentum: Annotated[Momentum, _SINCE_3] = 0.8
+    label_smoothing: Annotated[Fraction, _SINCE_3] = 0.0
+
+
+# What suits a network of layers, given a plan that anneals after this much warm-up.
+LAYER_WARM_UP = 0.05
+LAYER_HYPERPARAMETERS = Hyperparameters(
+    momentum=0.9,
+    momentum_delta=1.0,
+    learning_rate=0.05,
+    learning_rate_delta=1.0,
+    weight_decay=0.00025,
+    weight_decay_delta=1.0,
+    velocity_reset=0,
+    batch_size=64,
+    label_smoothing=0.1,
+)
 
 
 class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -34,25 +64,54 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     keep: whose weights to return. `best-training` is the paper's rule: the epoch with the lowest
         loss on the training images, to which every worse epoch is rolled back. `best-validation`
         goes by validation loss and does not roll back.
-    anneal: on top of the per-epoch schedule, rate and decay fall linearly to zero over the job.
+    anneal: on top of the per-epoch schedule, rate and decay fall linearly to zero.
     shift: each training image is moved by up to this many pixels along each axis.
-    flip: half of the training images are mirrored left to right.
+    flip: half of the training images are mirrored left to right. A network of layers is
+        then scored on each image and its mirror image together.
     early_stop_loss: training ends a quarter of the way in if that epoch's mean loss is above it;
         0 is never. Files call it `hurdle`.
+    warm_up: the share of the annealing in which the rate first rises.
+    anneal_from, anneal_to: the stretch of the annealing that this job covers, so that a chain of
+        jobs makes one descent.
+
+    For layers only:
+    turns: training images are turned by quarters, or by halves if they are not square.
+    brightness: their values are multiplied by 1 plus or minus up to this.
+    erase: the side of a square in each that is set to the mean colour.
     """
 
     epochs: Annotated[int, Meta(ge=1, le=limits.MAX_EPOCHS)] = 1
     images_per_epoch: Annotated[int, Meta(ge=0, le=limits.MAX_EXAMPLES)] = 0
     keep: Literal["best-training", "best-validation", "last"] = "best-validation"
     anneal: bool = False
-    shift: Annotated[int, Meta(ge=0, le=limits.MAX_SIDE)] = 0
-    flip: Annotated[bool, Meta(extra={"since": 2})] = False
-    early_stop_loss: Annotated[float, Meta(ge=0, le=1e300, extra={"since": 2})] = field(
+    shift: Pixels = 0
+    flip: Annotated[bool, _SINCE_2] = False
+    early_stop_loss: Annotated[float, Meta(ge=0, le=1e300), _SINCE_2] = field(
         default=0.0, name="hurdle"
     )
+    warm_up: Annotated[float, Meta(ge=0, le=0.5), _SINCE_3] = 0.0
+    anneal_from: Annotated[Fraction, _SINCE_3] = 0.0
+    anneal_to: Annotated[Fraction, _SINCE_3] = 1.0
+    turns: Annotated[bool, _SINCE_3] = False
+    brightness: Annotated[Fraction, _SINCE_3] = 0.0
+    erase: Annotated[Pixels, _SINCE_3] = 0
+
+    def pace(self, done: float) -> float:
+        """The factor on rate and decay, once the share `done` of the job's steps is taken."""
+        if not self.anneal:
+            return 1.0
+        position = self.anneal_from + (self.anneal_to - self.anneal_from) * done
+        if position < self.warm_up:
+            return _FIRST_PACE + (1 - _FIRST_PACE) * position / self.warm_up
+        return (1 - position) / (1 - self.warm_up)
 
     def stops_early(self, epoch: int, training_loss: float) -> bool:
         return epoch == -(-self.epochs // 4) and 0 < self.early_stop_loss < training_loss
 
     def epoch_images(self, training_images: int) -> int:
         return min(self.images_per_epoch or training_images, training_images)
+
+
+def is_mirrored(genome: Genome, plan: Plan) -> bool:
+    """Whether a network so trained answers for an image and its mirror image together."""
+    return plan.flip and genome.has_layers

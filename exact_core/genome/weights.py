@@ -4,21 +4,27 @@ from __future__ import annotations
 
 from array import array
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+from exact_core.genome.genes import NormKind
 
-class Norm(NamedTuple):
-    """A hidden node's batch norm: its learned scale and shift, and its running statistics."""
+Norm = tuple[float, ...]
+"""A node's rows end to end, each with one value for each map.
 
-    scale: float = 1.0
-    shift: float = 0.0
-    mean: float = 0.0
-    variance: float = 1.0
+Batch norm has four: the learned scales and shifts, then the running means and variances. A bias
+has one.
+"""
+
+_FRESH_ROWS: dict[NormKind, Norm] = {"batch": (1.0, 0.0, 0.0, 1.0), "bias": (0.0,), "none": ()}
 
 
 @dataclass(frozen=True)
 class Weights:
-    """Row-major single-precision filters by edge id, and batch norms by node id."""
+    """Single-precision filters by edge id, as [target map][source map][y][x]; norms by node id."""
 
     filters: dict[int, array[float]] = field(default_factory=dict)
     norms: dict[int, Norm] = field(default_factory=dict)
+
+
+def fresh_norm(kind: NormKind, maps: int) -> Norm:
+    """One that changes nothing."""
+    return tuple(value for value in _FRESH_ROWS[kind] for _ in range(maps))

@@ -6,15 +6,20 @@ from typing import NamedTuple
 from exact_core.formats.job import TrainingJob
 from exact_core.formats.result import largest_result_bytes
 from exact_core.genome.graph import Genome
-from exact_core.genome.recipe import Plan
+from exact_core.genome.recipe import Plan, is_mirrored
 from exact_core.job_kind import JobCost
 from exact_core.kernel.cnn import GROUP_IMAGES
+from exact_core.kernel.layer_plan import uses_winograd
+from exact_core.kernel.layers import memory_needed
 from exact_core.kernel.schedule import WIDEST_STAGE
 from exact_core.optimizer import STEP_OPERATIONS, stepper_bytes
+from exact_core.training.architecture import architecture_of
 
 # Loading, batch norm and activation wait on memory; these make their time comparable.
 _MACS_PER_TRAINED_PIXEL = 30
 _MACS_PER_SCORED_PIXEL = 12
+# Winograd needs a quarter of the multiply-adds, and its transforms win some of that back.
+_WINOGRAD_SHARE = 0.4
 _TEXT_BYTES_PER_BYTE = 17 / 4
 
 
@@ -42,13 +47,37 @@ def training_cost(job: TrainingJob, pack: PackSize) -> JobCost:
     return JobCost(operations, memory, pack.file_bytes, checkpoint)
 
 
-def training_operations(genome: Genome) -> int:
-    """Floating-point operations to train on one image."""
-    return 2 * (genome.cost.training_macs + _MACS_PER_TRAINED_PIXEL * genome.cost.pixels)
+class ImageWork(NamedTuple):
+    """Floating-point operations to train on one image, and to score one."""
+
+    training: int
+    scoring: int
+
+    def operations(self, trained: int, scored: int) -> float:
+        return float(trained * self.training + scored * self.scoring)
 
 
-def scoring_operations(genome: Genome) -> int:
-    return 2 * (genome.cost.macs + _MACS_PER_SCORED_PIXEL * genome.cost.pixels)
+def image_work(genome: Genome, plan: Plan) -> ImageWork:
+    cost, saved = genome.cost, _macs_saved(genome)
+    views = 2 if is_mirrored(genome, plan) else 1
+    return ImageWork(
+        training=2 * (cost.training_macs - 3 * saved + _MACS_PER_TRAINED_PIXEL * cost.pixels),
+        scoring=2 * views * (cost.macs - saved + _MACS_PER_SCORED_PIXEL * cost.pixels),
+    )
+
+
+def _macs_saved(genome: Genome) -> int:
+    """By Winograd, in one pass over an image."""
+    if not genome.has_layers:
+        return 0
+    network = architecture_of(genome)
+    layers = network.layers
+    saved = sum(
+        genome.macs(gene)
+        for gene, edge in zip(genome.live_edges, network.edges, strict=True)
+        if uses_winograd(edge, layers[edge.source], layers[edge.target])
+    )
+    return round(saved * (1 - _WINOGRAD_SHARE))
 
 
 def job_operations(
@@ -60,11 +89,16 @@ def job_operations(
         "best-validation": plan.epochs * validation_images,
         "last": validation_images,
     }[plan.keep]
-    return float(trained * training_operations(genome) + scored * scoring_operations(genome))
+    return image_work(genome, plan).operations(trained, scored)
 
 
-def memory_bytes(genome: Genome, batch_size: int) -> int:
-    """The kernel's buffers: two maps a node, a stage's gradients, and the weights' companions."""
+def memory_bytes(genome: Genome, batch_size: int, threads: int = 1) -> int:
+    """The kernel's buffers, and the weights' companions."""
+    if genome.has_layers:
+        return (
+            memory_needed(architecture_of(genome), batch_size, threads) + 20 * genome.cost.weights
+        )
+    # Two maps a node, and a stage's gradients.
     lanes = -(-batch_size // GROUP_IMAGES) * GROUP_IMAGES
     layers = Counter((node.depth, node.pixels) for node in genome.live_nodes)
     stage = max(min(nodes, WIDEST_STAGE) * pixels for (_, pixels), nodes in layers.items())

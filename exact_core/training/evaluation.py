@@ -5,13 +5,9 @@ from __future__ import annotations
 from array import array
 from typing import TYPE_CHECKING
 
-from exact_core.data.examples import ChannelScale, Examples
+from exact_core.data.examples import Examples
 from exact_core.formats.result import Score
-from exact_core.genome.graph import Genome
-from exact_core.genome.recipe import Hyperparameters
-from exact_core.genome.weights import Weights
-from exact_core.kernel.cnn import Network
-from exact_core.training.network import build_network
+from exact_core.training.network import Network, build_network
 
 if TYPE_CHECKING:
     from exact_core.formats.model import Model
@@ -23,26 +19,23 @@ _SLICE = 64
 def extend_score(score: Score, network: Network, examples: Examples) -> Score:
     """Adds the next slice of examples to the score of those before it."""
     start, stop = score.examples, min(score.examples + _SLICE, len(examples))
-    error, correct = network.score(examples.pixels, examples.labels, start, stop)
+    error, correct = network.score(examples, start, stop)
     return score + Score(error, correct, stop - start)
 
 
-def evaluate(
-    genome: Genome,
-    weights: Weights,
-    hyperparameters: Hyperparameters,
-    scales: tuple[ChannelScale, ...],
-    examples: Examples,
-) -> Score:
+def evaluate(network: Network, examples: Examples) -> Score:
     """The very bits that a job reports for these weights and examples."""
-    network = build_network(genome, weights, hyperparameters, scales)
     score = Score()
     while score.examples < len(examples):
         score = extend_score(score, network, examples)
     return score
 
 
+def network_of(model: Model, threads: int = 1) -> Network:
+    parts = model.genome, model.weights, model.hyperparameters, model.scales
+    return build_network(*parts, mirrored=model.mirrored, threads=threads)
+
+
 def probabilities(model: Model, pixels: bytes | memoryview) -> array[float]:
     """Flat, [image][class], for images laid out as in `Examples`."""
-    network = build_network(model.genome, model.weights, model.hyperparameters, model.scales)
-    return network.probabilities(pixels)
+    return network_of(model).probabilities(pixels)

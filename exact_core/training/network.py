@@ -1,23 +1,205 @@
-"""From a genome and its weights to the kernel's network, and back."""
+"""A genome and its weights at work in the kernel, behind one interface for both arithmetics."""
 
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from array import array
 from collections import Counter
 
-from exact_core.data.examples import ChannelScale
+from exact_core.data.examples import ChannelScale, Examples
 from exact_core.errors import GenomeError
 from exact_core.genome.graph import Edge, Genome
-from exact_core.genome.recipe import Hyperparameters
-from exact_core.genome.weights import Norm, Weights
-from exact_core.kernel.cnn import Network
+from exact_core.genome.recipe import Hyperparameters, Plan
+from exact_core.genome.weights import Weights, fresh_norm
+from exact_core.kernel import cnn, layers
+from exact_core.kernel.layer_spec import Augmentation, Step
 from exact_core.kernel.rng import Stream
-from exact_core.limits import MAX_TRAINING_BYTES
+from exact_core.limits import MAX_THREADS, MAX_TRAINING_BYTES
+from exact_core.training.architecture import architecture_of
 from exact_core.training.cost import memory_bytes
 
 _FASTEST_BATCH = 64
 _EVALUATION_BYTES = 256 << 20
+# Pooled features are all positive and large, so filters by He's rule would start far too sure.
+_HE_GAIN, _CLASS_GAIN = 2, 0.25
+# The kernel multiplies decay by rate in single precision, however small the rate.
+_MOST_DECAY = 1e30
+
+
+class Network(ABC):
+    """Both kernels lay out their numbers alike: the filters, then what each node's norm learns."""
+
+    kernel: cnn.Network | layers.LayerNetwork
+
+    def __init__(self, genome: Genome, settings: Hyperparameters) -> None:
+        self._genome, self._settings = genome, settings
+
+    @property
+    def parameters(self) -> array[float]:
+        return self.kernel.parameters
+
+    @property
+    def gradients(self) -> array[float]:
+        return self.kernel.gradients
+
+    @property
+    def statistics(self) -> array[float]:
+        return self.kernel.statistics
+
+    @abstractmethod
+    def backpropagate(
+        self, examples: Examples, batch: array[int], noise: Stream, plan: Plan
+    ) -> tuple[float, int]:
+        """Sets the gradients. Returns the batch's summed loss and its count correct."""
+
+    @abstractmethod
+    def descend(self, velocities: array[float], rate: float, momentum: float, decay: float) -> None:
+        """One step with momentum, in which the filters lose the share `decay`."""
+
+    @abstractmethod
+    def score(self, examples: Examples, start: int, stop: int) -> tuple[float, int]: ...
+
+    @abstractmethod
+    def probabilities(self, pixels: bytes | memoryview) -> array[float]:
+        """Flat, [image][class]."""
+
+    def weights(self) -> Weights:
+        genome, weights = self._genome, Weights()
+        at = running_at = 0
+        for edge in genome.weighted_edges:
+            weights.filters[edge.id] = self.parameters[at : (at := at + genome.filter_size(edge))]
+        for node in genome.normed_nodes:
+            running = 2 * node.maps if genome.norm_of(node) == "batch" else 0
+            weights.norms[node.id] = (
+                *self.parameters[at : (at := at + (running or node.maps))],
+                *self.statistics[running_at : (running_at := running_at + running)],
+            )
+        return weights
+
+    def set_weights(self, weights: Weights) -> None:
+        genome, parameters, statistics = self._genome, array("f"), array("f")
+        for edge in genome.weighted_edges:
+            if len(weights.filters[edge.id]) != genome.filter_size(edge):
+                raise GenomeError(f"the filter of edge {edge.id} does not fit its nodes")
+            parameters += weights.filters[edge.id]
+        for node in genome.normed_nodes:
+            parameters.extend(weights.norms[node.id][: 2 * node.maps])
+            statistics.extend(weights.norms[node.id][2 * node.maps :])
+        memoryview(self.parameters)[:] = parameters
+        memoryview(self.statistics)[:] = statistics
+
+
+class _SingleMaps(Network):
+    """Arithmetic version 1."""
+
+    kernel: cnn.Network
+
+    def __init__(
+        self,
+        genome: Genome,
+        settings: Hyperparameters,
+        scales: tuple[ChannelScale, ...],
+        batch_size: int,
+    ) -> None:
+        super().__init__(genome, settings)
+        dropout = settings.input_dropout, settings.hidden_dropout
+        self.kernel = cnn.Network(genome, scales, batch_size, *dropout)
+
+    def backpropagate(
+        self, examples: Examples, batch: array[int], noise: Stream, plan: Plan
+    ) -> tuple[float, int]:
+        alpha = self._settings.batch_norm_alpha
+        return self.kernel.backpropagate(
+            examples.pixels, examples.labels, batch, noise, plan.shift, alpha, plan.flip
+        )
+
+    def descend(self, velocities: array[float], rate: float, momentum: float, decay: float) -> None:
+        self.kernel.nesterov_step(velocities, rate, momentum, decay)
+
+    def score(self, examples: Examples, start: int, stop: int) -> tuple[float, int]:
+        return self.kernel.score(examples.pixels, examples.labels, start, stop)
+
+    def probabilities(self, pixels: bytes | memoryview) -> array[float]:
+        return self.kernel.probabilities(pixels)
+
+
+class _Layers(Network):
+    """Arithmetic version 2."""
+
+    kernel: layers.LayerNetwork
+
+    def __init__(
+        self,
+        genome: Genome,
+        settings: Hyperparameters,
+        scales: tuple[ChannelScale, ...],
+        batch_size: int,
+        mirrored: bool,
+        threads: int,
+    ) -> None:
+        super().__init__(genome, settings)
+        self.kernel = layers.LayerNetwork(architecture_of(genome), scales, batch_size, threads)
+        self._batch_size, self._mirrored = batch_size, mirrored
+
+    def backpropagate(
+        self, examples: Examples, batch: array[int], noise: Stream, plan: Plan
+    ) -> tuple[float, int]:
+        augmentation = Augmentation(
+            shift=plan.shift,
+            flip=plan.flip,
+            turns=plan.turns,
+            brightness=plan.brightness,
+            erase=plan.erase,
+        )
+        smoothing = self._settings.label_smoothing
+        # An epoch's last batch may be a few images, and comes just before the scoring.
+        alpha = self._settings.batch_norm_alpha * len(batch) / self._batch_size
+        return self.kernel.backpropagate(
+            examples.pixels, examples.labels, batch, noise, augmentation, smoothing, alpha
+        )
+
+    def descend(self, velocities: array[float], rate: float, momentum: float, decay: float) -> None:
+        """Muon's filters keep their length, which takes the place of their decay."""
+        step = Step(
+            rate=rate,
+            momentum=momentum,
+            decay=min(decay / rate, _MOST_DECAY) if rate else 0.0,
+            muon_rate=rate * self._settings.muon_factor,
+            muon_momentum=self._settings.muon_momentum,
+            renormalise=True,
+        )
+        self.kernel.update(velocities, step)
+
+    def score(self, examples: Examples, start: int, stop: int) -> tuple[float, int]:
+        return self.kernel.score(examples.pixels, examples.labels, start, stop, self._mirrored)
+
+    def probabilities(self, pixels: bytes | memoryview) -> array[float]:
+        return self.kernel.probabilities(pixels, self._mirrored)
+
+
+def build_network(
+    genome: Genome,
+    weights: Weights,
+    hyperparameters: Hyperparameters,
+    scales: tuple[ChannelScale, ...],
+    batch_size: int | None = None,
+    *,
+    mirrored: bool = False,
+    threads: int = 1,
+) -> Network:
+    """Without a batch size, the network is for evaluation. Single maps use one thread."""
+    if batch_size is None:
+        fits = memory_bytes(genome, _FASTEST_BATCH) <= _EVALUATION_BYTES
+        batch_size = _FASTEST_BATCH if fits else 1
+    check_memory(genome, batch_size)
+    network = (
+        _Layers(genome, hyperparameters, scales, batch_size, mirrored, min(threads, MAX_THREADS))
+        if genome.has_layers
+        else _SingleMaps(genome, hyperparameters, scales, batch_size)
+    )
+    network.set_weights(weights)
+    return network
 
 
 def check_memory(genome: Genome, batch_size: int) -> None:
@@ -32,58 +214,18 @@ def complete_weights(weights: Weights, genome: Genome, seed: int) -> Weights:
     """Weights for exactly the live parts; a missing filter is drawn by He's rule."""
     fan_in: Counter[int] = Counter()
     for edge in genome.edges:
-        fan_in[edge.target] += genome.filter_size(edge)
+        fan_in[edge.target] += genome.filter_size(edge) // genome.node[edge.target].maps
 
     def drawn(edge: Edge) -> array[float]:
         if edge.pools:
             return array("f", [1])
-        deviation = math.sqrt(2 / fan_in[edge.target])
+        to_classes = genome.has_layers and genome.node[edge.target].kind == "output"
+        deviation = math.sqrt((_CLASS_GAIN if to_classes else _HE_GAIN) / fan_in[edge.target])
         return Stream(seed, "filter", edge.id).normals(genome.filter_size(edge), deviation)
 
-    filters = {edge.id: weights.filters.get(edge.id) or drawn(edge) for edge in genome.live_edges}
-    norms = {node.id: weights.norms.get(node.id, Norm()) for node in genome.live_hidden}
+    filters = {e.id: weights.filters.get(e.id) or drawn(e) for e in genome.weighted_edges}
+    norms = {
+        node.id: weights.norms.get(node.id) or fresh_norm(genome.norm_of(node), node.maps)
+        for node in genome.normed_nodes
+    }
     return Weights(filters, norms)
-
-
-def build_network(
-    genome: Genome,
-    weights: Weights,
-    hyperparameters: Hyperparameters,
-    scales: tuple[ChannelScale, ...],
-    batch_size: int | None = None,
-) -> Network:
-    """Without a batch size, the network is for evaluation."""
-    if batch_size is None:
-        fits = memory_bytes(genome, _FASTEST_BATCH) <= _EVALUATION_BYTES
-        batch_size = _FASTEST_BATCH if fits else 1
-    check_memory(genome, batch_size)
-    dropout = hyperparameters.input_dropout, hyperparameters.hidden_dropout
-    network = Network(genome, scales, batch_size, *dropout)
-    set_weights(network, genome, weights)
-    return network
-
-
-def set_weights(network: Network, genome: Genome, weights: Weights) -> None:
-    parameters, statistics = array("f"), array("f")
-    for edge in genome.live_edges:
-        if len(weights.filters[edge.id]) != genome.filter_size(edge):
-            raise GenomeError(f"the filter of edge {edge.id} does not fit its nodes")
-        parameters += weights.filters[edge.id]
-    for node in genome.live_hidden:
-        scale, shift, mean, variance = weights.norms[node.id]
-        parameters.extend((scale, shift))
-        statistics.extend((mean, variance))
-    memoryview(network.parameters)[:] = parameters
-    memoryview(network.statistics)[:] = statistics
-
-
-def get_weights(network: Network, genome: Genome) -> Weights:
-    weights, at = Weights(), 0
-    for edge in genome.live_edges:
-        weights.filters[edge.id] = network.parameters[at : at + genome.filter_size(edge)]
-        at += genome.filter_size(edge)
-    learned, running = network.parameters[at:], network.statistics
-    for index, node in enumerate(genome.live_hidden):
-        pair = slice(2 * index, 2 * index + 2)
-        weights.norms[node.id] = Norm(*learned[pair], *running[pair])
-    return weights

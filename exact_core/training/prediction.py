@@ -5,16 +5,14 @@ from numpy.typing import NDArray
 
 from exact_core.data.dataset import Pixels
 from exact_core.formats.model import Model
-from exact_core.training.network import build_network
+from exact_core.training.evaluation import network_of
 
 
 class Predictor:
     """Holds the kernel's network, so one thread at a time may use it."""
 
     def __init__(self, model: Model) -> None:
-        self._network = build_network(
-            model.genome, model.weights, model.hyperparameters, model.scales
-        )
+        self._network = network_of(model)
 
     def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:
         """[image][class]"""

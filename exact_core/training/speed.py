@@ -23,7 +23,10 @@ _LAPS = 5
 
 @dataclass(frozen=True)
 class Speed:
-    """`share_of_peak` counts useful multiply-adds only: none in idle lanes."""
+    """`share_of_peak` counts useful multiply-adds only: none in idle lanes.
+
+    They are those of the direct method, so with Winograd the share can pass 1.
+    """
 
     simd: str
     images_per_second: float
@@ -59,7 +62,7 @@ def _step(trainer: Trainer) -> int:
 
 
 def _noise(genome: Genome, batch_size: int) -> Pack:
-    shape, classes = genome.input_shape, len(genome.outputs)
+    shape, classes = genome.input_shape, genome.classes
     count = batch_size * math.ceil(1024 / batch_size)
     draw = Stream(0, "benchmark")
     some_images = bytes(draw.below(256) for _ in range(65_521))

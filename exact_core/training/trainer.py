@@ -26,14 +26,15 @@ from exact_core.formats.result import (
     write_result,
     write_result_records,
 )
+from exact_core.genome.recipe import is_mirrored
 from exact_core.job_kind import JobKind
 from exact_core.kernel.hexfloat import all_finite
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_LEARNED_WEIGHTS
 from exact_core.training import cost
 from exact_core.training.evaluation import extend_score
-from exact_core.training.network import build_network, complete_weights, get_weights, set_weights
-from exact_core.training.updates import Learned, Moment, Nesterov, UpdateRule
+from exact_core.training.network import build_network, complete_weights
+from exact_core.training.updates import Learned, Moment, Momentum, UpdateRule
 
 # Each epoch trains, and is then scored as the plan says. The kept weights are validated last.
 # Checkpoints hold these words.
@@ -46,7 +47,7 @@ class Trainer:
     _trained: Score
     _scored: Score
 
-    def __init__(self, job: TrainingJob, job_digest: str, pack: Pack) -> None:
+    def __init__(self, job: TrainingJob, job_digest: str, pack: Pack, threads: int = 1) -> None:
         _check_fit(job, pack)
         self._job, self._job_digest, self._pack = job, job_digest, pack
         self._epoch_images = job.plan.epoch_images(len(pack.training))
@@ -54,13 +55,22 @@ class Trainer:
         self._epoch_steps = -(-self._epoch_images // self._batch_size)
         weights = complete_weights(job.weights, job.genome, job.seed)
         self._network = build_network(
-            job.genome, weights, job.hyperparameters, pack.scales, self._batch_size
+            job.genome,
+            weights,
+            job.hyperparameters,
+            pack.scales,
+            self._batch_size,
+            mirrored=is_mirrored(job.genome, job.plan),
+            threads=threads,
         )
         self._rule: UpdateRule = (
             Learned(self._network, job.optimizer)
             if job.optimizer
-            else Nesterov(self._network, job.hyperparameters, job.plan.epochs)
+            else Momentum(self._network, job.hyperparameters, job.plan.epochs)
         )
+        self._work = cost.image_work(job.genome, job.plan)
+        sizes = len(pack.training), len(pack.validation)
+        self._all_operations = cost.job_operations(job.genome, job.plan, *sizes)
         self._kept: Result | None = None
         self._begin_epoch(1)
 
@@ -76,13 +86,9 @@ class Trainer:
     def progress(self) -> float:
         if self.done:
             return 1.0
-        genome, pack = self._job.genome, self._pack
         each_epoch = len(self._selection_set or ())
         scored = (self._epoch - (self._phase != "validate")) * each_epoch + self._scored.examples
-        spent = self.images_trained * cost.training_operations(genome)
-        spent += scored * cost.scoring_operations(genome)
-        sizes = len(pack.training), len(pack.validation)
-        return spent / cost.job_operations(genome, self._job.plan, *sizes)
+        return self._work.operations(self.images_trained, scored) / self._all_operations
 
     def advance(self) -> None:
         """Trains on one batch, or scores a few images."""
@@ -108,7 +114,7 @@ class Trainer:
             writer.record("epoch", self._epoch)
             writer.record("trained", *astuple(self._trained))
             writer.record("scored", *astuple(self._scored))
-            write_weights(writer, genome, get_weights(self._network, genome))
+            write_weights(writer, genome, self._network.weights())
             self._rule.write_state(writer)
         if self._kept:
             write_result_records(writer, genome, self._kept)
@@ -123,7 +129,7 @@ class Trainer:
             self._begin_epoch(reader.value("epoch", Annotated[int, epochs]))
             self._trained = reader.record("trained", Score)
             self._scored = reader.record("scored", Score)
-            set_weights(self._network, genome, read_weights(reader, genome))
+            self._network.set_weights(read_weights(reader, genome))
             self._rule.read_state(reader)
         self._phase = phase
         if self._epoch > 1 or phase in ("validate", "done"):
@@ -151,16 +157,9 @@ class Trainer:
         job, training, network = self._job, self._pack.training, self._network
         step, before = self._steps_taken, self._trained.examples
         batch = self._order[before : before + self._batch_size]
-        error, correct = network.backpropagate(
-            training.pixels,
-            training.labels,
-            batch,
-            Stream(job.seed, "noise", step),
-            job.plan.shift,
-            job.hyperparameters.batch_norm_alpha,
-            job.plan.flip,
-        )
-        pace = 1 - step / (job.plan.epochs * self._epoch_steps) if job.plan.anneal else 1.0
+        noise = Stream(job.seed, "noise", step)
+        error, correct = network.backpropagate(training, batch, noise, job.plan)
+        pace = job.plan.pace(step / (job.plan.epochs * self._epoch_steps))
         self._rule.step(Moment(self._epoch, before, len(batch), pace))
         self._trained += Score(error, correct, len(batch))
         finite = all_finite(network.parameters) and all_finite(network.statistics)
@@ -178,7 +177,7 @@ class Trainer:
         return self._scored.examples == len(examples)
 
     def _end_epoch(self) -> None:
-        plan, genome, kept = self._job.plan, self._job.genome, self._kept
+        plan, kept = self._job.plan, self._kept
         by_training = plan.keep == "best-training"
         if (
             not isinstance(kept, Trained)
@@ -189,10 +188,10 @@ class Trainer:
                 epoch=self._epoch,
                 training=self._scored if by_training else self._trained,
                 validation=Score() if by_training else self._scored,
-                weights=get_weights(self._network, genome),
+                weights=self._network.weights(),
             )
         elif by_training:
-            set_weights(self._network, genome, kept.weights)
+            self._network.set_weights(kept.weights)
             self._rule.restart()
 
         if self._epoch < plan.epochs and not plan.stops_early(self._epoch, self._trained.loss):
@@ -207,18 +206,21 @@ class Trainer:
 
 
 def _check_fit(job: TrainingJob, pack: Pack) -> None:
-    takes = (*job.genome.input_shape, len(job.genome.outputs))
+    takes = (*job.genome.input_shape, job.genome.classes)
     has = (*pack.shape, pack.classes)
     if job.optimizer and job.genome.cost.weights > MAX_LEARNED_WEIGHTS:
         raise GenomeError(f"a learned optimizer trains at most {MAX_LEARNED_WEIGHTS:,} weights")
+    plan, smoothing = job.plan, job.hyperparameters.label_smoothing
+    if not job.genome.has_layers and (plan.turns or plan.brightness or plan.erase or smoothing):
+        raise GenomeError("turns, brightness, erasing and label smoothing need a network of layers")
     if takes != has:
         describe = "{}x{}x{} images (channels, height, width) in {} classes".format
         raise DataError(f"the network takes {describe(*takes)}, but the data has {describe(*has)}")
 
 
-def _start(content: bytes, data: bytes) -> Trainer:
+def _start(content: bytes, data: bytes, threads: int) -> Trainer:
     job = read_job(content)
-    return Trainer(job, digest_of(content), _checked_pack(data, job.data_digest))
+    return Trainer(job, digest_of(content), _checked_pack(data, job.data_digest), threads)
 
 
 # A worker runs job after job on one pack, and hashing it can take longer than a short job.

@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 from exact_core.formats.document import Reader, Writer
 from exact_core.formats.optimizer import read_stepper, write_stepper
 from exact_core.genome.recipe import Hyperparameters
-from exact_core.kernel.cnn import Network
 from exact_core.kernel.descent import add_scaled
 from exact_core.optimizer import Optimizer, Stepper
+from exact_core.training.network import Network
 
 _HIGHEST_MOMENTUM = 0.99
 _LOWEST_RATE = 1e-5
@@ -57,7 +57,9 @@ def schedule(settings: Hyperparameters, epochs: int) -> list[Rates]:
     return rates
 
 
-class Nesterov:
+class Momentum:
+    """Nesterov's, which a network of layers turns into Muon for its hidden filters."""
+
     def __init__(self, network: Network, settings: Hyperparameters, epochs: int) -> None:
         self._network = network
         self._schedule = schedule(settings, epochs)
@@ -67,7 +69,7 @@ class Nesterov:
     def step(self, moment: Moment) -> None:
         rate, momentum, decay = self._schedule[moment.epoch - 1]
         pace = moment.pace
-        self._network.nesterov_step(self._velocities, rate * pace, momentum, decay * pace)
+        self._network.descend(self._velocities, rate * pace, momentum, decay * pace)
         every, before = self._reset_every, moment.images_before
         if every and (before + moment.images) // every > before // every:
             self.restart()

@@ -7,7 +7,7 @@ import pytest
 
 from boinc_app import self_test
 from boinc_app.failures import TaskError
-from boinc_app.sample_jobs import sample_round, sample_training
+from boinc_app.sample_jobs import sample_layer_training, sample_round, sample_training
 from exact_core.exit_status import ExitStatus
 from exact_core.federated.optimizee import Optimizee, TrainingProblem
 from exact_core.federated.round import silo_seed
@@ -21,6 +21,7 @@ from exact_core.jobs import run_job
 from exact_core.kernel.cpu import active_path, usable_paths
 from exact_core.kernel.rng import Stream
 from tests.support import reference_cnn
+from tests.support.layer_genomes import assert_matches_reference
 from tests.support.system import require_module
 
 
@@ -33,6 +34,13 @@ def test_the_sample_training_matches_the_reference():
     assert result.validation.error == pytest.approx(validation_error, rel=1e-4)
     np.testing.assert_allclose(found.parameters, expected.parameters, atol=2e-6)
     np.testing.assert_allclose(found.statistics, expected.statistics, rtol=1e-4, atol=1e-5)
+
+
+def test_the_sample_layer_training_matches_the_reference():
+    content, data = sample_layer_training()
+    job = read_job(content)
+    result = read_result(run_job(content, data), digest_of(content), job.genome)
+    assert_matches_reference(job, read_pack(data), result)
 
 
 def test_the_sample_round_matches_pytorch():

@@ -8,7 +8,9 @@ from exact_core.formats.model import read_model
 from exact_core.formats.topology import write_topology
 from exact_core.genome.graph import Shape
 from exact_core.training.trainer import Trainer
+from exact_core.training.updates import schedule
 from tests.support.cli import exact, refusal
+from tests.support.layer_genomes import CONVNET
 from tests.support.networks import genome_of
 
 
@@ -26,6 +28,18 @@ def accuracy_after(*arguments):
 def test_a_built_in_topology_learns_real_digits():
     assert accuracy_after("small", "mnist-sample", "-o", "a.model", "--epochs", 2) > 85
     assert read_model(Path("a.model").read_bytes()).labels == tuple("0123456789")
+
+
+def test_layers_fit_any_images_and_are_the_same_with_any_threads(bars):
+    changes = ["--flip", "--turns", "--brightness", 0.1, "--erase", 2]
+    for threads in 1, 3:
+        exact(
+            "train", "convnet", bars, "-o", threads, "--epochs", 1, "--threads", threads, *changes
+        )
+    assert Path("1").read_bytes() == Path("3").read_bytes()
+    assert read_model(Path("1").read_bytes()).mirrored
+    assert accuracy_after("1", bars, "-o", "further.model", "--batch-size", 20) > 95
+    assert "need a network of layers" in refusal("train", "small", bars, "-o", "a.model", "--turns")
 
 
 def test_the_model_is_the_same_on_every_path(bars, topology, code_path, monkeypatch):
@@ -46,7 +60,18 @@ def test_a_model_is_trained_further(bars, topology):
     assert accuracy_after(topology, bars, "-o", "c.model", *hardly) < 80
 
 
-def test_an_interrupted_training_takes_up_from_its_checkpoint(bars, topology, monkeypatch):
+def test_only_the_annealing_changes_the_rate(bars, topology):
+    exact("train", topology, bars, "-o", "a.model", "--epochs", 1)
+    assert len(set(schedule(read_model(Path("a.model").read_bytes()).hyperparameters, 3))) == 1
+
+
+@pytest.mark.parametrize("earlier_release", [False, True])
+def test_an_interrupted_training_takes_up_from_its_checkpoint(
+    bars, topology, monkeypatch, earlier_release
+):
+    recipe = training._SINGLE_MAP_RECIPE
+    if earlier_release:
+        monkeypatch.setattr(training, "_SINGLE_MAP_RECIPE", training._FORMER_RECIPE)
     exact("train", topology, bars, "-o", "whole.model")
     advance, seen = Trainer.advance, []
 
@@ -59,6 +84,7 @@ def test_an_interrupted_training_takes_up_from_its_checkpoint(bars, topology, mo
     monkeypatch.setattr(Trainer, "advance", advance_until_ctrl_c)
     monkeypatch.setattr(training, "_CHECKPOINT_SECONDS", -1)
     refusal("train", topology, bars, "-o", "parts.model")
+    monkeypatch.setattr(training, "_SINGLE_MAP_RECIPE", recipe)
     exact("train", topology, bars, "-o", "parts.model")
     assert seen[20] == seen[19] > 0
     assert Path("parts.model").read_bytes() == Path("whole.model").read_bytes()
@@ -70,7 +96,10 @@ def test_a_network_that_does_not_fit_the_data_is_refused(bars):
     assert "neither a file nor one of" in refusal("train", "tiny", bars, "-o", "a.model")
 
 
-def test_benchmark_reports_the_forced_path(topology, monkeypatch):
+@pytest.mark.parametrize("layers", [False, True])
+def test_benchmark_reports_the_forced_path(topology, monkeypatch, layers):
+    if layers:
+        topology.write_bytes(write_topology(CONVNET))
     monkeypatch.setenv("EXACT_SIMD", "scalar")
     speed = json.loads(exact("benchmark", topology, "--batch-size", 16, "--json"))
     assert speed["simd"] == "scalar"

@@ -9,24 +9,24 @@ from exact_core.evolution.operators.layers import widen_layer
 from exact_core.evolution.settings import MutationSettings
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters
-from exact_core.genome.weights import Norm, Weights
+from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.training.evaluation import evaluate
-from exact_core.training.network import complete_weights
+from exact_core.training.network import build_network, complete_weights
 from tests.support.genomes_by_hand import diamond, genome_of
 from tests.support.searches import stripes
 
 
 def trained(genome, seed):
     drawn = complete_weights(Weights(), genome, seed)
-    return Donor(genome, Weights(drawn.filters, dict.fromkeys(drawn.norms, Norm(2, seed, 3, 4))))
+    return Donor(genome, Weights(drawn.filters, dict.fromkeys(drawn.norms, (2, seed, 3, 4))))
 
 
 def ids(*pairs):
     return {edge_between(*pair).id for pair in pairs}
 
 
-@pytest.mark.parametrize(("learned", "norm"), [(True, Norm(2, 7, 3, 4)), (False, Norm(1, 0, 3, 4))])
+@pytest.mark.parametrize(("learned", "norm"), [(True, (2, 7, 3, 4)), (False, (1, 0, 3, 4))])
 def test_filters_and_statistics_are_passed_on_and_learned_norms_if_asked(learned, norm):
     parent = trained(diamond(), 7)
     weights = inherit(diamond(), [parent], (), learned_norms=learned)
@@ -65,7 +65,9 @@ def test_a_widened_network_starts_with_its_parents_score(seed):
     two_classes = type(pack.validation)(pack.validation.pixels, array("H", [0, 1] * 15))
 
     def error(genome, weights):
-        return evaluate(genome, weights, Hyperparameters(), pack.scales, two_classes).error
+        return evaluate(
+            build_network(genome, weights, Hyperparameters(), pack.scales), two_classes
+        ).error
 
     parent = trained(diamond(), 1)
     draft, stream = Draft(diamond(), 100), Stream(seed, "test")

@@ -26,7 +26,7 @@ def test_the_first_values_fill_the_initial_ranges_of_all_11_hyperparameters():
     drawn = draws(population_of(Hyperparameters(), Hyperparameters()), reported=499)
     ranges = asdict(PAPER.simplex.initial)
     assert len(ranges) == 11
-    assert tuple(ranges) == Hyperparameters.__struct_fields__
+    assert tuple(ranges) == Hyperparameters.__struct_fields__[:11]
     for name, (low, high) in ranges.items():
         values = [getattr(each, name) for each in drawn]
         slack = (high - low) / 50

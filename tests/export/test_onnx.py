@@ -1,5 +1,6 @@
 import itertools
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -12,6 +13,7 @@ from exact_core.formats.onnx import to_onnx
 from exact_core.formats.topology import load_network
 from exact_core.genome.graph import Edge, Genome, Node
 from tests.support.datasets import noise
+from tests.support.layer_genomes import CONVNET, every_operation_genome
 from tests.support.models import model_of, native_probabilities
 from tests.support.networks import every_edge_genome, random_genome, with_poolings
 
@@ -49,6 +51,20 @@ def test_random_graphs(seed, pooling):
 @pytest.mark.parametrize("images", [1, 17])
 def test_any_batch_size(images):
     check_agreement(every_edge_genome(), images)
+
+
+@pytest.mark.parametrize("genome", [CONVNET, every_operation_genome()], ids=["convnet", "every"])
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("images", [1, 7])
+def test_layers_take_one_conv_for_each_convolution(genome, mirrored, images):
+    model, pixels = replace(model_of(genome), mirrored=mirrored), noise(images, *genome.input_shape)
+    expected = native_probabilities(model, pixels)
+    assert images == 1 or np.ptp(expected, axis=0).max() > 0.003
+    assert np.abs(onnx_probabilities(model, pixels) - expected).max() < 1e-4
+    exported = onnx.load_from_string(to_onnx(model))
+    onnx.checker.check_model(exported, full_check=True)
+    operators = [node.op_type for node in exported.graph.node]
+    assert operators.count("Conv") == len(genome.weighted_edges)
 
 
 def test_a_network_of_the_size_of_the_papers_best():

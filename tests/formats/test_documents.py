@@ -18,6 +18,7 @@ from exact_core.formats.model import Model, read_model, write_model
 from exact_core.formats.pack import read_pack, write_pack
 from exact_core.formats.result import read_result, write_result
 from exact_core.genome.recipe import Hyperparameters, Plan
+from tests.support.layer_genomes import every_operation_genome, layer_job
 from tests.support.networks import (
     CLASSES,
     SHAPE,
@@ -40,30 +41,33 @@ MODEL = Model(
     hyperparameters=Hyperparameters(),
     weights=random_weights(GENOME, 2),
 )
+LAYERS = every_operation_genome()
+LAYER_JOB = write_job(layer_job(PACK, LAYERS, Plan(anneal_to=0.5, erase=2), batch_size=8))
+LAYER_MODEL = replace(MODEL, genome=LAYERS, weights=random_weights(LAYERS, 2), mirrored=True)
 
 
-def checkpoint_after_one_batch():
-    run = jobs.start(JOB, DATA)
+def files_of(job, model):
+    """Each kind's sample, and a function that reads it and writes it again."""
+    run, digest = jobs.start(job, DATA), digest_of(job)
     run.advance()
-    return run.checkpoint()
 
+    def rewrite_result(content):
+        return write_result(read_result(content, digest, model.genome), digest, model.genome)
 
-# Each kind's sample, and a function that reads it and writes it again.
-FILES = {
-    "job": (JOB, lambda content: write_job(read_job(content))),
-    "checkpoint": (
-        checkpoint_after_one_batch(),
-        lambda content: jobs.start(JOB, DATA, content).checkpoint(),
-    ),
-    "result": (
-        jobs.run_job(JOB, DATA),
-        lambda content: write_result(
-            read_result(content, digest_of(JOB), GENOME), digest_of(JOB), GENOME
+    return {
+        "job": (job, lambda content: write_job(read_job(content))),
+        "checkpoint": (
+            run.checkpoint(),
+            lambda content: jobs.start(job, DATA, content).checkpoint(),
         ),
-    ),
-    "model": (write_model(MODEL), lambda content: write_model(read_model(content))),
-}
-each_kind = pytest.mark.parametrize("kind", FILES)
+        "result": (jobs.run_job(job, DATA), rewrite_result),
+        "model": (write_model(model), lambda content: write_model(read_model(content))),
+    }
+
+
+FILES = {"maps": files_of(JOB, MODEL), "layers": files_of(LAYER_JOB, LAYER_MODEL)}
+each_network = pytest.mark.parametrize("network", FILES)
+each_kind = pytest.mark.parametrize("kind", FILES["maps"])
 
 
 def sealed(body):
@@ -78,16 +82,18 @@ def edited(content, old, new):
 
 
 @each_kind
-def test_a_file_is_sealed_ascii_and_is_written_back_unchanged(kind):
-    content, rewrite = FILES[kind]
-    assert content.startswith(f"exact {kind} 1\n".encode())
+@each_network
+def test_a_file_is_sealed_ascii_and_is_written_back_unchanged(kind, network):
+    content, rewrite = FILES[network][kind]
+    assert content.startswith(f"exact {kind} {1 if network == 'maps' else 3}\n".encode())
     assert re.fullmatch(rb"[ -~\n]+", content)
     assert content == sealed(content[: content.rindex(b"sha256 ")])
     assert rewrite(content) == content
 
 
-def test_a_model_keeps_its_labels_and_weights():
-    assert read_model(write_model(MODEL)) == MODEL
+@pytest.mark.parametrize("model", [MODEL, LAYER_MODEL], ids=list(FILES))
+def test_a_model_keeps_its_labels_and_weights(model):
+    assert read_model(write_model(model)) == model
 
 
 @pytest.mark.parametrize(
@@ -120,14 +126,14 @@ def test_a_whole_number_and_its_float_are_the_same_setting():
         (lambda content: content.replace(b"p-", b"p+", 1), "checksum"),
         (lambda content: content.replace(b"\n", b"\r\n"), "CRLF"),
         (lambda content: b"", "not an exact-boinc file"),
-        (lambda content: edited(content, b" 1\n", b" 3\n"), "format version 3; upgrade"),
+        (lambda content: edited(content, b" 1\n", b" 4\n"), "format version 4; upgrade"),
         (lambda content: edited(content, b" 1\n", b" 2\n"), "belong in format version 1"),
         (lambda content: sealed(content), "goes on after its end"),
         (lambda content: sealed(b"exact other 1\n"), "but this is a other file"),
     ],
 )
 def test_damage_is_named(kind, damage, message):
-    content, rewrite = FILES[kind]
+    content, rewrite = FILES["maps"][kind]
     with pytest.raises(FormatError, match=message):
         rewrite(damage(content))
 
@@ -135,7 +141,8 @@ def test_damage_is_named(kind, damage, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b"arithmetic 1", b"arithmetic 2", "arithmetic version 2"),
+        (b"arithmetic 1", b"arithmetic 3", "arithmetic version 3; upgrade"),
+        (b"arithmetic 1", b"arithmetic 2", "needs arithmetic version 1"),
         (b"epochs 1", b"epochs 99999999999", "<= 100000"),
         (b"seed 1", b"seed 01", "malformed"),
         (b"shift 0\n", b"shift 0\nflip false\n", "left out unless it is set"),
@@ -150,14 +157,15 @@ def test_declared_sizes_are_checked_before_anything_is_allocated(old, new, messa
 
 
 @each_kind
+@each_network
 @settings(max_examples=150)
 @given(choices=st.data())
-def test_a_forged_file_is_read_or_refused_and_never_crashes_a_reader(kind, choices):
-    content, rewrite = FILES[kind]
+def test_a_forged_file_is_read_or_refused_and_never_crashes_a_reader(kind, network, choices):
+    content, rewrite = FILES[network][kind]
     lines = [line.split(b" ") for line in content.splitlines()[:-1]]
     line = choices.draw(st.sampled_from(lines[1:]))
     forgeries = [b"", b"-1", b"0", b"9" * 30, b"true", b"none", b'"x"', b'"%ff"', b"0x1p+999"]
-    line[choices.draw(st.integers(0, min(len(line) - 1, 5)))] = choices.draw(
+    line[choices.draw(st.integers(0, min(len(line) - 1, 9)))] = choices.draw(
         st.sampled_from(forgeries) | st.binary(max_size=8)
     )
     with suppress(FormatError):

@@ -4,6 +4,10 @@ import pytest
 
 from exact_core.errors import ExactError
 from exact_core.formats.topology import load_network, read_topology, write_topology
+from exact_core.genome.chain import convnet
+from exact_core.genome.graph import Shape
+from exact_core.training.architecture import architecture_of
+from tests.support.layer_genomes import CONVNET, every_operation_genome
 from tests.support.networks import every_edge_genome, with_poolings
 
 
@@ -14,6 +18,7 @@ from tests.support.networks import every_edge_genome, with_poolings
         ("medium", (65, 200, 34_843, 1_651_159)),
         ("paper", (178, 616, 73_871, 4_076_789)),
         ("layered", (101, 1502, 35_030, 2_612_480)),
+        ("convnet", (9, 8, 379_424, 16_825_088)),
     ],
 )
 def test_the_built_in_topologies_have_their_known_sizes(name, size):
@@ -41,6 +46,8 @@ def test_a_topology_survives_a_windows_editor():
         ("nodes", 2, {"id": 0}, "same id"),
         ("nodes", 2, {"hieght": 3}, "unknown field `hieght`"),
         ("nodes", -1, {"width": 2}, "must be 1x1"),
+        ("nodes", 2, {"maps": 8}, "every edge needs an operation"),
+        ("edges", 0, {"stride": 2}, "needs an operation"),
         ("edges", 0, {"target": 999}, "does not exist"),
         ("edges", 0, {"source": 2, "target": 0}, "greater depth"),
         ("edges", 0, {"target": 3}, "there twice"),
@@ -51,3 +58,42 @@ def test_a_wrong_topology_is_refused_with_its_cause(part, place, change, message
     topology[part][place] |= change
     with pytest.raises(ExactError, match=message):
         read_topology(json.dumps(topology).encode())
+
+
+def test_a_topology_keeps_its_layers():
+    genome = every_operation_genome()
+    assert architecture_of(read_topology(write_topology(genome))) == architecture_of(genome)
+
+
+@pytest.mark.parametrize(
+    ("part", "place", "change", "message"),
+    [
+        ("nodes", 1, {"maps": 0}, "1 to 4,096 maps"),
+        ("nodes", 1, {"activation": "capped"}, "relu or none"),
+        ("nodes", 1, {"height": 4}, "gives 3x4 pixels, not 4x4"),
+        ("nodes", 2, {"maps": 4096, "height": 1024, "width": 1024}, "values in node 4"),
+        ("nodes", -1, {"activation": "relu"}, "only a hidden node"),
+        ("nodes", -1, {"maps": 1}, "at least two output"),
+        ("nodes", -2, {"maps": 5}, "keeps the number of maps"),
+        ("edges", 0, {"operation": "fitted"}, "needs an operation"),
+        ("edges", 0, {"stride": 0}, "stride of 1 to 32"),
+        ("edges", 0, {"padding": 1}, "less than its filter"),
+        ("edges", 1, {"filter": 2}, "takes no filter or stride"),
+        ("edges", 1, {"halved": True}, "is no convolution"),
+    ],
+)
+def test_wrong_layers_are_refused_with_their_cause(part, place, change, message):
+    topology = json.loads(write_topology(CONVNET))
+    topology[part][place] |= change
+    with pytest.raises(ExactError, match=message):
+        read_topology(json.dumps(topology).encode())
+
+
+@pytest.mark.parametrize("residual", [False, True])
+@pytest.mark.parametrize(
+    "sides", [(1, 1), (2, 3), (1, 784), (500, 3), (8, 8), (28, 28), (57, 65), (1024, 1024)], ids=str
+)
+def test_a_convnet_fits_any_image_and_costs_what_the_kernel_counts(sides, residual):
+    genome = convnet(Shape(3, *sides), 100, 16, residual=residual).genome()
+    genome.check()
+    assert genome.cost.macs == architecture_of(genome).multiply_adds < 100_000_000

@@ -36,7 +36,7 @@ class Case:
         self.keys = self.reference.dropout_keys(Stream(0, "noise"))
 
     def network(self):
-        return build_network(*self.arguments, self.pack.scales, len(self.pack.training))
+        return build_network(*self.arguments, self.pack.scales, len(self.pack.training)).kernel
 
     def backpropagate(self):
         """The summed error and its gradient."""

@@ -60,7 +60,7 @@ def test_a_multiply_add_is_rounded_once(code_path):
         complete_weights(Weights(), genome, 0),
         Hyperparameters(),
         ((0.5, 0.5),),
-    )
+    ).kernel
     rounded_twice_differs = 0
     for whole in range((1 << 23) + 1, (1 << 23) + 3000):
         weight, decay = np.float32(whole / (1 << 23)), np.float32((1 << 23) / whole / (1 << 24))
@@ -83,7 +83,7 @@ def test_multiply_adds_at_the_ends_of_the_range_agree_on_every_path(exponent, mo
     gradients = set()
     for path in usable_paths():
         monkeypatch.setenv("EXACT_SIMD", path)
-        network = build_network(genome, weights, Hyperparameters(), (scale,), 64)
+        network = build_network(genome, weights, Hyperparameters(), (scale,), 64).kernel
         batch = array("I", range(64))
         network.backpropagate(examples.pixels, examples.labels, batch, Stream(0, ""), 0, 0.1)
         gradients.add(network.gradients.tobytes())

@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from boinc_app.sample_jobs import sample_round, sample_training
+from boinc_app.sample_jobs import sample_layer_training, sample_round, sample_training
 from bundling.commands import run
 from exact_core import jobs
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import write_job
 from exact_core.genome.recipe import Plan
-from tests.support.golden_jobs import DATA, GOLDEN, JOBS, PACK, SMALL, overflowing_job
+from tests.support.golden_jobs import DATA, GOLDEN, JOBS, LAYER_JOBS, PACK, SMALL, overflowing_job
 from tests.support.networks import job_files, job_for, layered_genome, learnable_pack
 from tests.support.silos import first_job, random_optimizer, silo_file, small_settings
 
@@ -30,13 +30,14 @@ def _files():
     learned = replace(job_for(PACK, SMALL, batch_size=40), optimizer=random_optimizer())
     relu = small_settings({"activation": "relu"}, inputs="log-sign", hidden="17x2")
     return {
-        **{name: (write_job(job), DATA) for name, job in JOBS.items()},
+        **{name: (write_job(job), DATA) for name, job in (JOBS | LAYER_JOBS).items()},
         "layered": job_files(pack, layered, Plan(shift=1), batch_size=33),
         "diverging": (write_job(overflowing_job()), DATA),
         "learned optimizer": (write_job(learned), DATA),
         "round": (first_job(small_settings(), silo_file()), silo_file()),
         "log-sign round": (first_job(relu, silo_file()), silo_file()),
         "sample training": sample_training(),
+        "sample layer training": sample_layer_training(),
         "sample round": sample_round(),
     }
 

@@ -20,6 +20,7 @@ with atheris.instrument_imports(include=["exact_core.formats"]):
     from exact_core.formats.result import Trained, read_result, write_result
     from exact_core.kernel import hexfloat
     from exact_core.training.evaluation import evaluate
+from exact_core.training.network import build_network
 
 (JOB_FILE, PACK_FILE), (ROUND_FILE, SILO_FILE) = sample_training(), sample_round()
 JOB, PACK = read_job(JOB_FILE), read_pack(PACK_FILE)
@@ -45,7 +46,8 @@ def result(body):
         found = read_result(sealed(body), digest_of(JOB_FILE), JOB.genome)
         assert write_result(found, digest_of(JOB_FILE), JOB.genome) == sealed(body)
         if isinstance(found, Trained):  # The validator then gives these weights to the kernel.
-            evaluate(JOB.genome, found.weights, JOB.hyperparameters, PACK.scales, PACK.validation)
+            network = build_network(JOB.genome, found.weights, JOB.hyperparameters, PACK.scales)
+            evaluate(network, PACK.validation)
 
 
 def round_result(body):

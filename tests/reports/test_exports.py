@@ -6,13 +6,16 @@ from itertools import combinations
 import pytest
 from lxml import etree
 
+from exact_boinc.reports.rendering import render
 from exact_boinc.reports.search.exports import genomes_csv, network_svg
+from exact_boinc.reports.search.layers import draw_layers
 from exact_boinc.reports.search.network import draw_network
 from exact_boinc.studies.lifecycle import give_up, issue, take_in
 from exact_boinc.studies.search.search import create_search
 from exact_boinc.studies.study import StudyError
 from exact_core.formats.topology import load_network
 from exact_core.genome.graph import Genome, Shape
+from tests.support.layer_genomes import every_operation_genome
 from tests.support.searches import diverged_result, play, small_search, small_settings, stripes
 
 
@@ -60,7 +63,7 @@ def test_the_svg_holds_the_best_genome_and_its_labels_as_text(store):
     search = create_search(store, replace(stripes(), labels=labels), small_settings(), name='<">')
     *_, best, other = play(search, [9, 8, 7, 6, 1, 5])
 
-    for number, genome in (None, best.genome), (other.number, other.spec.genome):
+    for number, genome in (None, best.spec.genome), (other.number, other.spec.genome):
         picture = etree.fromstring(network_svg(search, number))
         assert len(picture.findall(".//*[@class='edge']")) == genome.cost.edges
         assert len(picture.findall(".//*[@class='box']")) == genome.cost.nodes
@@ -89,6 +92,18 @@ def test_boxes_stand_apart_and_edges_lead_downwards(topology):
         assert beside or abs(one.y - other.y) > one.height
     assert all(box.width / 2 < box.x < drawing.width - box.width / 2 for box in drawing.boxes)
     assert drawing.width <= 1100
+
+
+def test_layers_are_drawn_with_a_table_of_them():
+    genome = every_operation_genome()
+    layers = draw_layers(genome)
+    picture = etree.fromstring(render("layers.svg", layers=layers, title="", standalone=True))
+    assert len(picture.findall(".//*[@class='edge']")) == genome.cost.edges
+    assert len(picture.findall(".//*[@class='box']")) == genome.cost.nodes
+    assert sum(row.macs for row in layers.rows) == genome.cost.macs
+    words = "".join(picture.itertext()).replace("\N{MULTIPLICATION SIGN}", "x")
+    assert "3x3 convolution of layer 1 + layer 2, bias, ReLU" in words
+    assert "3x3 convolution and 2x2 max pool + 3x3 max pool with stride 2 of layer 1" in words
 
 
 def test_hundreds_of_classes_share_one_box():

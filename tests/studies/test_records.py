@@ -4,7 +4,7 @@ from exact_boinc.studies.lifecycle import give_up, issue, status, take_in
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.findings import model
 from exact_core.jobs import run_job
-from exact_core.training.evaluation import evaluate
+from exact_core.training.evaluation import evaluate, network_of
 from tests.support.searches import (
     VALIDATION_IMAGES,
     diverged_result,
@@ -70,7 +70,7 @@ def test_status_scores_the_best_genome_on_the_unseen_images_and_remembers_it(sto
     assert records.best(search).test is None
 
     best = model(search)
-    score = evaluate(best.genome, best.weights, best.hyperparameters, best.scales, stripes().test)
+    score = evaluate(network_of(best), stripes().test)
     assert status(search)["best"]["test_accuracy"] == score.accuracy
     assert records.best(search).test == score
     assert bytes(stripes().test.pixels)[:64] not in search.pack()

@@ -3,6 +3,7 @@
 from exact_core.formats.pack import write_pack
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Plan
+from tests.support.layer_genomes import CONVNET, every_operation_genome, layer_job
 from tests.support.networks import (
     CLASSES,
     SHAPE,
@@ -62,6 +63,36 @@ GOLDEN = {
     "rolled-back": "ad586c61d075ba3bf586a01e393974e2eaf479e42c955aa9a335880764220ad6",
     "pooled": "626fb8152ff1e7ea600ba90cc9c8f50ae71ac33f9707031717994ca4b8c111f2",
     "minimal": "1d5e364c40d5ef60bc8bc66809c1b98de0133cfe09185f9c65fc2ebe9878dc24",
+}
+
+LAYER_JOBS = {
+    "convnet": layer_job(
+        PACK, CONVNET, Plan(keep="last", anneal=True, warm_up=0.3, shift=1, flip=True)
+    ),
+    "every operation": layer_job(
+        PACK,
+        every_operation_genome(),
+        Plan(
+            epochs=2,
+            images_per_epoch=40,
+            keep="last",
+            anneal=True,
+            anneal_from=0.25,
+            anneal_to=0.75,
+            turns=True,
+            brightness=0.2,
+            erase=2,
+        ),
+        random_weights(every_operation_genome(), 1),
+        batch_size=17,
+        weight_decay=0.01,
+    ),
+}
+
+# tests/training/test_layer_jobs.py holds each of these results against the reference.
+LAYER_GOLDEN = {
+    "convnet": "cda7743e95fac4af30ef1422d6029473f3ccf33b9abd7b75520434a36c51198a",
+    "every operation": "7d818d526092f1182184fd0bc1c77b69b66b3e4970d06a6af4c71f1b587a3a8d",
 }
 
 

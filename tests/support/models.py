@@ -19,9 +19,11 @@ def model_of(genome, labels=None, preprocessing=None, seed=0):
             weights.filters[edge.id] = array("f", [w / 4 for w in weights.filters[edge.id]])
     return Model(
         genome=genome,
-        labels=labels or tuple(f"class {n}" for n in range(len(genome.outputs))),
+        labels=labels or tuple(f"class {n}" for n in range(genome.classes)),
         preprocessing=preprocessing or Preprocessing(),
-        scales=tuple(ChannelScale(0.5 - n / 16, 0.25 + n / 32) for n in range(len(genome.inputs))),
+        scales=tuple(
+            ChannelScale(0.5 - n / 16, 0.25 + n / 32) for n in range(genome.input_shape.channels)
+        ),
         hyperparameters=Hyperparameters(input_dropout=0.125, hidden_dropout=0.25),
         weights=weights,
     )

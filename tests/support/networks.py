@@ -11,7 +11,7 @@ from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
 from exact_core.genome.graph import Edge, Genome, Node, Shape
 from exact_core.genome.recipe import Hyperparameters, Plan
-from exact_core.genome.weights import Norm, Weights
+from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.training.network import complete_weights
 
@@ -81,10 +81,15 @@ def layered_genome(seed):
 def random_weights(genome, seed):
     """With norms far from their defaults, so that the cap and the leak are both met."""
     draw = Stream(seed, "test norms")
-    norms = {
-        node.id: Norm(*array("f", [1.5 + draw.normal(), draw.normal(), draw.normal() / 4, 1.5]))
-        for node in genome.live_hidden
-    }
+
+    def norm(node):
+        maps = [
+            (1.5 + draw.normal(), draw.normal(), draw.normal() / 4, 1.5) for _ in range(node.maps)
+        ]
+        rows = list(zip(*maps, strict=True))
+        return tuple(array("f", chain(*rows) if genome.norm_of(node) == "batch" else rows[2]))
+
+    norms = {node.id: norm(node) for node in genome.normed_nodes}
     multipliers = {edge: array("f", [draw.normal()]) for edge in sorted(genome.poolings)}
     return complete_weights(Weights(multipliers, norms), genome, seed)
 

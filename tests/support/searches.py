@@ -11,7 +11,7 @@ from exact_core.evolution.presets import load_settings, overridden
 from exact_core.formats.job import read_job
 from exact_core.formats.result import Diverged, Score, Trained, write_result
 from exact_core.genome.graph import Shape
-from exact_core.genome.weights import Norm, Weights
+from exact_core.genome.weights import Weights
 from exact_core.training.network import complete_weights
 
 VALIDATION_IMAGES = 30
@@ -52,7 +52,8 @@ def made_up_result(job, error, validation_images=VALIDATION_IMAGES, epoch=1):
     """A well-formed result with weights of its own, which claims this validation error."""
     genome = job.spec.genome
     drawn = complete_weights(Weights(), genome, seed=job.number)
-    weights = Weights(drawn.filters, dict.fromkeys(drawn.norms, Norm(1.5, 0.25, 0.5, 2.0)))
+    norms = {node: tuple(value + 0.5 for value in norm) for node, norm in drawn.norms.items()}
+    weights = Weights(drawn.filters, norms)
     trained = Trained(epoch, Score(1.0, 1, 1), Score(float(error), 1, validation_images), weights)
     return write_result(trained, job.digest, genome)
 

@@ -13,6 +13,7 @@ from exact_core.formats.result import Diverged, largest_result_bytes, read_resul
 from exact_core.genome.graph import Edge, Genome, Shape
 from exact_core.genome.recipe import Plan
 from exact_core.training.evaluation import evaluate
+from exact_core.training.network import build_network
 from tests.support import reference_cnn
 from tests.support.golden_jobs import DATA, GOLDEN, JOBS, PACK, SMALL, overflowing_job
 from tests.support.networks import (
@@ -95,8 +96,8 @@ def test_training_learns():
 def test_the_fitness_can_be_recomputed_from_the_weights(name):
     job = JOBS[name]
     result = result_of(job)
-    again = evaluate(job.genome, result.weights, job.hyperparameters, PACK.scales, PACK.validation)
-    assert again == result.validation
+    network = build_network(job.genome, result.weights, job.hyperparameters, PACK.scales)
+    assert evaluate(network, PACK.validation) == result.validation
     assert len(jobs.run_job(write_job(job), DATA)) <= largest_result_bytes(job.genome)
 
 

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 from exact_boinc.reports.rendering import render
+from exact_boinc.reports.search.layers import draw_layers
 from exact_boinc.reports.search.network import draw_network
 from exact_boinc.studies.search import findings, records
 from exact_boinc.studies.search.records import GenomeRecord
@@ -40,8 +41,12 @@ def genomes_csv(search: Search) -> bytes:
 
 def network_svg(search: Search, number: int | None = None) -> bytes:
     number = records.chosen(search, number).number
-    drawing = draw_network(records.topology(search, number), search.data.labels)
-    title = f"Genome {number} of {search.name}"
+    genome, title = records.topology(search, number), f"Genome {number} of {search.name}"
+    if genome.has_layers:
+        return render(
+            "layers.svg", layers=draw_layers(genome), title=title, standalone=True
+        ).encode()
+    drawing = draw_network(genome, search.data.labels)
     return render("network.svg", drawing=drawing, title=title).encode()
 
 

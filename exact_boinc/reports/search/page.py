@@ -5,6 +5,7 @@ from typing import Any
 from exact_boinc.reports.rendering import render
 from exact_boinc.reports.search import course
 from exact_boinc.reports.search.genomes import ancestry, pareto
+from exact_boinc.reports.search.layers import draw_layers
 from exact_boinc.reports.search.mistakes import find_mistakes
 from exact_boinc.reports.search.network import draw_network
 from exact_boinc.reports.search.tables import score_on_test, tables
@@ -39,13 +40,15 @@ def _snapshot(search: Search) -> dict[str, Any]:
     if not members:
         return views
     best = members[0]
+    network = records.topology(search, best.number)
     return views | {
         "best": best,
         "fitness": course.fitness_charts(genomes),
         "pareto": pareto(genomes, best),
         "operators": course.operators(genomes),
         "courses": course.courses(genomes),
-        "drawing": draw_network(records.topology(search, best.number), search.data.labels),
+        "layers": draw_layers(network) if network.has_layers else None,
+        "drawing": None if network.has_layers else draw_network(network, search.data.labels),
         "ancestry": ancestry(genomes, best),
         "mistakes": find_mistakes(search, best.number),
     }

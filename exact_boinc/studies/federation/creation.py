@@ -18,6 +18,7 @@ from exact_boinc.studies.federation.federation import (
 from exact_boinc.studies.federation.rounds import open_round, participants, update_participant
 from exact_boinc.studies.study import Engine, StudyError
 from exact_core.federated.federation import FederationData, first_optimizer
+from exact_core.federated.round_files import ROUND_ARITHMETIC
 from exact_core.federated.settings import FederationSettings
 from exact_core.federated.silo_file import agreement_of, read_silo
 from exact_core.formats.optimizer import write_optimizer
@@ -89,7 +90,9 @@ def create_federation(
         for number, host in hosts.items():
             enrol(federation, number, host)
 
-    return Federation.create(store, define, begin, name=name, source=source, engine=engine)
+    return Federation.create(
+        store, define, begin, name=name, source=source, engine=engine, arithmetic=ROUND_ARITHMETIC
+    )
 
 
 def enrol(federation: Federation, number: int, host: int) -> None:

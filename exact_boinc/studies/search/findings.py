@@ -18,6 +18,8 @@ from exact_boinc.studies.search.rows import (
     get_topology,
     get_weights,
     member_of,
+    origin_of,
+    plan_of,
     update_row,
 )
 from exact_boinc.studies.search.search import Search
@@ -27,8 +29,9 @@ from exact_core import jobs
 from exact_core.formats.document import digest_of
 from exact_core.formats.model import Model
 from exact_core.formats.result import Score, Trained, read_result
+from exact_core.genome.recipe import is_mirrored
 from exact_core.job_kind import Run, run_to_end
-from exact_core.training.evaluation import evaluate
+from exact_core.training.evaluation import evaluate, network_of
 
 
 def summary(search: Search, quick: bool) -> dict[str, Any]:
@@ -62,13 +65,15 @@ def model(search: Search, number: int | None = None) -> Model:
                 f"the weights of genome {number} are not kept; "
                 "only the population's and those of the best genome's ancestors are"
             )
+        genome = get_topology(search.store, row.topology)
         return Model(
-            genome=get_topology(search.store, row.topology),
+            genome=genome,
             labels=search.data.labels,
             preprocessing=search.data.preprocessing,
             scales=search.data.scales,
             hyperparameters=member_of(row).hyperparameters,
             weights=get_weights(search.store, row.weights),
+            mirrored=is_mirrored(genome, plan_of(search, origin_of(row))),
         )
 
     return search.store.read(load)
@@ -80,14 +85,7 @@ def test_score(search: Search, number: int) -> Score:
     store = search.store
     if known := store.read(lambda connection: get_row(connection, search, number)).test_score:
         return msgspec.json.decode(known, type=Score)
-    network = model(search, number)
-    score = evaluate(
-        network.genome,
-        network.weights,
-        network.hyperparameters,
-        network.scales,
-        search.test_images(),
-    )
+    score = evaluate(network_of(model(search, number)), search.test_images())
     # A store that is read-only or full can still answer.
     with suppress(StoreError):
         saved = to_json(score)

@@ -33,7 +33,9 @@ from exact_core.evolution.population import UNEVALUATED, Admission
 from exact_core.formats.document import digest_of
 from exact_core.formats.pack import read_pack
 from exact_core.formats.result import Diverged, Result, Trained, largest_result_bytes, read_result
+from exact_core.genome.recipe import is_mirrored
 from exact_core.training.evaluation import evaluate
+from exact_core.training.network import build_network
 
 
 def in_flight(connection: Connection, search: Search) -> list[int]:
@@ -98,13 +100,15 @@ def _read(search: Search, row: GenomeRow, content: bytes) -> Result:
 
 
 def _check_score(search: Search, row: GenomeRow, claimed: Trained) -> None:
-    score = evaluate(
-        get_topology(search.store, row.topology),
+    genome = get_topology(search.store, row.topology)
+    network = build_network(
+        genome,
         claimed.weights,
         member_of(row).hyperparameters,
         search.data.scales,
-        _validation_images(search),
+        mirrored=is_mirrored(genome, plan_of(search, origin_of(row))),
     )
+    score = evaluate(network, _validation_images(search))
     if score != claimed.validation:
         raise ResultError(
             f"genome {row.number}: the result claims a validation error of "

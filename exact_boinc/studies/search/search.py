@@ -161,4 +161,6 @@ def create_search(
         }
         return definition, SearchProgress(budget=budget, next_node=max(first.node) + 1)
 
-    return Search.create(store, define, name=name, source=source, engine=engine)
+    return Search.create(
+        store, define, name=name, source=source, engine=engine, arithmetic=first.arithmetic
+    )

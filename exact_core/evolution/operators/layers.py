@@ -81,7 +81,7 @@ def prune_layer(draft: Draft, stream: Stream, settings: MutationSettings) -> boo
     for edge in genome.live_edges:
         if not edge.pools and edge.source in weights.norms and edge.id in weights.filters:
             energy = math.fsum(weight * weight for weight in weights.filters[edge.id])
-            scale = weights.norms[edge.source].scale
+            scale, *_ = weights.norms[edge.source]
             strength[edge.source] += scale * scale * energy
     layer = _draw_layer((node for node in genome.live_hidden if node.id in strength), stream)
     if len(layer) < 2:
