@@ -221,12 +221,13 @@ def tile_error(matrices: list[NDArray[Any]], maps: int = 96) -> float:
     numbers, span = np.random.default_rng(0), matrices[0].shape[1]
     tiles = numbers.standard_normal((64, maps, span, span), np.float32).clip(0)
     weights = numbers.standard_normal((16, maps, 3, 3), np.float32)
-    results = []
-    for precision in np.dtype("float32"), np.dtype("float64"):
-        pixels, filters, products = (np.asarray(matrix, precision) for matrix in matrices)
+
+    def outputs(pixels: NDArray[Any], filters: NDArray[Any], products: NDArray[Any]) -> Any:
         factors = pixels @ tiles @ pixels.T, filters @ weights @ filters.T
-        results.append(products @ np.einsum("tiyx,oiyx->toyx", *factors) @ products.T)
-    return float(np.linalg.norm(results[0] - results[1]) / np.linalg.norm(results[1]))
+        return products @ np.einsum("tiyx,oiyx->toyx", *factors) @ products.T
+
+    single, double = outputs(*(it.astype(np.float32) for it in matrices)), outputs(*matrices)
+    return float(np.linalg.norm(single - double) / np.linalg.norm(double))
 
 
 def tile_work(side: int) -> float:

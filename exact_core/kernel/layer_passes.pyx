@@ -76,6 +76,7 @@ cdef class Passes:
     cdef int lay_out_layers(self, architecture, plan) except -1:
         cdef layer *node
         cdef float *vectors
+        cdef ptrdiff_t start
         buffers = [<uintptr_t>self.floats(size) for size in plan.gradient_buffers]
         self.layer_count = len(architecture.layers)
         self.layers = <layer *>self.allocate(self.layer_count * sizeof(layer))
@@ -93,13 +94,16 @@ cdef class Passes:
             node.norm, node.relu = _NORM_CODES[given.norm], bool(given.relu)
             node.sums = self.floats(plan.sums[place])
             node.gradients = <float *><uintptr_t>buffers[plan.gradient_buffer_of[place]]
-            node.parameters = &self.weights[architecture.norm_slices[place].start]
-            node.parameter_gradients = &self.weight_gradients[architecture.norm_slices[place].start]
-            node.statistics = &self.running[architecture.statistic_slices[place].start]
+            start = architecture.norm_slices[place].start
+            node.parameters = &self.weights[start]
+            node.parameter_gradients = &self.weight_gradients[start]
+            start = architecture.statistic_slices[place].start
+            node.statistics = &self.running[start]
         return 0
 
     cdef int lay_out_edges(self, architecture, plan) except -1:
         cdef edge *link
+        cdef ptrdiff_t start
         self.edge_count, self.matrix_count = len(plan.order), len(plan.muon_matrices)
         self.edges = <edge *>self.allocate(self.edge_count * sizeof(edge))
         for turn, place in enumerate(plan.order):
@@ -107,8 +111,9 @@ cdef class Passes:
             link.plan = plan.edges[place]._asdict()
             link.source = &self.layers[architecture.edges[place].source]
             link.target = &self.layers[architecture.edges[place].target]
-            link.filters = &self.weights[architecture.filter_slices[place].start]
-            link.filter_gradients = &self.weight_gradients[architecture.filter_slices[place].start]
+            start = architecture.filter_slices[place].start
+            link.filters = &self.weights[start]
+            link.filter_gradients = &self.weight_gradients[start]
             link.winners = self.floats(plan.winners[place])
         self.matrices = <filter_matrix *>self.allocate(self.matrix_count * sizeof(filter_matrix))
         for turn, matrix in enumerate(plan.muon_matrices):
@@ -161,9 +166,10 @@ cdef class Passes:
                 self.share(self.routines.pool_backward, &job, pieces(images, link.plan.run_images))
             return
         cdef ptrdiff_t maps = link.source.maps, parts = pieces(images, link.plan.part_images)
+        cdef ptrdiff_t slices = pieces(maps, link.plan.slice_maps)
         if from_hidden:
             self.share(self.routines.pack_backward, &job, pieces(maps, LANES))
-        self.share(self.routines.convolve_backward, &job, parts * pieces(maps, link.plan.slice_maps))
+        self.share(self.routines.convolve_backward, &job, parts * slices)
         self.share(self.routines.join_parts, &job, pieces(maps, JOINED_MAPS))
 
     cdef void blame_layer(self, const layer *node, ptrdiff_t images) noexcept nogil:
