@@ -42,6 +42,9 @@ class Hyperparameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     label_smoothing: Annotated[Fraction, _SINCE_3] = 0.0
 
 
+ONLY_FOR_SINGLE_MAPS = ("input_dropout", "hidden_dropout")
+ONLY_FOR_LAYERS = ("muon_factor", "muon_momentum", "label_smoothing")
+
 # What suits a network of layers, given a plan that anneals after this much warm-up.
 LAYER_WARM_UP = 0.05
 LAYER_HYPERPARAMETERS = Hyperparameters(

@@ -49,9 +49,12 @@ class Network(ABC):
 
     @abstractmethod
     def backpropagate(
-        self, examples: Examples, batch: array[int], noise: Stream, plan: Plan
+        self, examples: Examples, batch: array[int], noise: Stream, plan: Plan, seen: float
     ) -> tuple[float, int]:
-        """Sets the gradients. Returns the batch's summed loss and its count correct."""
+        """Sets the gradients. Returns the batch's summed loss and its count correct.
+
+        `seen` is how many images the running statistics rest on so far.
+        """
 
     @abstractmethod
     def descend(self, velocities: array[float], rate: float, momentum: float, decay: float) -> None:
@@ -107,7 +110,7 @@ class _SingleMaps(Network):
         self.kernel = cnn.Network(genome, scales, batch_size, *dropout)
 
     def backpropagate(
-        self, examples: Examples, batch: array[int], noise: Stream, plan: Plan
+        self, examples: Examples, batch: array[int], noise: Stream, plan: Plan, seen: float
     ) -> tuple[float, int]:
         alpha = self._settings.batch_norm_alpha
         return self.kernel.backpropagate(
@@ -143,7 +146,7 @@ class _Layers(Network):
         self._batch_size, self._mirrored = batch_size, mirrored
 
     def backpropagate(
-        self, examples: Examples, batch: array[int], noise: Stream, plan: Plan
+        self, examples: Examples, batch: array[int], noise: Stream, plan: Plan, seen: float
     ) -> tuple[float, int]:
         augmentation = Augmentation(
             shift=plan.shift,
@@ -155,6 +158,8 @@ class _Layers(Network):
         smoothing = self._settings.label_smoothing
         # An epoch's last batch may be a few images, and comes just before the scoring.
         alpha = self._settings.batch_norm_alpha * len(batch) / self._batch_size
+        # Fresh statistics are a plain mean at first, or a short training would be scored with them.
+        alpha = max(alpha, len(batch) / (seen + len(batch)))
         return self.kernel.backpropagate(
             examples.pixels, examples.labels, batch, noise, augmentation, smoothing, alpha
         )

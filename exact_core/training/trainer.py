@@ -158,7 +158,8 @@ class Trainer:
         step, before = self._steps_taken, self._trained.examples
         batch = self._order[before : before + self._batch_size]
         noise = Stream(job.seed, "noise", step)
-        error, correct = network.backpropagate(training, batch, noise, job.plan)
+        seen = math.inf if job.weights.norms else self.images_trained
+        error, correct = network.backpropagate(training, batch, noise, job.plan, seen)
         pace = job.plan.pace(step / (job.plan.epochs * self._epoch_steps))
         self._rule.step(Moment(self._epoch, before, len(batch), pace))
         self._trained += Score(error, correct, len(batch))

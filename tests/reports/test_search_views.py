@@ -162,6 +162,6 @@ def test_without_test_images_the_mistakes_are_on_the_validation_images(store):
 
 def test_poolings_are_counted_as_edges_and_not_as_convolutions(store):
     search = create_search(store, stripes(side=16), load_settings("fast"))
-    best = play(search, [30, 20])[-1].genome
+    best = play(search, [30, 20])[-1].spec.genome
     assert any(edge.pools for edge in best.live_edges)
     assert f"feature maps and {len(best.live_edges):,} edges," in page(search)

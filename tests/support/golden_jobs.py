@@ -91,7 +91,7 @@ LAYER_JOBS = {
 
 # tests/training/test_layer_jobs.py holds each of these results against the reference.
 LAYER_GOLDEN = {
-    "convnet": "cda7743e95fac4af30ef1422d6029473f3ccf33b9abd7b75520434a36c51198a",
+    "convnet": "d2b13dc403a473ecb93f0c657bee8b5f1dace40994cf8655f4b174039c2b42cd",
     "every operation": "7d818d526092f1182184fd0bc1c77b69b66b3e4970d06a6af4c71f1b587a3a8d",
 }
 

@@ -87,6 +87,8 @@ def train_reference(job, pack):
         running = net.statistics.copy()
         net.backpropagate(seen, labels[batch], settings.label_smoothing, starts.step)
         alpha = settings.batch_norm_alpha * len(batch) / starts.step
+        if not job.weights.norms:
+            alpha = max(alpha, len(batch) / (epoch * starts.stop + starts[place] + len(batch)))
         net.statistics[:] = running + alpha * (net.statistics - running)
         rate = pace * settings.learning_rate
         rule = Step(

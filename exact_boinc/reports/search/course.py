@@ -11,7 +11,7 @@ from exact_boinc.reports.charts import Axis, Chart, Point, Series, band, colour,
 from exact_boinc.reports.rendering import time_unit
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.records import GenomeRecord
-from exact_core.genome.recipe import Hyperparameters
+from exact_core.genome.recipe import ONLY_FOR_LAYERS, ONLY_FOR_SINGLE_MAPS, Hyperparameters
 
 _ARRIVALS = "Genomes evaluated"
 _LOGARITHMIC = {"learning_rate", "weight_decay"}
@@ -94,12 +94,14 @@ def operators(genomes: Sequence[GenomeRecord]) -> Operators | None:
     return Operators(Chart(x, y, series), sorted(table, key=lambda row: -row.counts.rate))
 
 
-def courses(genomes: Sequence[GenomeRecord]) -> Courses:
+def courses(genomes: Sequence[GenomeRecord], *, has_layers: bool = False) -> Courses:
     """The paper's figure 2, the kept epoch included. Needs a trained genome."""
     history = sampled([entry for entry in records.populations(genomes) if entry[1]], most=200)
     moments = [(genome.arrival or 0, sorted(members, key=rank)) for genome, members in history]
     members = [genome for genome in genomes if genome.inserted]
-    fields = {name: f"hyperparameters.{name}" for name in Hyperparameters.__struct_fields__}
+    idle = ONLY_FOR_SINGLE_MAPS if has_layers else ONLY_FOR_LAYERS
+    names = (name for name in Hyperparameters.__struct_fields__ if name not in idle)
+    fields = {name: f"hyperparameters.{name}" for name in names}
     found = Courses({}, {})
     for name, field in (fields | {"kept_epoch": "kept_epoch"}).items():
         value_of = attrgetter(field)

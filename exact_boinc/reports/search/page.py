@@ -46,7 +46,7 @@ def _snapshot(search: Search) -> dict[str, Any]:
         "fitness": course.fitness_charts(genomes),
         "pareto": pareto(genomes, best),
         "operators": course.operators(genomes),
-        "courses": course.courses(genomes),
+        "courses": course.courses(genomes, has_layers=network.has_layers),
         "layers": draw_layers(network) if network.has_layers else None,
         "drawing": None if network.has_layers else draw_network(network, search.data.labels),
         "ancestry": ancestry(genomes, best),
