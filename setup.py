@@ -78,8 +78,8 @@ class BuildEveryPath(build_ext):
 def kernel_module(source: Path) -> Extension:
     """A module depends on the shared headers, and on `c/NAME.*` and `c/NAME/`."""
     patterns = ["paths.h", f"{source.stem}.*", f"{source.stem}/*"]
-    if source.stem.startswith("layer"):
-        patterns += ["layers.h"]
+    if source.stem == "layer_passes":
+        patterns += ["layers.h", "cnn/memory.h"]
     if (ROUTINES / f"{source.stem}.c").exists():
         patterns += ["vector.h", "vector/*"]
     return Extension(

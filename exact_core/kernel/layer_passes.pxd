@@ -13,6 +13,8 @@ cdef class Passes:
     cdef const layer_routines *routines
     cdef Team team
     cdef list memory
+    cdef float *unused  # the rest of the arena
+    cdef float *arena_end
     cdef placement *placements
     cdef layer *layers
     cdef edge *edges  # in the order of the forward pass
@@ -26,7 +28,7 @@ cdef class Passes:
         self, const layer_routines *routines, architecture, int batch_size, int threads
     ) except -1
     cdef void *allocate(self, size) except NULL
-    cdef float *floats(self, count) except NULL
+    cdef float *floats(self, ptrdiff_t count) except NULL
     cdef int lay_out_layers(self, architecture, plan) except -1
     cdef int lay_out_edges(self, architecture, plan) except -1
 

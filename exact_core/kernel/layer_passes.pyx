@@ -2,6 +2,7 @@
 
 from array import array
 
+from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from libc.stdint cimport uintptr_t
 
 from exact_core.kernel.layer_routines cimport (
@@ -11,6 +12,9 @@ from exact_core.kernel.layer_routines cimport (
 
 from exact_core.kernel.layer_plan import MAP_VECTORS, Plan
 from exact_core.kernel.layer_spec import Norm
+
+cdef extern from "cnn/memory.h":
+    void clear_fresh_memory(char *memory, size_t size)
 
 cdef size_t CACHE_LINE = 64
 _NORM_CODES = {Norm.BATCH: NORM_BATCH, Norm.BIAS: NORM_BIAS, Norm.NONE: NORM_NONE}
@@ -49,6 +53,8 @@ cdef class Passes:
         self.running = self.statistics = array("f", [0]) * architecture.statistic_count
 
         self.memory = []
+        self.unused = <float *>self.allocate(plan.arena * sizeof(float))
+        self.arena_end = self.unused + <ptrdiff_t>plan.arena
         self.placements = <placement *>self.allocate(batch_size * sizeof(placement))
         self.lay_out_layers(architecture, plan)
         self.lay_out_edges(architecture, plan)
@@ -65,13 +71,20 @@ cdef class Passes:
 
     cdef void *allocate(self, size) except NULL:
         """Zeros that start on a cache line, and live as long as this object."""
-        block = bytearray(size + CACHE_LINE)
+        block = PyByteArray_FromStringAndSize(NULL, size + CACHE_LINE)
         self.memory.append(block)
         cdef char *start = block
+        clear_fresh_memory(start, len(block))
         return start + (CACHE_LINE - <uintptr_t>start % CACHE_LINE) % CACHE_LINE
 
-    cdef float *floats(self, count) except NULL:
-        return <float *>self.allocate(count * sizeof(float))
+    cdef float *floats(self, ptrdiff_t count) except NULL:
+        """The next buffer in the arena. One block for all lets the system use huge pages."""
+        cdef float *start = self.unused
+        cdef ptrdiff_t taken = pieces(count, LANES) * LANES
+        if taken > self.arena_end - start:
+            raise MemoryError("the plan's arena is too small for its buffers")
+        self.unused += taken
+        return start
 
     cdef int lay_out_layers(self, architecture, plan) except -1:
         cdef layer *node

@@ -124,18 +124,19 @@ class Plan:
         )
 
     @property
+    def arena(self) -> int:
+        """Holds all the buffers, each on whole cache lines."""
+        sizes = [MAP_VECTORS * pitch for pitch in self.pitches]
+        sizes += self.sums + self.winners + self.gradient_buffers + [self.packed, self.partials]
+        sizes += self._threads * self.workspace
+        return sum(_pieces(size, _LANES) * _LANES for size in sizes)
+
+    @property
     def floats(self) -> int:
-        architecture = self._architecture
-        return (
-            2 * architecture.parameter_count
-            + architecture.statistic_count
-            + MAP_VECTORS * sum(self.pitches)
-            + sum(self.sums + self.winners + self.gradient_buffers)
-            + self._batch_size * architecture.layers[-1].maps
-            + self.packed
-            + self.partials
-            + self._threads * sum(self.workspace)
-        )
+        """The arena, and what lies outside it: parameters, gradients, statistics and logits."""
+        net = self._architecture
+        logits = self._batch_size * net.layers[-1].maps
+        return self.arena + 2 * net.parameter_count + net.statistic_count + logits
 
     def _padded(self, maps: int) -> int:
         return _pieces(maps, self._width) * self._width
