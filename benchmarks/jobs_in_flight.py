@@ -24,7 +24,7 @@ from exact_core.data.examples import PreparedData
 from exact_core.data.pipeline import load_images
 from exact_core.data.splits import Part
 from exact_core.evolution.presets import load_settings, overridden
-from exact_core.training.evaluation import evaluate
+from exact_core.training.evaluation import evaluate, network_of
 
 
 def small_images(source: str, counts: tuple[int, int, int]) -> PreparedData:
@@ -94,9 +94,7 @@ def main(
             genomes = records.genomes(search)
             line = records.ancestors(genomes, best.number)
             found = model(search, best.number)
-            unseen = evaluate(
-                found.genome, found.weights, found.hyperparameters, found.scales, data.test
-            )
+            unseen = evaluate(network_of(found), data.test)
             print(
                 f"| {count} | {len(genomes):,} | {len(line)} | {best.cost.weights:,} "
                 f"| {best.validation.accuracy:.1%} | {unseen.accuracy:.1%} |",
