@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from exact_core.formats.topology import BUILT_IN, load_network
-from exact_core.genome.graph import Edge, Genome
+from exact_core.genome.genes import Edge
+from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.cpu import usable_paths
 from exact_core.training.speed import measure_speed, rate_of

@@ -14,7 +14,8 @@ from exact_core.federated.silo_file import agreement_of, read_silo, write_silo
 from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
 from exact_core.genome.chain import Chain, Layer
-from exact_core.genome.graph import Edge, Genome, Node, Shape
+from exact_core.genome.genes import Edge, Node, Shape
+from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.kernel.lstm import WEIGHT_COUNT
 from exact_core.kernel.rng import Stream

@@ -5,7 +5,7 @@ from collections.abc import Set
 
 from exact_core import limits
 from exact_core.errors import DataError
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 
 MAX_FILE_PIXELS = 80_000_000
 MAX_LABEL_LENGTH = 1000

@@ -10,7 +10,7 @@ from exact_core.data.dataset import ImageSet, Pixels, number_labels
 from exact_core.data.options import ReadOptions
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.errors import DataError
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 
 # ITU-R BT.601 in 16-bit fixed point, as image libraries have it.
 _LUMA = np.array([19595, 38470, 7471], np.uint32)

@@ -19,7 +19,7 @@ from exact_core.data.notes import first_few
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.data.splits import Classes, Indices, Parts, Validation, split
 from exact_core.errors import DataError
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 
 Pixels = NDArray[np.uint8]
 

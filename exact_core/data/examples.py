@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from exact_core.data.preprocessing import Preprocessing
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions, Request
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.data.readers import list_examples
 from exact_core.data.sources import Source, find_source
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 
 _FILES_AT_ONCE = 256
 

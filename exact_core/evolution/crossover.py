@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from exact_core.evolution.settings import CrossoverSettings
-from exact_core.genome.graph import Edge, Genome
+from exact_core.genome.genes import Edge
+from exact_core.genome.graph import Genome
 from exact_core.kernel.rng import Stream
 
 

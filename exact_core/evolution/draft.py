@@ -7,7 +7,8 @@ joined keeps its number without a list of all such pairs.
 
 from msgspec.structs import replace
 
-from exact_core.genome.graph import Edge, Genome, Node, Shape
+from exact_core.genome.genes import Edge, Node, Shape
+from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
 
 

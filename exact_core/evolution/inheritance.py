@@ -7,7 +7,8 @@ from array import array
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from exact_core.genome.graph import Edge, Genome
+from exact_core.genome.genes import Edge
+from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
 
 

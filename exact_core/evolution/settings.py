@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, astuple, replace
 
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.genome.recipe import Fraction, Hyperparameters, Plan
 from exact_core.limits import MAX_EPOCHS, MAX_EXAMPLES, MAX_MACS, MAX_NODES, MAX_SIDE, MAX_WEIGHTS
 

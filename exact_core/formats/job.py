@@ -19,8 +19,10 @@ class TrainingJob:
     """`weights` are inherited ones; the worker draws whatever is missing from the seed.
 
     A learned `optimizer` takes the place of momentum, weight decay and their schedules.
+    `arithmetic` is a study's version; without it, the job takes the newest for its genome.
     """
 
+    arithmetic: int | None = field(default=None, compare=False)
     data_digest: str
     seed: int
     plan: Plan
@@ -31,7 +33,7 @@ class TrainingJob:
 
 
 def write_job(job: TrainingJob) -> bytes:
-    writer = begin_job(TRAINING_JOB, job.genome.arithmetic)
+    writer = begin_job(TRAINING_JOB, job.arithmetic or job.genome.arithmetic)
     writer.record("data", job.data_digest)
     writer.record("seed", job.seed)
     writer.fields(job.plan)
@@ -45,8 +47,8 @@ def write_job(job: TrainingJob) -> bytes:
 
 def read_job(content: bytes) -> TrainingJob:
     reader = Reader(content, TRAINING_JOB)
-    arithmetic = read_arithmetic(reader)
     job = TrainingJob(
+        arithmetic=read_arithmetic(reader),
         data_digest=reader.value("data", str),
         seed=reader.value("seed", Seed),
         plan=reader.fields(Plan),
@@ -56,6 +58,6 @@ def read_job(content: bytes) -> TrainingJob:
         optimizer=read_optimizer_records(reader) if reader.next_is("optimizer") else None,
     )
     reader.finish()
-    if arithmetic != genome.arithmetic:
+    if job.arithmetic != genome.arithmetic:
         raise reader.error(f"this network needs arithmetic version {genome.arithmetic}")
     return job

@@ -14,7 +14,7 @@ from exact_core import limits
 from exact_core.data.examples import ChannelScale, Examples, Pack
 from exact_core.errors import FormatError
 from exact_core.formats.document import Reader, Writer
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 
 _Channels = Annotated[int, Meta(ge=1, le=limits.MAX_CHANNELS)]
 _Side = Annotated[int, Meta(ge=1, le=limits.MAX_SIDE)]

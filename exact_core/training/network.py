@@ -9,7 +9,8 @@ from collections import Counter
 
 from exact_core.data.examples import ChannelScale, Examples
 from exact_core.errors import GenomeError
-from exact_core.genome.graph import Edge, Genome
+from exact_core.genome.genes import Edge
+from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.genome.weights import Weights, fresh_norm
 from exact_core.kernel import cnn, layers

@@ -13,7 +13,7 @@ import pytest
 from daemons.install.bundle import read_bundle
 from exact_core import jobs
 from exact_core.exit_status import ExitStatus
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.genome.recipe import Plan
 from tests.support.licences import assert_licensed
 from tests.support.networks import genome_of, job_files, learnable_pack

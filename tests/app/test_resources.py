@@ -10,7 +10,7 @@ from exact_core.federated.cost import SiloSize, round_cost
 from exact_core.federated.round_files import read_round_job
 from exact_core.formats.job import write_job
 from exact_core.formats.pack import write_pack
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.genome.recipe import Plan
 from tests.support.networks import genome_of, job_for, learnable_pack
 from tests.support.silos import SCHEMA, first_job, random_optimizer, silo_file, small_settings

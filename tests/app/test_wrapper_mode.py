@@ -13,7 +13,7 @@ from lxml import etree
 from boinc_app.wrapper.slot import Slot
 from exact_core import jobs
 from exact_core.exit_status import ExitStatus
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.genome.recipe import Plan
 from tests.support.boinc_client import wait_until
 from tests.support.networks import genome_of, job_files, learnable_pack

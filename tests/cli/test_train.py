@@ -6,7 +6,7 @@ import pytest
 from exact_boinc.local import training
 from exact_core.formats.model import read_model
 from exact_core.formats.topology import write_topology
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.training.trainer import Trainer
 from exact_core.training.updates import schedule
 from tests.support.cli import exact, refusal

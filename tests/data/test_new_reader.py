@@ -10,7 +10,7 @@ from exact_core.data.listing import Block, Listing
 from exact_core.data.options import ReadOptions
 from exact_core.data.pipeline import load_features, load_images, prepare_images
 from exact_core.formats.model import write_model
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from tests.support.cli import exact, refusal
 from tests.support.datasets import noise
 from tests.support.models import model_of, native_probabilities

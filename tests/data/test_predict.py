@@ -13,7 +13,7 @@ from exact_core.data.options import ReadOptions
 from exact_core.data.pipeline import load_images
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.formats.model import write_model
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from tests.support.cli import exact, refusal
 from tests.support.datasets import noise, save_image, save_sideways, write_idx, write_rows
 from tests.support.models import model_of, native_probabilities

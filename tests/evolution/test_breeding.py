@@ -10,7 +10,7 @@ from exact_core.evolution.inheritance import Donor, inherit
 from exact_core.evolution.mutation import MUTATIONS
 from exact_core.evolution.population import Member, Population, signature
 from exact_core.evolution.presets import load_settings, overridden
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream

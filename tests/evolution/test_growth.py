@@ -13,7 +13,7 @@ from exact_core.evolution.mutation import MUTATIONS
 from exact_core.evolution.population import Member, Population
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.evolution.settings import MutationSettings
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.rng import Stream
 from exact_core.training.network import build_network, complete_weights

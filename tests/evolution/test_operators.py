@@ -9,7 +9,8 @@ from exact_core.evolution.draft import Draft, edge_between, first_genome
 from exact_core.evolution.mutation import MUTATIONS, mutate
 from exact_core.evolution.population import signature
 from exact_core.evolution.settings import MutationSettings, OperatorWeights
-from exact_core.genome.graph import Genome, Node, Shape
+from exact_core.genome.genes import Node, Shape
+from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_SIDE

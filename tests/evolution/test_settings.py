@@ -9,7 +9,7 @@ from exact_core.configuration import MAX_FILE_BYTES, dotted_keys
 from exact_core.errors import SettingsError
 from exact_core.evolution.presets import PRESETS, load_settings
 from exact_core.evolution.settings import Settings
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.genome.recipe import Plan
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "search.md").read_text(encoding="utf-8")

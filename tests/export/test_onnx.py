@@ -11,7 +11,8 @@ from exact_core.data.conform import Levels, to_bytes
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.formats.onnx import to_onnx
 from exact_core.formats.topology import load_network
-from exact_core.genome.graph import Edge, Genome, Node
+from exact_core.genome.genes import Edge, Node
+from exact_core.genome.graph import Genome
 from tests.support.datasets import noise
 from tests.support.layer_genomes import CONVNET, every_operation_genome
 from tests.support.models import model_of, native_probabilities

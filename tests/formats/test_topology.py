@@ -5,7 +5,7 @@ import pytest
 from exact_core.errors import ExactError
 from exact_core.formats.topology import load_network, read_topology, write_topology
 from exact_core.genome.chain import convnet
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.training.architecture import architecture_of
 from tests.support.layer_genomes import CONVNET, every_operation_genome
 from tests.support.networks import every_edge_genome, with_poolings

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from exact_core.formats.topology import load_network
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel import cnn
 from exact_core.kernel.cpu import usable_paths

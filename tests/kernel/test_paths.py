@@ -9,7 +9,8 @@ import pytest
 
 from exact_core import jobs
 from exact_core.errors import ExactError
-from exact_core.genome.graph import Genome, Shape
+from exact_core.genome.genes import Shape
+from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.genome.weights import Weights
 from exact_core.kernel import cnn

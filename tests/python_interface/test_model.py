@@ -4,7 +4,7 @@ import pytest
 import exact_boinc
 from exact_core.formats.model import write_model
 from exact_core.formats.onnx import to_onnx
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from tests.support.datasets import noise, save_image
 from tests.support.models import model_of, native_probabilities
 from tests.support.networks import genome_of

@@ -15,7 +15,7 @@ from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.federated.settings import federation_settings
 from exact_core.federated.silos import make_federation_data
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from tests.support.federations import answer, round_jobs
 from tests.support.searches import diverged_result, play, small_search, small_settings
 

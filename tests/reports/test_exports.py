@@ -14,7 +14,8 @@ from exact_boinc.studies.lifecycle import give_up, issue, take_in
 from exact_boinc.studies.search.search import create_search
 from exact_boinc.studies.study import StudyError
 from exact_core.formats.topology import load_network
-from exact_core.genome.graph import Genome, Shape
+from exact_core.genome.genes import Shape
+from exact_core.genome.graph import Genome
 from tests.support.layer_genomes import every_operation_genome
 from tests.support.searches import diverged_result, play, small_search, small_settings, stripes
 

@@ -19,6 +19,7 @@ from exact_boinc.studies.progress import SILENCE_SECONDS, Runner
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.search import Budget, Search
 from exact_boinc.studies.study import BadNameError, StudyError
+from exact_core.genome.graph import Genome
 from tests.support.federations import quick_federation
 from tests.support.searches import made_up_result, play, small_search
 
@@ -129,9 +130,15 @@ def test_names_are_exact_text_on_both_databases(store, tmp_path):
         Search.open(store, "patients-2")
 
 
-def test_a_study_names_the_oldest_arithmetic_that_it_needs(store, tmp_path):
-    for study in small_search(store), quick_federation(store, tmp_path):
-        job = issue(study)
-        assert rebuild(open_study(store, study.name), 1) == job
-        assert b"\narithmetic 1\n" in job.content
-        assert study.arithmetic == 1
+def test_a_study_keeps_the_arithmetic_that_it_began_with(store, tmp_path, monkeypatch):
+    def versions(*studies):
+        return [issue(study).content.splitlines()[1] for study in studies]
+
+    older = small_search(store), quick_federation(store, tmp_path)
+    under_way = [issue(study) for study in older]
+    monkeypatch.setattr(Genome, "arithmetic", 7)
+    monkeypatch.setattr("exact_boinc.studies.federation.creation.ROUND_ARITHMETIC", 7)
+    reopened = [open_study(store, study.name) for study in older]
+    assert [rebuild(study, 1) for study in reopened] == under_way
+    assert versions(*reopened) == [b"arithmetic 1"] * 2
+    assert versions(small_search(store), quick_federation(store, tmp_path)) == [b"arithmetic 7"] * 2

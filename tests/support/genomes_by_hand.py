@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from exact_core.evolution.draft import edge_between
-from exact_core.genome.graph import Genome, Node
+from exact_core.genome.genes import Node
+from exact_core.genome.graph import Genome
 
 
 def genome_of(hidden, pairs, disabled=()):

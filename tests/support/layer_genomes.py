@@ -3,7 +3,8 @@
 import numpy as np
 
 from exact_core.genome.chain import Chain, Layer
-from exact_core.genome.graph import Edge, Genome, Node
+from exact_core.genome.genes import Edge, Node
+from exact_core.genome.graph import Genome
 from exact_core.kernel.layer_spec import Augmentation, Step
 from exact_core.kernel.rng import Stream
 from exact_core.training.architecture import architecture_of

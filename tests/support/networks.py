@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from exact_core.data.examples import ChannelScale, Examples, Pack
 from exact_core.formats.job import TrainingJob, write_job
 from exact_core.formats.pack import data_digest, write_pack
-from exact_core.genome.graph import Edge, Genome, Node, Shape
+from exact_core.genome.genes import Edge, Node, Shape
+from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream

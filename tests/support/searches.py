@@ -10,7 +10,7 @@ from exact_core.data.preprocessing import Preprocessing
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.formats.job import read_job
 from exact_core.formats.result import Diverged, Score, Trained, write_result
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.genome.weights import Weights
 from exact_core.training.network import complete_weights
 

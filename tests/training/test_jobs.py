@@ -10,7 +10,8 @@ from exact_core.formats.document import digest_of
 from exact_core.formats.job import write_job
 from exact_core.formats.pack import write_pack
 from exact_core.formats.result import Diverged, largest_result_bytes, read_result
-from exact_core.genome.graph import Edge, Genome, Shape
+from exact_core.genome.genes import Edge, Shape
+from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Plan
 from exact_core.training.evaluation import evaluate
 from exact_core.training.network import build_network

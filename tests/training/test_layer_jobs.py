@@ -13,7 +13,7 @@ from exact_core.formats.document import digest_of
 from exact_core.formats.job import write_job
 from exact_core.formats.result import Diverged, largest_result_bytes, read_result
 from exact_core.genome.chain import convnet
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 from exact_core.genome.recipe import Plan
 from exact_core.training.cost import PackSize, training_cost
 from exact_core.training.evaluation import evaluate

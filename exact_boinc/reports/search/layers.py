@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from exact_core.genome.graph import Edge, Genome, Node
+from exact_core.genome.genes import Edge, Node
+from exact_core.genome.graph import Genome
 
 _TIMES = "\N{MULTIPLICATION SIGN}"
 _TOP, _ROW_HEIGHT, _BOX_HEIGHT = 48, 40, 22

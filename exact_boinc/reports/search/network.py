@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from exact_core.genome.graph import Genome, Node
+from exact_core.genome.genes import Node
+from exact_core.genome.graph import Genome
 
 MAX_CLASSES_DRAWN = 40
 

@@ -10,7 +10,7 @@ from exact_boinc.store import blobs
 from exact_core.data.examples import ChannelScale, Examples, PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.formats.pack import write_pack
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 
 
 class StoredData(Struct, frozen=True, kw_only=True):

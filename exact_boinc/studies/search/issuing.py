@@ -137,6 +137,7 @@ def _assemble(
         for parent, held in zip(parents, origin.weights, strict=True)
     ]
     spec = TrainingJob(
+        arithmetic=search.arithmetic,
         data_digest=search.data.digest,
         seed=Stream(search.seed, "job", number).bits() >> 1,
         plan=plan_of(search, origin),

@@ -15,7 +15,7 @@ from exact_core.data.notes import counted, spell_shape
 from exact_core.data.options import ReadOptions
 from exact_core.data.preprocessing import Preprocessing, recorded_names
 from exact_core.errors import DataError
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 
 _VALUES_AT_ONCE = 1 << 20
 

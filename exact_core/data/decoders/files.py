@@ -18,7 +18,7 @@ from exact_core.data.notes import counted
 from exact_core.data.options import ReadOptions
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.errors import DataError
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 
 _Result = TypeVar("_Result")
 

@@ -15,7 +15,7 @@ from PIL.ImageFile import ImageFile
 
 from exact_core.data.bounds import MAX_FILE_PIXELS
 from exact_core.errors import DataError
-from exact_core.genome.graph import Shape
+from exact_core.genome.genes import Shape
 
 _FORMATS = "PNG", "JPEG", "TIFF", "BMP", "GIF", "WEBP", "PPM"
 _QUARTER_TURNS = 5, 6, 7, 8

@@ -10,7 +10,8 @@ from itertools import product
 
 from exact_core.evolution.draft import Draft
 from exact_core.evolution.settings import MutationSettings
-from exact_core.genome.graph import Genome, Node
+from exact_core.genome.genes import Node
+from exact_core.genome.graph import Genome
 from exact_core.kernel.rng import Stream
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from exact_core.evolution.draft import Draft
 from exact_core.evolution.settings import MutationSettings
-from exact_core.genome.graph import Edge
+from exact_core.genome.genes import Edge
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_SIDE
 

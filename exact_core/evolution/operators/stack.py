@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from exact_core.evolution.draft import Draft
 from exact_core.evolution.settings import MutationSettings
-from exact_core.genome.graph import Node
+from exact_core.genome.genes import Node
 from exact_core.kernel.rng import Stream
 
 _MOST_DOUBLINGS = 3
