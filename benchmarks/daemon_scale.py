@@ -202,8 +202,8 @@ def main(genomes: int, population: int, batch: int, topology: str, repeats: int)
         # MariaDB's defaults, in place of the tests' lighter settings.
         mariadb.execute("SET GLOBAL innodb_flush_log_at_trx_commit = 1")
         mariadb.execute(f"SET GLOBAL innodb_log_file_size = {96 << 20}")
-        for module in "search", "issuing":
-            target = f"exact_boinc.studies.search.{module}.first_genome"
+        for name in "search.first_genome", "issuing.minimal_genome":
+            target = f"exact_boinc.studies.search.{name}"
             stack.enter_context(patch(target, return_value=starting_genome(topology)))
         # Synthetic scores would not pass it. Its cost is measured apart.
         stack.enter_context(patch("exact_boinc.studies.search.results._check_score"))

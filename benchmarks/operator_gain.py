@@ -10,9 +10,10 @@ from statistics import fmean
 import click
 
 from exact_boinc.local.workers import ProcessWorkers
+from exact_core.configuration import with_file
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.breeding import Child, breed
-from exact_core.evolution.draft import first_genome
+from exact_core.evolution.draft import minimal_genome
 from exact_core.evolution.inheritance import Donor, inherit
 from exact_core.evolution.mutation import MUTATIONS
 from exact_core.evolution.population import Member, Population
@@ -51,7 +52,8 @@ class Parent:
 @click.option("--children", default=4, show_default=True, help="For each operator.")
 @click.option("--config", type=Path, help="Settings on top of the `fast` preset.")
 def main(source: str, children: int, config: Path | None) -> None:
-    settings = load_settings("fast", config)
+    single_maps = overridden(load_settings("fast"), {"layers": {"enabled": False}})
+    settings = with_file(single_maps, config, overridden)
     pack = load_images(source).prepare().pack
     data, plan = write_pack(pack), settings.training.plan(pack.shape, len(pack.training))
 
@@ -77,7 +79,7 @@ def main(source: str, children: int, config: Path | None) -> None:
         return [result for result in results if isinstance(result, Trained)]
 
     with ProcessWorkers() as workers:
-        parent = Parent(Donor(first_genome(pack.shape, pack.classes), Weights()), settings)
+        parent = Parent(Donor(minimal_genome(pack.shape, pack.classes), Weights()), settings)
         stack = parent.child("add_layers", 0)
         for generation in range(4):
             [trained] = train(parent, [stack], generation)

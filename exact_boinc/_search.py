@@ -15,7 +15,7 @@ from exact_boinc.local.workers import ProcessWorkers
 from exact_boinc.store.database import Store
 from exact_boinc.studies import lifecycle
 from exact_boinc.studies.search import findings
-from exact_boinc.studies.search.search import Budget, create_search
+from exact_boinc.studies.search.search import Budget, create_search, useful_threads
 from exact_core.data.dataset import ImageSet
 from exact_core.data.pipeline import load_arrays
 from exact_core.data.splits import Part
@@ -50,6 +50,7 @@ def search(
     """
     pool = ProcessWorkers(workers)
     chosen = overridden(load_settings(preset), dict(settings or {}))
+    pool.share_cores(useful_threads(chosen))
     budget = Budget(genomes, minutes)
     data = _image_set(
         {Part.TRAINING: (images, labels), Part.VALIDATION: validation, Part.TEST: test}
@@ -67,6 +68,7 @@ def search(
             seed=seed,
             budget=budget,
             workers=pool.count,
+            threads=pool.threads,
         )
         del data, prepared  # The store has them now.
         run_here(found, pool, progress)

@@ -63,7 +63,7 @@ workers_option = click.option(
     "--workers",
     type=click.IntRange(1, 4096),
     metavar="W",
-    help="Worker processes.  [default: one for each core]",
+    help="Jobs at once, which share out the cores.  [default: as suits the work]",
 )
 mpi_option = click.option("--mpi", is_flag=True, help="Use the ranks of mpiexec as workers.")
 optimizer_option = click.option(

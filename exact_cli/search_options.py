@@ -41,7 +41,12 @@ class SearchRequest:
         )
 
     def create(
-        self, store: Store, data: PreparedData, engine: Engine, workers: int | None = None
+        self,
+        store: Store,
+        data: PreparedData,
+        engine: Engine,
+        workers: int | None = None,
+        threads: int = 1,
     ) -> Search:
         return create_search(
             store,
@@ -54,6 +59,7 @@ class SearchRequest:
             engine=engine,
             optimizer=self.optimizer,
             workers=workers,
+            threads=threads,
         )
 
 

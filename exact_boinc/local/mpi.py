@@ -53,9 +53,13 @@ class _Ranks:
 
     def __init__(self, cleanup: ExitStack) -> None:
         self.count: int = _WORLD.size - 1
+        self.threads = 1
         self._cleanup = cleanup
         self._executor: Executor | None = None
         self._shared = b""
+
+    def share_cores(self, useful_threads: int) -> None:
+        """The launcher has given each rank its core."""
 
     def submit(self, job: bytes, data: bytes) -> Future[bytes]:
         if self._executor is None:

@@ -25,6 +25,7 @@ def run_study(study: AnyStudy, workers: Workers, watch: Callable[[], None] = lam
     Jobs under way then stay in flight, and are the first to run when the study resumes.
     `watch` is called at least twice a second.
     """
+    workers.share_cores(study.useful_threads)
     with deferred_interrupts() as interrupted, lifecycle.claim(study) as tick:
         jobs = _RunningJobs(study, workers)
         while not interrupted() and study.progress().state == "running" and jobs.fill():

@@ -1,7 +1,7 @@
 """A worker process. It is sent (job, data) and answers (result, reason for failure).
 
-Empty data means the same as before. It ends the moment its input closes, so it cannot outlive
-its runner, however that dies.
+Its argument is the number of threads for a job. Empty data means the same as before. It ends the
+moment its input closes, so it cannot outlive its runner, however that dies.
 """
 
 import os
@@ -44,9 +44,9 @@ def _listen(requests: SimpleQueue[tuple[bytes, bytes]]) -> None:
     os._exit(0)
 
 
-def _answer(job: bytes, data: bytes) -> tuple[bytes, bytes]:
+def _answer(job: bytes, data: bytes, threads: int) -> tuple[bytes, bytes]:
     try:
-        return run_job(job, data), b""
+        return run_job(job, data, threads=threads), b""
     except ExactError as error:
         return b"", str(error).encode()
     except MemoryError:
@@ -57,12 +57,12 @@ def main() -> None:
     requests: SimpleQueue[tuple[bytes, bytes]] = SimpleQueue()
     listener = Thread(target=_listen, args=[requests], daemon=True)
     listener.start()
-    data = b""
+    data, threads = b"", int(sys.argv[1])
     with suppress(BrokenPipeError):
         while True:
             job, new_data = requests.get()
             data = new_data or data
-            send(sys.stdout.buffer, *_answer(job, data))
+            send(sys.stdout.buffer, *_answer(job, data, threads))
     listener.join()
 
 

@@ -27,6 +27,12 @@ class JobError(ExactError):
 class Workers(Protocol):
     @property
     def count(self) -> int: ...
+    @property
+    def threads(self) -> int:
+        """For each job."""
+
+    def share_cores(self, useful_threads: int) -> None:
+        """Sets `count` and `threads` for jobs that are each worth so many threads."""
 
     def submit(self, job: bytes, data: bytes) -> Future[bytes]:
         """The future holds the job's result, or a `JobError`."""
@@ -48,9 +54,9 @@ class _Worker:
         self._retired = False
         self._lock = Lock()
 
-    def run(self, job: bytes, data: bytes) -> bytes:
+    def run(self, job: bytes, data: bytes, threads: int) -> bytes:
         for _ in range(_ATTEMPTS):
-            process = self._running_process()
+            process = self._running_process(threads)
             assert process.stdin and process.stdout  # noqa: PT018
             try:
                 send(process.stdin, job, b"" if data is self._data_held else data)
@@ -79,14 +85,14 @@ class _Worker:
                     self._process.kill()
             self._process = self._data_held = None
 
-    def _running_process(self) -> subprocess.Popen[bytes]:
+    def _running_process(self, threads: int) -> subprocess.Popen[bytes]:
         with self._lock:
             if self._retired:
                 raise JobError("the workers were stopped")
             # In a session of its own, it leaves Ctrl-C to the runner. -P keeps the user's
             # working folder from shadowing any module.
             self._process = self._process or subprocess.Popen(
-                [sys.executable, "-P", "-m", "exact_boinc.local.worker"],
+                [sys.executable, "-P", "-m", "exact_boinc.local.worker", str(threads)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
@@ -100,20 +106,26 @@ class ProcessWorkers:
     def __init__(self, count: int | None = None) -> None:
         if count is not None and count < 1:
             raise ExactError(f"workers must be 1 or more, not {count}")
-        self.count = int(count or usable_cores())
+        self._count_asked = count and int(count)
+        self.share_cores(1)
         self._workers = [_Worker() for _ in range(self.count)]
         self._idle: LifoQueue[_Worker] = LifoQueue()
         for worker in self._workers:
             self._idle.put(worker)
-        self._threads = ThreadPoolExecutor(self.count)
+        self._waiters = ThreadPoolExecutor(self.count)
+
+    def share_cores(self, useful_threads: int) -> None:
+        cores = usable_cores()
+        self.count = self._count_asked or -(-cores // useful_threads)
+        self.threads = min(max(cores // self.count, 1), useful_threads)
 
     def submit(self, job: bytes, data: bytes) -> Future[bytes]:
-        return self._threads.submit(self._run, job, data)
+        return self._waiters.submit(self._run, job, data)
 
     def _run(self, job: bytes, data: bytes) -> bytes:
         worker = self._idle.get()
         try:
-            return worker.run(job, data)
+            return worker.run(job, data, self.threads)
         finally:
             self._idle.put(worker)
 
@@ -123,6 +135,6 @@ class ProcessWorkers:
     def __exit__(self, *exception: object) -> None:
         for worker in self._workers:
             worker.retire()
-        self._threads.shutdown(cancel_futures=True)
+        self._waiters.shutdown(cancel_futures=True)
         for worker in self._workers:
             worker.discard()

@@ -124,6 +124,11 @@ class Study(Generic[ProgressT]):
             found.append(msgspec.convert(fields, cls))
         return found
 
+    @property
+    def useful_threads(self) -> int:
+        """How many threads one of its jobs is worth giving."""
+        return 1
+
     def progress(self) -> ProgressT:
         """As of now. The clock of a runner that died stands at its last sign of life."""
         query = select(studies.c.progress).filter_by(id=self.id)

@@ -1,6 +1,7 @@
 """The commands that are a search's own: `run`, `submit` and `verify`."""
 
 import dataclasses
+import math
 
 import click
 
@@ -9,19 +10,22 @@ from exact_boinc.store.database import Store
 from exact_boinc.studies.search import findings
 from exact_boinc.studies.search.job_length import (
     GENERATIONS,
-    HOST_OPERATIONS_PER_SECOND,
     USUAL_JOB_MINUTES,
     JobLengths,
 )
 from exact_boinc.studies.search.pacing import most_in_flight
-from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.search.search import HOST_OPERATIONS_PER_SECOND, Search, useful_threads
 from exact_boinc.studies.volunteers import silent_daemons
 from exact_cli.foreground import run_in_foreground, start_workers
 from exact_cli.options import db_option, mpi_option, workers_option
 from exact_cli.search_options import SearchRequest, search_options
 from exact_core.data.notes import counted
+from exact_core.evolution.sizing import first_genome
+from exact_core.genome.chain import Chain
+from exact_core.genome.recipe import Plan
 from exact_core.kernel.cpu import active_path
 from exact_core.limits import MAX_EPOCHS
+from exact_core.training.cost import job_operations
 
 _ROUND_TRIP_SECONDS = 60
 
@@ -37,10 +41,13 @@ def run(request: SearchRequest, workers: int | None, mpi: bool) -> None:
     preset's number of genomes is the budget.
     """
     with start_workers(workers, mpi) as pool:
+        pool.share_cores(useful_threads(request.settings))
         data = request.prepare()
         with Store.open(request.db, create=True) as store:
-            search = request.create(store, data, "local", pool.count)
+            search = request.create(store, data, "local", pool.count, pool.threads)
             del data  # The store has it now.
+            if search.settings.layers.enabled:
+                click.echo(_outlook(search, pool.count), err=True)
             run_in_foreground(search, pool)
 
 
@@ -65,10 +72,11 @@ def submit(request: SearchRequest, epochs: int | None, job_minutes: int | None) 
     if epochs and job_minutes:
         raise click.UsageError("give either --epochs or --job-minutes, not both")
     data = request.prepare()
-    lengths = JobLengths(request.settings, data.pack, request.optimizer)
-    settings = lengths.for_volunteers(epochs, job_minutes)
+    asked = JobLengths(request.settings, data.pack, request.optimizer)
+    settings = asked.for_volunteers(epochs, job_minutes)
     with Store.open(request.db, create=True) as store:
         search = dataclasses.replace(request, settings=settings).create(store, data, "boinc")
+        lengths = dataclasses.replace(asked, settings=search.settings)
         click.echo(_describe(search, lengths))
         _warn(search, lengths)
 
@@ -85,6 +93,29 @@ def verify(name: str, genome: int | None, db: str | None) -> None:
     with Store.open(db) as store, progress_bar(f"replaying {name}") as show:
         record = findings.verify(Search.open(store, name), genome, lambda run: show(run.progress))
     click.echo(f"Genome {record.number} verified on {active_path()}: {record.result_digest}")
+
+
+def _outlook(search: Search, workers: int) -> str:
+    """The first network, and what the time is enough for or else how long the search will take."""
+    data, budget = search.data, search.progress().budget
+    first = first_genome(search.settings, data.size)
+    start = f"Starting from {len(Chain.of(first).layers)} layers and {first.cost.weights:,} weights"
+    if budget.minutes:
+        one_pass = job_operations(first, Plan(), data.training_images, data.validation_images)
+        seconds = one_pass / search.operations_per_second
+        if seconds <= 60 * budget.minutes:
+            return f"{start}."
+        return (
+            f"{start}.\nWarning: one pass over the images takes about {_duration(seconds)}, which "
+            "is more than the budget; give more --minutes or a smaller --size."
+        )
+    assert budget.genomes
+    job = job_operations(first, search.plan, data.training_images, data.validation_images)
+    seconds = math.ceil(budget.genomes / workers) * job / search.operations_per_second
+    return (
+        f"{start}. {counted(budget.genomes, 'genome')} will take about {_duration(seconds)}, or "
+        "longer as the network grows; --minutes sets a time."
+    )
 
 
 def _describe(search: Search, lengths: JobLengths) -> str:

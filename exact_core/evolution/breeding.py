@@ -1,16 +1,17 @@
 """Making the next genome of a search from its population."""
 
 import dataclasses
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
-
-from msgspec.structs import replace
 
 from exact_core.errors import GenomeError
 from exact_core.evolution.crossover import crossover
 from exact_core.evolution.draft import Draft
 from exact_core.evolution.inheritance import newcomers
-from exact_core.evolution.mutation import mutate
+from exact_core.evolution.mutation import mutate, mutate_layers
+from exact_core.evolution.operators.layers import ChainDraft, cross
+from exact_core.evolution.operators.stacks import with_narrower_layers
 from exact_core.evolution.population import Population
 from exact_core.evolution.settings import Settings
 from exact_core.genome.checks import at_most
@@ -42,9 +43,19 @@ class Parents(Protocol):
 
 
 def breed(
-    population: Population, parents: Parents, next_node: int, stream: Stream, settings: Settings
+    population: Population,
+    parents: Parents,
+    next_node: int,
+    stream: Stream,
+    settings: Settings,
+    parent: int | None = None,
 ) -> Child:
-    """A trainable child. If none turns up, as at the size limits, it is a member's copy."""
+    """A trainable child. If none turns up, as at the size limits, it is a member's copy.
+
+    A search of layers may name the `parent`.
+    """
+    if settings.layers.enabled:
+        return _breed_layers(population, parents, next_node, stream, settings, parent)
     stack_may_yet_fit = False
     for _ in range(_ATTEMPTS):
         child = _attempt(population, parents, next_node, stream, settings)
@@ -56,7 +67,7 @@ def breed(
         except GenomeError:
             if has_stack:
                 stack_may_yet_fit = settings.mutation.layer_width > 1
-                settings = _with_narrower_layers(settings)
+                settings = with_narrower_layers(settings)
             continue
         if not settings.inheritance.preserve:
             return child
@@ -78,10 +89,34 @@ def check_trainable(genome: Genome, settings: Settings) -> None:
     check_memory(genome, batch_size)
 
 
-def _with_narrower_layers(settings: Settings) -> Settings:
-    """So that a stack comes to fit under tight limits."""
-    width = max(settings.mutation.layer_width * 3 // 4, 1)
-    return replace(settings, mutation=replace(settings.mutation, layer_width=width))
+def _breed_layers(
+    population: Population,
+    parents: Parents,
+    next_node: int,
+    stream: Stream,
+    settings: Settings,
+    parent: int | None,
+) -> Child:
+    """The parent is a trained one if there is any. Its weights alone are passed on."""
+    tournament = settings.population.tournament
+    trained = Population(population.evaluated or population.members, population.size)
+    parent = parent or trained.draw(stream, tournament).number
+    others = Population((it for it in population.evaluated if it.number != parent), population.size)
+    genome = parents.topology(parent)
+    for _ in range(_ATTEMPTS):
+        draft = ChainDraft(genome, next_node)
+        if others.members and stream.uniform() < settings.crossover.rate:
+            other = others.draw(stream, tournament).number
+            cross(draft, parents.topology(other), stream)
+            child = Child(draft.genome(), next_node, (parent, other), ("crossover",))
+        else:
+            operators = mutate_layers(draft, stream, settings)
+            child = Child(draft.genome(), draft.next_node, (parent,), operators)
+        with suppress(GenomeError):
+            check_trainable(child.genome, settings)
+            if child.genome != genome:
+                return child
+    return Child(genome, next_node, (parent,))
 
 
 def _attempt(

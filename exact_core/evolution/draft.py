@@ -17,8 +17,8 @@ def edge_between(source: int, target: int, *, pools: bool = False) -> Edge:
     return Edge(diagonal * (diagonal + 1) // 2 + target, source, target, pools=pools)
 
 
-def first_genome(shape: Shape, classes: int) -> Genome:
-    """The minimal genome. Its nodes take the numbers below `shape.channels + classes`."""
+def minimal_genome(shape: Shape, classes: int) -> Genome:
+    """The paper's first genome. Its nodes take the numbers below `shape.channels + classes`."""
     minimal = Genome.minimal(shape, classes)
     edges = (edge_between(edge.source, edge.target) for edge in minimal.edges)
     return Genome.of(minimal.nodes, edges)

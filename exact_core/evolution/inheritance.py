@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from exact_core.evolution.morphism import morph
 from exact_core.genome.graph import Edge, Genome
 from exact_core.genome.weights import Weights
 
@@ -24,7 +25,10 @@ def inherit(
     """A part comes from the first donor that has it, so the fitter one goes first.
 
     What is left out the worker draws anew: edges that are new, changed or at a resized node.
+    Layers take all their weights from the first donor.
     """
+    if child.has_layers:
+        return morph(child, *donors[0]) if donors and donors[0].weights.filters else Weights()
     edge_donor = {edge.id: donor for donor in reversed(donors) for edge in donor.genome.edges}
     node_donor = {node.id: donor for donor in reversed(donors) for node in donor.genome.nodes}
     weights = Weights()

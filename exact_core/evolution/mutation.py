@@ -4,11 +4,13 @@ from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate
 
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from exact_core.evolution.draft import Draft
-from exact_core.evolution.operators import edges, layers, nodes, stack
-from exact_core.evolution.settings import MutationSettings
+from exact_core.evolution.operators import edges, layers, nodes, stacks
+from exact_core.evolution.operators.layers import ChainDraft
+from exact_core.evolution.settings import MutationSettings, Settings
 from exact_core.kernel.rng import Stream
 
 MUTATIONS: dict[str, Callable[[Draft, Stream, MutationSettings], bool]] = {
@@ -20,10 +22,10 @@ MUTATIONS: dict[str, Callable[[Draft, Stream, MutationSettings], bool]] = {
     "resize_x": nodes.resize_x,
     "resize_y": nodes.resize_y,
     "add_node": nodes.add_node,
-    "add_layers": stack.add_layers,
-    "widen_layer": layers.widen_layer,
-    "add_layer": layers.add_layer,
-    "prune_layer": layers.prune_layer,
+    "add_layers": stacks.add_layers,
+    "widen_layer": stacks.widen_layer,
+    "add_layer": stacks.add_layer,
+    "prune_layer": stacks.prune_layer,
     "split_node": nodes.split_node,
     "merge_nodes": nodes.merge_nodes,
     "disable_node": nodes.disable_node,
@@ -31,18 +33,43 @@ MUTATIONS: dict[str, Callable[[Draft, Stream, MutationSettings], bool]] = {
     "switch_pooling": edges.switch_pooling,
 }
 
+LAYER_MUTATIONS: dict[str, Callable[[ChainDraft, Stream], bool]] = {
+    "widen": layers.widen,
+    "deepen": layers.deepen,
+    "add_skip": layers.add_skip,
+    "move_downsampling": layers.move_downsampling,
+    "prune": layers.prune,
+}
+
 _DRAWS_PER_MUTATION = 20
 
 
 def mutate(draft: Draft, stream: Stream, settings: MutationSettings) -> tuple[str, ...]:
-    """The names of the mutations applied. One that cannot apply is redrawn and not counted."""
-    weights = {name: weight for name, weight in asdict(settings.weights).items() if weight}
+    """The names of the mutations applied."""
+    return _apply(
+        lambda name: MUTATIONS[name](draft, stream, settings),
+        settings.weights,
+        settings.count,
+        stream,
+    )
+
+
+def mutate_layers(draft: ChainDraft, stream: Stream, settings: Settings) -> tuple[str, ...]:
+    chances, count = settings.layers.weights, settings.mutation.count
+    return _apply(lambda name: LAYER_MUTATIONS[name](draft, stream), chances, count, stream)
+
+
+def _apply(
+    mutation: Callable[[str], bool], chances: Struct, count: int, stream: Stream
+) -> tuple[str, ...]:
+    """One that cannot apply is redrawn and not counted."""
+    weights = {name: weight for name, weight in asdict(chances).items() if weight}
     names, bounds = list(weights), list(accumulate(weights.values()))
     applied: list[str] = []
-    for _ in range(_DRAWS_PER_MUTATION * settings.count):
+    for _ in range(_DRAWS_PER_MUTATION * count):
         name = names[bisect_right(bounds, stream.uniform() * bounds[-1], hi=len(names) - 1)]
-        if MUTATIONS[name](draft, stream, settings):
+        if mutation(name):
             applied.append(name)
-            if len(applied) == settings.count:
+            if len(applied) == count:
                 break
     return tuple(applied)

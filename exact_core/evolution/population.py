@@ -12,6 +12,7 @@ from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.rng import Stream
 
 UNEVALUATED = math.inf
+_SUCCESSOR_SLACK = 2
 
 
 class Member(NamedTuple):
@@ -31,6 +32,8 @@ class Admission(NamedTuple):
 def signature(genome: Genome) -> str:
     """Equal for duplicates: the same enabled edges, with the same kinds, shapes and directions."""
     node = genome.node
+    if genome.has_layers:
+        return hashlib.sha256(msgspec.json.encode(genome)).hexdigest()
     edges = [
         (
             edge.id,
@@ -57,13 +60,20 @@ class Population:
     def evaluated(self) -> list[Member]:
         return [member for member in self.members if member.fitness != UNEVALUATED]
 
-    def admission(self, candidate: Member) -> Admission:
+    def admission(self, candidate: Member, *, successor_of: int | None = None) -> Admission:
         """A candidate must strictly beat its duplicate or, if there is no room, the worst member.
 
-        Its own placeholder makes way in any case, and does not count as evicted.
+        Its own placeholder makes way in any case, and does not count as evicted. A copy that has
+        trained on from a member is its successor, and takes its place unless it is far worse.
         """
         others = [member for member in self.members if member.number != candidate.number]
         rival = next((member for member in others if member.signature == candidate.signature), None)
+        # While the rate is high the loss wanders, and a line of descent must not wait for luck.
+        if rival and rival.number == successor_of:
+            rival_fitness = _SUCCESSOR_SLACK * rival.fitness
+            return (
+                Admission(True, rival) if candidate.fitness <= rival_fitness else Admission(False)
+            )
         if rival is None and len(others) < self.size:
             return Admission(True)
         rival = rival or others[-1]

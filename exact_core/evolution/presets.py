@@ -1,10 +1,15 @@
 """Named settings, and the user's TOML file on top of them."""
 
+from operator import attrgetter
 from pathlib import Path
 
-from exact_core.configuration import Table, with_changes, with_file
+import msgspec
+
+from exact_core.configuration import Table, dotted_keys, with_changes, with_file
 from exact_core.errors import SettingsError
-from exact_core.evolution.settings import OperatorWeights, Settings
+from exact_core.evolution.operators.stacks import STACK_PRESET
+from exact_core.evolution.settings import Settings
+from exact_core.genome.recipe import LAYER_HYPERPARAMETERS
 
 DEFAULT_PRESET = "fast"
 
@@ -15,51 +20,33 @@ PRESETS: dict[str, Table] = {
         "genomes_per_worker": 15,
         "data": {"validation": "training", "fraction": 0.1},
         "population": {"size": 4, "tournament": 8},
-        "mutation": {
-            "count": 2,
-            "layers": 11,
-            "layer_width": 12,
-            "layer_filter": 3,
-            "layer_edges": 256,
-            "layer_share": 0.25,
-            "pool_every": 2,
-            "weights": {
-                **dict.fromkeys(OperatorWeights.__struct_fields__, 0.5),
-                "add_layers": 300,
-                "widen_layer": 70,
-                "add_layer": 10,
-                "prune_layer": 10,
-                "enable_edge": 0,  # It would bring back the edges that `add_layers` removes.
-            },
-        },
-        "crossover": {"rate": 0.05, "other_parent_rate": 1},
-        "inheritance": {"norms": True, "preserve": True},
+        "layers": {"enabled": True},
+        "mutation": {"count": 1},
+        "crossover": {"rate": 0.1},
         "simplex": {"enabled": False},
-        "hyperparameters": {
-            "momentum": 0.9,
-            "momentum_delta": 1,
-            "learning_rate": 0.1,
-            "learning_rate_delta": 1,
-            "weight_decay": 0.0003,
-            "weight_decay_delta": 1,
-            "velocity_reset": 0,
-            "batch_size": 64,
-        },
+        "hyperparameters": msgspec.to_builtins(LAYER_HYPERPARAMETERS),
         "training": {
             "epochs": "auto",
-            "lengthen_every": 3,
-            "images_per_epoch": 30_000,
             "keep": "last",
             "anneal": True,
-            "shift": "auto",
-            "hopeless": 3,
-            "last_share": 0.6,
-            "last_factor": 4,
+            **dict.fromkeys(("shift", "flip", "turns", "brightness", "erase"), "auto"),
         },
     },
     "paper": {},
     "paper-fixed": {"simplex": {"enabled": False}},
 }
+
+# Settings that mean something for one kind of network only, by the start of their names.
+_FOR_SINGLE_MAPS = (
+    *("mutation.weights", "mutation.layer", "mutation.pool_every", "mutation.resize_step"),
+    *("mutation.add_node_edges", "crossover.fitter_parent_rate", "crossover.other_parent_rate"),
+    *("inheritance.", "hyperparameters.input_dropout", "hyperparameters.hidden_dropout"),
+    *("training.lengthen_every", "training.hopeless", "training.last_"),
+)
+_FOR_LAYERS = (
+    *("layers.width", "layers.brood", "layers.weights", "hyperparameters.muon_"),
+    *("hyperparameters.label_smoothing", "training.turns", "training.brightness", "training.erase"),
+)
 
 
 def load_settings(preset: str = DEFAULT_PRESET, config: Path | None = None) -> Settings:
@@ -69,15 +56,24 @@ def load_settings(preset: str = DEFAULT_PRESET, config: Path | None = None) -> S
 
 
 def overridden(settings: Settings, changes: Table) -> Settings:
-    """The user's changes, of which none may be without effect. Epochs given hold for every job."""
+    """The user's changes, of which none may be without effect. Epochs given hold for every job.
+
+    A setting that only single maps have asks for them, so older files mean what they always did.
+    """
     if "preset" in changes:
         raise SettingsError("the preset is not a setting; choose it with --preset")
     changed = with_changes(settings, changes)
+    keys = list(dotted_keys(changes))
+    for_maps = [key for key in keys if key.startswith(_FOR_SINGLE_MAPS)]
+    if changed.layers.enabled and for_maps and "layers.enabled" in keys:
+        raise SettingsError(f"{for_maps[0]} has no effect on layers")
+    if settings.layers.enabled and (for_maps or not changed.layers.enabled):
+        changed = with_changes(with_changes(settings, STACK_PRESET), changes)
+    if not changed.layers.enabled:
+        _refuse_layer_settings(changed, keys, for_maps)
     training = changes.get("training", {})
     if isinstance(training.get("epochs"), int) and "last_factor" not in training:
         changed = with_changes(changed, {"training": {"last_factor": 1}})
-    if changed.hyperparameters.label_smoothing:
-        raise SettingsError("label_smoothing needs a network of layers")
     if changed.simplex.enabled and changes.get("hyperparameters"):
         raise SettingsError(
             "[hyperparameters] has no effect while the simplex evolves them; "
@@ -86,3 +82,16 @@ def overridden(settings: Settings, changes: Table) -> Settings:
     if not changed.simplex.enabled and changes.get("simplex", {}).keys() - {"enabled"}:
         raise SettingsError("[simplex] has no effect while simplex.enabled is false")
     return changed
+
+
+def _refuse_layer_settings(settings: Settings, keys: list[str], for_maps: list[str]) -> None:
+    for_layers = [
+        key
+        for key in keys
+        if key.startswith(_FOR_LAYERS) and attrgetter(key)(settings) != attrgetter(key)(Settings())
+    ]
+    if settings.training.flip == "auto":
+        for_layers.append('training.flip = "auto"')
+    if for_layers:
+        reason = f"{for_maps[0]} asks for single maps" if for_maps else "layers.enabled is false"
+        raise SettingsError(f"{for_layers[0]} needs layers, but {reason}")

@@ -10,8 +10,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, astuple, replace
 
 from exact_core.genome.graph import Shape
-from exact_core.genome.recipe import Fraction, Hyperparameters, Plan
-from exact_core.limits import MAX_EPOCHS, MAX_EXAMPLES, MAX_MACS, MAX_NODES, MAX_SIDE, MAX_WEIGHTS
+from exact_core.genome.recipe import Fraction, Hyperparameters, Pixels, Plan
+from exact_core.limits import MAX_EPOCHS, MAX_EXAMPLES, MAX_MACS, MAX_NODES, MAX_WEIGHTS
 
 MAX_GENOMES = 1_000_000_000
 
@@ -79,6 +79,31 @@ class MutationSettings(_Section, frozen=True):
     layer_share: Fraction = 0.0
     pool_every: Annotated[int, Meta(ge=0, le=100)] = 0
     weights: OperatorWeights = OperatorWeights()
+
+
+class LayerOperatorWeights(_Section, frozen=True):
+    widen: _Weight = 3.0
+    deepen: _Weight = 1.0
+    add_skip: _Weight = 2.0
+    move_downsampling: _Weight = 1.0
+    prune: _Weight = 1.0
+
+    def __post_init__(self) -> None:
+        if not any(astuple(self)):
+            raise ValueError("some operator needs a weight above 0")
+
+
+class LayerSettings(_Section, frozen=True):
+    """Whether the genes are whole layers, rather than single maps. `auto` suits the budget.
+
+    width: the maps of the first genome's first stage.
+    brood: with one worker, how many children of a parent train over each stretch of the schedule.
+    """
+
+    enabled: bool = False
+    width: Annotated[int, Meta(ge=1, le=512)] | Literal["auto"] = "auto"
+    brood: _Few | Literal["auto"] = "auto"
+    weights: LayerOperatorWeights = LayerOperatorWeights()
 
 
 class CrossoverSettings(_Section, frozen=True):
@@ -161,18 +186,25 @@ class SimplexSettings(_Section, frozen=True):
 
 
 class TrainingSettings(_Section, frozen=True):
-    """A `Plan`, of which two values can be left to suit the data, and how it varies by genome."""
+    """A `Plan`, some of whose values can be left to suit the data, and how it varies by genome."""
 
     epochs: Annotated[int, Meta(ge=1, le=MAX_EPOCHS)] | Literal["auto"] = 50
     lengthen_every: Annotated[int, Meta(ge=1, le=MAX_GENOMES)] = 5
     images_per_epoch: Annotated[int, Meta(ge=0, le=MAX_EXAMPLES)] = 0
     keep: Literal["best-training", "best-validation", "last"] = "best-training"
     anneal: bool = False
-    shift: Annotated[int, Meta(ge=0, le=MAX_SIDE)] | Literal["auto"] = 0
-    flip: bool = False
+    shift: Pixels | Literal["auto"] = 0
+    flip: bool | Literal["auto"] = False
+    turns: bool | Literal["auto"] = False
+    brightness: Fraction | Literal["auto"] = 0.0
+    erase: Pixels | Literal["auto"] = 0
     hopeless: Annotated[float, Meta(ge=0, le=1e6)] = 0.0
     last_share: Annotated[float, Meta(ge=0, le=0.9)] = 0.0
     last_factor: _Few = 1
+
+    @property
+    def fixes_length(self) -> bool:
+        return self.epochs != "auto" or self.images_per_epoch > 0
 
     def plan(self, shape: Shape, training_images: int) -> Plan:
         """The first generation's. `auto` epochs repeat a small set to fill `images_per_epoch`."""
@@ -184,7 +216,11 @@ class TrainingSettings(_Section, frozen=True):
             keep=self.keep,
             anneal=self.anneal,
             shift=auto_shift if self.shift == "auto" else self.shift,
-            flip=self.flip,
+            # A search turns these on once it has found that they suit the data.
+            flip=self.flip is True,
+            turns=self.turns is True,
+            brightness=0.0 if self.brightness == "auto" else self.brightness,
+            erase=0 if self.erase == "auto" else self.erase,
         )
 
     def lengthened(self, first: Plan, generation: int) -> Plan:
@@ -209,6 +245,7 @@ class Settings(_Section, frozen=True):
     kept_ancestors: Annotated[int, Meta(ge=0, le=10_000)] = 100
     data: DataSplit = DataSplit()
     population: PopulationSettings = PopulationSettings()
+    layers: LayerSettings = LayerSettings()
     mutation: MutationSettings = MutationSettings()
     crossover: CrossoverSettings = CrossoverSettings()
     inheritance: InheritanceSettings = InheritanceSettings()

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from exact_core.evolution.population import Member, Population
 from exact_core.evolution.settings import Ranges, Settings, SimplexSettings
@@ -21,12 +21,12 @@ def next_hyperparameters(
     if not simplex.enabled:
         return settings.hyperparameters
     if reported < simplex.start_after or len(population.evaluated) < 2:
-        return _uniform(simplex.initial, stream)
+        return replace(settings.hyperparameters, **_uniform(simplex.initial, stream))
     best, *others = sorted(stream.sample(population.evaluated, simplex.sample))
-    return _along_line(best, others, stream, simplex)
+    return replace(settings.hyperparameters, **_along_line(best, others, stream, simplex))
 
 
-def _uniform(ranges: Ranges, stream: Stream) -> Hyperparameters:
+def _uniform(ranges: Ranges, stream: Stream) -> dict[str, Any]:
     values = {}
     for name, (low, high) in asdict(ranges).items():
         margin = 0.5 if name in _WHOLE_NUMBERS else 0  # Rounding would halve the ends' chance.
@@ -36,7 +36,7 @@ def _uniform(ranges: Ranges, stream: Stream) -> Hyperparameters:
 
 def _along_line(
     best: Member, others: list[Member], stream: Stream, simplex: SimplexSettings
-) -> Hyperparameters:
+) -> dict[str, Any]:
     """A random point on the line from the others' mean through the best."""
     position = stream.uniform() * simplex.line_length - simplex.line_offset
     values = {}
@@ -46,9 +46,9 @@ def _along_line(
     return _within(simplex.relaxed, values)
 
 
-def _within(ranges: Ranges, values: dict[str, float]) -> Hyperparameters:
+def _within(ranges: Ranges, values: dict[str, float]) -> dict[str, Any]:
     clamped: dict[str, Any] = {}
     for name, (low, high) in asdict(ranges).items():
         value = min(max(values[name], low), high)
         clamped[name] = round(value) if name in _WHOLE_NUMBERS else value
-    return Hyperparameters(**clamped)
+    return clamped

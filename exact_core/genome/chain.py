@@ -11,7 +11,7 @@ from typing import NamedTuple
 from exact_core.genome.genes import Edge, Node, Shape
 from exact_core.genome.graph import Genome
 
-_INPUT, _OUTPUT, _POOLED, _FIRST_LAYER = range(4)
+_INPUT, OUTPUT, _POOLED, _FIRST_LAYER = range(4)
 
 # A larger image is brought down to this by a strided first layer, the stem.
 _LONGEST_WORKING_SIDE = 56
@@ -42,6 +42,18 @@ class Chain(NamedTuple):
     classes: int
     layers: tuple[Layer, ...]
 
+    @classmethod
+    def of(cls, genome: Genome) -> "Chain":
+        """The inverse of `genome`, and only for what that made."""
+        edges = {edge.id: edge for edge in genome.edges}
+
+        def layer(node: Node) -> Layer:
+            edge = edges[filters_into(node.id)]
+            skip = edge.id + 1 in edges
+            return Layer(node.id, node.maps, edge.filter, edge.stride, edge.halved, skip)
+
+        return cls(genome.input_shape, genome.classes, tuple(map(layer, genome.live_hidden[:-1])))
+
     def genome(self) -> Genome:
         """Not checked: a downsampling may leave no pixels, or a skip may not fit."""
         channels, height, width = self.shape
@@ -49,21 +61,30 @@ class Chain(NamedTuple):
         step = 1 / (len(self.layers) + 2)
         for place, layer in enumerate(self.layers, 1):
             window = layer.filter, layer.stride, layer.filter // 2, layer.halved
-            edge = Edge(2 * layer.id, nodes[-1].id, layer.id, True, False, "convolution", *window)
+            edge = Edge(
+                filters_into(layer.id), nodes[-1].id, layer.id, True, False, "convolution", *window
+            )
             edges.append(edge)
             if layer.skip:
-                edges.append(Edge(2 * layer.id + 1, nodes[-2].id, layer.id, operation="identity"))
+                edges.append(
+                    Edge(filters_into(layer.id) + 1, nodes[-2].id, layer.id, operation="identity")
+                )
             size = edge.output_size(nodes[-1])
             nodes.append(Node(layer.id, "hidden", place * step, *size, layer.maps, "batch", "relu"))
         edges += (
-            Edge(2 * _POOLED, nodes[-1].id, _POOLED, operation="global_max"),
-            Edge(2 * _OUTPUT, _POOLED, _OUTPUT, operation="convolution"),
+            Edge(filters_into(_POOLED), nodes[-1].id, _POOLED, operation="global_max"),
+            Edge(filters_into(OUTPUT), _POOLED, OUTPUT, operation="convolution"),
         )
         nodes += (
             Node(_POOLED, "hidden", 1 - step, 1, 1, nodes[-1].maps, "none", "none"),
-            Node(_OUTPUT, "output", 1.0, 1, 1, self.classes),
+            Node(OUTPUT, "output", 1.0, 1, 1, self.classes),
         )
         return Genome.of(nodes, edges)
+
+
+def filters_into(node: int) -> int:
+    """The number of the edge from the layer before. A skip's is the next."""
+    return 2 * node
 
 
 def convnet(shape: Shape, classes: int, width: int, *, residual: bool = False) -> Chain:

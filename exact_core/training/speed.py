@@ -5,20 +5,24 @@ import time
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from exact_core.data.examples import ChannelScale, Examples, Pack
 from exact_core.formats.job import TrainingJob
-from exact_core.genome.graph import Genome
-from exact_core.genome.recipe import Hyperparameters, Plan
+from exact_core.genome.chain import convnet
+from exact_core.genome.graph import Genome, Shape
+from exact_core.genome.recipe import LAYER_HYPERPARAMETERS, Hyperparameters, Plan
 from exact_core.kernel.cnn import multiply_add_burst
 from exact_core.kernel.cpu import active_path
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_EPOCHS
+from exact_core.training.cost import image_work
 from exact_core.training.network import check_memory
 from exact_core.training.trainer import Trainer
 
 _BURST_ROUNDS = 100_000
 _LAPS = 5
+_MOMENT_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,14 +41,21 @@ class Speed:
 def measure_speed(genome: Genome, settings: Hyperparameters, seconds: float = 2.0) -> Speed:
     """Whole training steps on random images, in laps that alternate with laps for the peak."""
     check_memory(genome, settings.batch_size)
-    plan = Plan(epochs=MAX_EPOCHS, keep="last")
-    job = TrainingJob(data_digest="", seed=0, plan=plan, hyperparameters=settings, genome=genome)
-    trainer = Trainer(job, "", _noise(genome, settings.batch_size))
+    trainer = _trainer(genome, settings)
     images = peak = 0.0
     for _ in range(_LAPS):
         peak = max(peak, rate_of(lambda: multiply_add_burst(_BURST_ROUNDS), seconds / _LAPS / 4))
         images = max(images, rate_of(lambda: _step(trainer), seconds / _LAPS))
     return Speed(active_path(), images, peak, images * genome.cost.training_macs / peak)
+
+
+@cache
+def operations_per_second() -> float:
+    """Of one thread that trains layers, in the unit of `job_operations`. It takes a moment."""
+    genome = convnet(Shape(3, 32, 32), 10, 16).genome()
+    trainer = _trainer(genome, LAYER_HYPERPARAMETERS)
+    _step(trainer)  # The first one finds its memory cold.
+    return rate_of(lambda: _step(trainer), _MOMENT_SECONDS) * image_work(genome, Plan()).training
 
 
 def rate_of(work: Callable[[], float], seconds: float) -> float:
@@ -53,6 +64,12 @@ def rate_of(work: Callable[[], float], seconds: float) -> float:
     while (spent := time.thread_time() - started) < seconds:
         amount += work()
     return amount / spent
+
+
+def _trainer(genome: Genome, settings: Hyperparameters) -> Trainer:
+    plan = Plan(epochs=MAX_EPOCHS, keep="last")
+    job = TrainingJob(data_digest="", seed=0, plan=plan, hyperparameters=settings, genome=genome)
+    return Trainer(job, "", _noise(genome, settings.batch_size))
 
 
 def _step(trainer: Trainer) -> int:

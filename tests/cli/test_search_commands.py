@@ -3,10 +3,12 @@ import json
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from sqlalchemy import update
 
 from exact_boinc.store.database import Store
 from exact_boinc.store.tables import genomes
+from exact_cli.main import main
 from exact_core.formats.model import read_model
 from exact_core.formats.optimizer import write_optimizer
 from exact_core.formats.topology import read_topology
@@ -125,3 +127,11 @@ def test_bad_input_is_named_and_leaves_the_store_alone(bars, arguments, message)
     before = status()
     assert message in refusal(*arguments)
     assert status() == before
+
+
+def test_the_user_hears_early_how_long_it_takes_or_that_the_time_is_too_short(bars):
+    def notes(*budget):
+        return CliRunner().invoke(main, ["run", str(bars), *budget]).stderr
+
+    assert "1 genome will take about" in notes("--genomes", "1")
+    assert "is more than the budget" in notes("--minutes", "1e-6")

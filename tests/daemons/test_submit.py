@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from exact_boinc.store.database import Store
-from exact_boinc.studies.search.job_length import HOST_OPERATIONS_PER_SECOND, JobLengths
-from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.search.job_length import JobLengths
+from exact_boinc.studies.search.search import HOST_OPERATIONS_PER_SECOND, Search
 from exact_cli.main import main
 from tests.support.cli import exact, refusal
 from tests.support.searches import small_settings, stripes
@@ -24,7 +24,7 @@ def test_the_daemons_take_up_a_submitted_search_as_promised(backend, generate, a
     generate()
     assimilate()
     db = backend.project.store_url
-    output, warnings = submitted(db, "--name", "digits", "--genomes", "1", "--epochs", "2000")
+    output, warnings = submitted(db, "--name", "digits", "--genomes", "1", "--epochs", "5")
     assert "Submitted digits, with a budget of 1 genome," in output
     assert "Warning" not in warnings
     generate()
@@ -56,7 +56,7 @@ def test_epochs_are_picked_unless_the_preset_or_the_user_fixed_them(tmp_path):
 
 def test_picked_epochs_give_the_length_asked_for_within_what_the_data_is_worth():
     lengths = JobLengths(small_settings("fast"), stripes().pack, optimizer=None)
-    assert lengths.grown.cost.macs > 10 * lengths.first.cost.macs
+    assert lengths.grown.cost.macs > 2 * lengths.first.cost.macs
     wanted = 20 * lengths.seconds(lengths.grown, 1)
     picked = lengths.epochs_for(wanted)
     assert lengths.seconds(lengths.grown, picked) == pytest.approx(wanted, rel=0.05)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exact_core.evolution.breeding import breed
-from exact_core.evolution.draft import first_genome
+from exact_core.evolution.draft import minimal_genome
 from exact_core.evolution.inheritance import Donor, inherit
 from exact_core.evolution.mutation import MUTATIONS
 from exact_core.evolution.population import Member, Population, signature
@@ -16,9 +16,10 @@ from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.training.network import complete_weights
 from tests.support.genomes_by_hand import diamond
+from tests.support.searches import stacks
 
 PAPER = load_settings("paper")
-MINIMAL = first_genome(Shape(1, 12, 12), 2)
+MINIMAL = minimal_genome(Shape(1, 12, 12), 2)
 
 
 class Untrained:
@@ -68,7 +69,7 @@ def test_where_no_child_is_possible_the_parent_is_trained_again(search_settings)
 
 @pytest.mark.parametrize(("limit", "most"), [("macs", 3000), ("macs", 20_000), ("weights", 400)])
 def test_the_first_stack_is_made_to_fit_the_limits(limit, most):
-    fast = overridden(load_settings("fast"), {f"max_{limit}": most})
+    fast = overridden(stacks(), {f"max_{limit}": most})
     bred = children(MINIMAL, [1], 4, fast, 20)
     assert sum("add_layers" in child.operators for child in bred) >= 18
     assert all(getattr(child.genome.cost, limit) <= most for child in bred)
@@ -87,7 +88,7 @@ def test_generations_stay_valid_and_a_number_always_means_the_same_part(
     chosen = overridden(
         load_settings(preset), {"crossover": {"rate": 0.4}, "mutation": {"layer_width": 2}}
     )
-    genomes = [first_genome(shape, classes)]
+    genomes = [minimal_genome(shape, classes)]
     next_node, stream = len(genomes[0].nodes), Stream(seed, "test")
     depths, ends = {}, {}
     for _ in range(40):

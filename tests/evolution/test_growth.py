@@ -7,17 +7,18 @@ import numpy as np
 import pytest
 
 from exact_core.evolution.breeding import breed
-from exact_core.evolution.draft import Draft, first_genome
+from exact_core.evolution.draft import Draft, minimal_genome
 from exact_core.evolution.inheritance import Donor, inherit
 from exact_core.evolution.mutation import MUTATIONS
 from exact_core.evolution.population import Member, Population
-from exact_core.evolution.presets import load_settings, overridden
+from exact_core.evolution.presets import overridden
 from exact_core.evolution.settings import MutationSettings
 from exact_core.genome.graph import Shape
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.rng import Stream
 from exact_core.training.network import build_network, complete_weights
 from tests.support.networks import learnable_pack, random_weights
+from tests.support.searches import stacks
 
 POOLED = MutationSettings(layers=11, layer_width=4, layer_filter=3, pool_every=2, layer_share=0.5)
 SHAPE = Shape(2, 12, 13)
@@ -41,7 +42,7 @@ def outputs(genome, weights):
     return np.array(network.probabilities(PACK.training.pixels))
 
 
-STACK = mutated("add_layers", first_genome(SHAPE, 3))
+STACK = mutated("add_layers", minimal_genome(SHAPE, 3))
 WEIGHTS = random_weights(STACK, 0)
 
 
@@ -67,7 +68,7 @@ class Trained:
     ],
 )
 def test_a_pooled_stack_suits_the_images(shape, sides, nodes):
-    stack = mutated("add_layers", first_genome(shape, 3))
+    stack = mutated("add_layers", minimal_genome(shape, 3))
     stack.check()
     assert list({node.depth: node.height for node in stack.live_hidden}.values()) == sides
     assert widths(stack) == nodes
@@ -95,7 +96,7 @@ def test_a_grown_child_starts_with_its_parents_very_outputs(name):
     def child_outputs(seed, preserve):
         mutation = {"count": 3, "weights": dict.fromkeys(MUTATIONS, 0) | {name: 1}}
         changes = {"mutation": mutation, "inheritance": {"preserve": preserve}}
-        settings = overridden(load_settings("fast"), changes)
+        settings = overridden(stacks(), changes)
         population = Population([Member(0.0, 1, "", Hyperparameters())], 4)
         child = breed(population, Trained(), 100, Stream(seed, "test"), settings)
         assert child.genome.cost.weights > STACK.cost.weights

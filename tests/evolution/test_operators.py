@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import asdict, replace
 
-from exact_core.evolution.draft import Draft, edge_between, first_genome
+from exact_core.evolution.draft import Draft, edge_between, minimal_genome
 from exact_core.evolution.mutation import MUTATIONS, mutate
 from exact_core.evolution.population import signature
 from exact_core.evolution.settings import MutationSettings, OperatorWeights
@@ -27,7 +27,7 @@ def mutated(name, parent, seed, settings=DEFAULTS, next_node=100):
 
 
 def stack():
-    return mutated("add_layers", first_genome(Shape(5, 12, 12), 6), 0).genome()
+    return mutated("add_layers", minimal_genome(Shape(5, 12, 12), 6), 0).genome()
 
 
 def computed(genome):
@@ -62,7 +62,7 @@ def test_every_enabled_edge_can_be_disabled_and_enabled_again():
 
 
 def test_split_replaces_an_edge_by_a_path_through_the_middle():
-    parent = first_genome(Shape(1, 28, 11), 2)
+    parent = minimal_genome(Shape(1, 28, 11), 2)
     child = mutated("split_edge", parent, 0).genome()
     [old] = [edge for edge in child.edges if not edge.enabled]
     assert child.node[100] == Node(100, "hidden", 0.5, 14, 6)
@@ -121,7 +121,7 @@ def test_resize_stays_within_the_limits_and_says_when_it_changed_nothing(side):
 
 
 def test_add_node_follows_the_paper():
-    parent = first_genome(Shape(6, 12, 9), 6)
+    parent = minimal_genome(Shape(6, 12, 9), 6)
     counts = set()
     for seed in range(300):
         child = mutated("add_node", parent, seed).genome()
@@ -148,7 +148,7 @@ def test_add_node_follows_the_paper():
     ],
 )
 def test_add_layers_replaces_the_direct_edges_by_a_stack_that_suits_the_images(shape, sizes):
-    parent = first_genome(shape, 3)
+    parent = minimal_genome(shape, 3)
     draft = mutated("add_layers", parent, 0)
     child = draft.genome()
     child.check()
@@ -219,7 +219,7 @@ def test_mutations_are_drawn_by_weight_and_one_that_cannot_apply_is_not_counted(
     for name, weight in asdict(DEFAULTS.weights).items():
         assert drawn[name] == pytest.approx(3600 * weight / 18, rel=0.2)
 
-    minimal = first_genome(Shape(1, 8, 8), 3)
+    minimal = minimal_genome(Shape(1, 8, 8), 3)
     for seed in SEEDS:
         applied = mutate(Draft(minimal, 4), Stream(seed, "test"), DEFAULTS)
         assert len(applied) == 3
@@ -234,7 +234,7 @@ def test_mutations_are_drawn_by_weight_and_one_that_cannot_apply_is_not_counted(
     seed=st.integers(0, 1 << 32),
 )
 def test_any_chain_of_operators_keeps_the_graph_valid(shape, classes, names, seed):
-    genome = first_genome(shape, classes)
+    genome = minimal_genome(shape, classes)
     next_node, stream = len(genome.nodes), Stream(seed, "test")
     for name in names:
         draft = Draft(genome, next_node, complete_weights(Weights(), genome, 0))

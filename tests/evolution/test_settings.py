@@ -11,6 +11,7 @@ from exact_core.evolution.presets import PRESETS, load_settings
 from exact_core.evolution.settings import Settings
 from exact_core.genome.graph import Shape
 from exact_core.genome.recipe import Plan
+from tests.support.searches import stacks
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "search.md").read_text(encoding="utf-8")
 
@@ -33,9 +34,20 @@ def test_the_paper_presets_differ_in_the_simplex_alone():
     assert paper.training.plan(Shape(1, 28, 28), 60_000) == Plan(epochs=50, keep="best-training")
 
 
-def test_the_default_preset_leaves_the_test_images_alone_and_flips_none():
+def test_the_default_preset_evolves_layers_and_leaves_the_test_images_alone():
     fast = load_settings()
-    assert (fast.data.validation, fast.training.flip) == ("training", False)
+    assert (fast.data.validation, fast.layers.enabled) == ("training", True)
+
+
+@pytest.mark.parametrize(
+    "content", ["mutation.layer_width = 12", "training.last_factor = 4", "inheritance.norms = true"]
+)
+def test_a_setting_of_single_maps_asks_for_them(load, content):
+    assert load(content, "fast") == stacks()
+    with pytest.raises(SettingsError, match="has no effect on layers"):
+        load(f"{content}\nlayers.enabled = true", "fast")
+    with pytest.raises(SettingsError, match=r"turns needs layers, but .* asks for single maps"):
+        load(f"{content}\ntraining.turns = true", "fast")
 
 
 @pytest.mark.parametrize(
@@ -48,7 +60,7 @@ def test_the_default_preset_leaves_the_test_images_alone_and_flips_none():
     ],
 )
 def test_auto_values_suit_the_data_and_yield_to_numbers(load, shape, images, epochs, shift):
-    plan = load_settings("fast").training.plan(shape, images)
+    plan = stacks().training.plan(shape, images)
     assert (plan.epochs, plan.shift) == (epochs, shift)
     plan = load("[training]\nepochs = 77\nshift = 3", "fast").training.plan(shape, images)
     assert (plan.epochs, plan.shift) == (77, 3)
@@ -56,7 +68,7 @@ def test_auto_values_suit_the_data_and_yield_to_numbers(load, shape, images, epo
 
 def test_a_file_changes_what_it_names_and_nothing_else(load):
     loaded = msgspec.to_builtins(load("[mutation.weights]\nadd_node = 9", "fast"))
-    expected = msgspec.to_builtins(load_settings("fast"))
+    expected = msgspec.to_builtins(stacks())
     expected["mutation"]["weights"]["add_node"] = 9
     assert loaded == expected
 
@@ -84,6 +96,7 @@ def test_a_file_from_notepad_reads_the_same(load):
         ("simplex.initial.momentum = 0.5", "for simplex.initial.momentum: Expected array"),
         ("hyperparameters.momentum = 0.5", "no effect while the simplex evolves them"),
         ("simplex = {enabled = false, sample = 3}", "no effect while simplex.enabled is false"),
+        ("training.flip = 'auto'", "needs layers, but layers.enabled is false"),
         ("preset = 'fast'", "choose it with --preset"),
         ("\n[population\n", "not valid TOML: Expected ']' at the end of a table declaration"),
         ("genomes = 5".encode("utf-16"), "save it as UTF-8"),

@@ -22,7 +22,7 @@ from exact_core.genome.graph import Cost
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.training.evaluation import probabilities
 from tests.reports.scenes import blotches, trained_search
-from tests.support.searches import play, stripes
+from tests.support.searches import play, stacks, stripes
 
 
 def genome(number, error, *, correct=5, size=1, rate=0.1, **changes):
@@ -161,7 +161,15 @@ def test_without_test_images_the_mistakes_are_on_the_validation_images(store):
 
 
 def test_poolings_are_counted_as_edges_and_not_as_convolutions(store):
-    search = create_search(store, stripes(side=16), load_settings("fast"))
+    search = create_search(store, stripes(side=16), stacks())
     best = play(search, [30, 20])[-1].spec.genome
     assert any(edge.pools for edge in best.live_edges)
     assert f"feature maps and {len(best.live_edges):,} edges," in page(search)
+
+
+def test_layers_get_a_table_and_only_their_own_hyperparameters(store):
+    search = create_search(store, stripes(), load_settings("fast"))
+    play(search, [30, 20, 10])
+    shown = page(search)
+    assert "convolution and 2\N{MULTIPLICATION SIGN}2 max pool, batch norm, ReLU</td>" in shown
+    assert ("muon" in shown.lower(), "dropout" in shown.lower()) == (True, False)

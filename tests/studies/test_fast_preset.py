@@ -38,13 +38,13 @@ def colour_strips(pixels):
     [
         pytest.param(65, small, 1, 6, 0.65, id="tiny"),
         pytest.param(3000, colour_strips, 2, 10, 0.92, id="colour, not square"),
-        pytest.param(3000, small, 15, 45, 0.92, id="many in flight", marks=pytest.mark.slow),
+        pytest.param(3000, small, 8, 24, 0.92, id="many in flight", marks=pytest.mark.slow),
     ],
 )
-def test_it_improves_on_the_minimal_genome(
+def test_it_improves_on_the_first_genome(
     tmp_path, training_images, reshape, in_flight, genomes, accuracy
 ):
-    settings = overridden(load_settings("fast"), {"training": {"images_per_epoch": 6000}})
+    settings = overridden(load_settings("fast"), {"training": {"images_per_epoch": 2000}})
     with Store.open(tmp_path / "exact.db", create=True) as store:
         data = digits(training_images, reshape)
         search = create_search(store, data, settings, budget=Budget(genomes))

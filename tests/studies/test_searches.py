@@ -42,7 +42,8 @@ def test_searches_side_by_side_do_not_touch_each_other(store):
 
 
 def test_a_search_keeps_its_data_and_settings(store):
-    data, settings = stripes(channels=3), small_settings("fast", crossover={"rate": 0.1 + 0.2})
+    data, layers = stripes(channels=3), {"width": 8, "brood": 2}
+    settings = small_settings("fast", crossover={"rate": 0.1 + 0.2}, layers=layers)
     create_search(store, data, settings, name="kept", seed=(1 << 63) - 1)
     search = Search.open(store, "kept")
     assert (search.settings, search.seed, search.prepared()) == (settings, (1 << 63) - 1, data)

@@ -37,6 +37,11 @@ def stripes(side=8, channels=1):
     return PreparedData(pack, examples(24), ("top", "middle", "bottom"), Preprocessing())
 
 
+def stacks():
+    """`fast` as it was before layers were genes."""
+    return overridden(load_settings("fast"), {"layers": {"enabled": False}})
+
+
 def small_settings(preset="paper", **changes):
     settings = overridden(
         load_settings(preset), {"population": {"size": 4}, "training": {"epochs": 2}}

@@ -26,6 +26,8 @@ def describe(status: dict[str, Any]) -> str:
         "budget": " or ".join(limits),
         "genomes": f"{', '.join(counts)} in {timedelta(seconds=round(status['seconds']))}",
     }
+    if status["augmentations"]:
+        lines["augmented"] = ", ".join(status["augmentations"])
     if best := status["best"]:
         lines["best"] = (
             "genome {id}: {nodes:,} nodes, {edges:,} edges, {weights:,} weights, "

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from exact_boinc.store import blobs
 from exact_core.data.examples import ChannelScale, Examples, PreparedData
 from exact_core.data.preprocessing import Preprocessing
+from exact_core.evolution.sizing import DataSize
 from exact_core.formats.pack import write_pack
 from exact_core.genome.graph import Shape
 
@@ -30,6 +31,10 @@ class StoredData(Struct, frozen=True, kw_only=True):
     @property
     def classes(self) -> int:
         return len(self.labels)
+
+    @property
+    def size(self) -> DataSize:
+        return DataSize(self.shape, self.classes, self.training_images)
 
 
 def put_data(connection: Connection, data: PreparedData) -> StoredData:

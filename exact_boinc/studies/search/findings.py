@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from sqlalchemy import Connection
@@ -15,21 +15,17 @@ from exact_boinc.studies.search import records
 from exact_boinc.studies.search.issuing import rebuild_job
 from exact_boinc.studies.search.rows import (
     get_row,
-    get_topology,
-    get_weights,
-    member_of,
-    origin_of,
-    plan_of,
+    model_of,
     update_row,
 )
-from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.search.search import Search, SearchProgress
 from exact_boinc.studies.study import StudyError
 from exact_boinc.studies.volunteers import volunteer_work
 from exact_core import jobs
+from exact_core.evolution.augmentation import Augmentation, augmented
 from exact_core.formats.document import digest_of
 from exact_core.formats.model import Model
 from exact_core.formats.result import Score, Trained, read_result
-from exact_core.genome.recipe import is_mirrored
 from exact_core.job_kind import Run, run_to_end
 from exact_core.training.evaluation import evaluate, network_of
 
@@ -48,6 +44,7 @@ def summary(search: Search, quick: bool) -> dict[str, Any]:
         "validation_split": search.settings.data.validation,
         "validation_images": search.data.validation_images,
         "test_images": search.data.test_images,
+        "augmentations": _augmentations(search, now),
         "best": best and _describe(search, best, test=not quick),
     }
     if search.engine == "boinc" and not quick:
@@ -65,16 +62,7 @@ def model(search: Search, number: int | None = None) -> Model:
                 f"the weights of genome {number} are not kept; "
                 "only the population's and those of the best genome's ancestors are"
             )
-        genome = get_topology(search.store, row.topology)
-        return Model(
-            genome=genome,
-            labels=search.data.labels,
-            preprocessing=search.data.preprocessing,
-            scales=search.data.scales,
-            hyperparameters=member_of(row).hyperparameters,
-            weights=get_weights(search.store, row.weights),
-            mirrored=is_mirrored(genome, plan_of(search, origin_of(row))),
-        )
+        return model_of(search, row)
 
     return search.store.read(load)
 
@@ -112,6 +100,12 @@ def verify(
     if not isinstance(result, Trained) or (result.validation, result.weights) != stored:
         raise StudyError(f"genome {record.number}: the stored score or weights are not its own")
     return record
+
+
+def _augmentations(search: Search, now: SearchProgress) -> list[str]:
+    """Those that the next job would use."""
+    plan = augmented(search.plan, search.data.shape, now.augmentations or ())
+    return [name for name in ("shift", *get_args(Augmentation)) if getattr(plan, name)]
 
 
 def _describe(search: Search, best: records.GenomeRecord, test: bool) -> dict[str, Any]:

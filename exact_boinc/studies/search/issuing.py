@@ -1,23 +1,25 @@
 """Making jobs. None is stored: the same bytes are rebuilt from a genome's row and its parents."""
 
 import time
-from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from exact_boinc.store import blobs
 from exact_boinc.store.tables import genomes, to_json
 from exact_boinc.studies.kind import HasHost, Job
+from exact_boinc.studies.search.descent import next_descendant
 from exact_boinc.studies.search.pacing import growing_plan, last_part_ahead, last_plan
 from exact_boinc.studies.search.rows import (
     GenomeRow,
     Origin,
+    StoredParents,
     get_population,
     get_row,
     get_topology,
     get_weights,
+    is_in_training,
     origin_of,
     parents_of,
     plan_of,
@@ -26,13 +28,13 @@ from exact_boinc.studies.search.rows import (
 from exact_boinc.studies.search.search import Search, SearchProgress
 from exact_boinc.studies.study import StudyError
 from exact_core.evolution.breeding import Child, breed
-from exact_core.evolution.draft import first_genome
+from exact_core.evolution.draft import minimal_genome
 from exact_core.evolution.inheritance import Donor, inherit
 from exact_core.evolution.population import UNEVALUATED, Member, Population, signature
 from exact_core.evolution.simplex import next_hyperparameters
 from exact_core.formats.job import TrainingJob, write_job
 from exact_core.genome.graph import Genome
-from exact_core.genome.recipe import Hyperparameters
+from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.training.cost import PackSize
@@ -64,24 +66,20 @@ def next_job(connection: Connection, search: Search, _: HasHost) -> Job[Training
         return None
     number = progress.issued + 1
     population = get_population(connection, search)
-    ahead = last_part_ahead(progress, search.settings.training) if population.evaluated else None
-    child = _next_child(connection, search, population, progress, is_last=ahead is not None)
     hyperparameters = next_hyperparameters(
         population,
         progress.evaluated + progress.placeholders,
         Stream(search.seed, "hyperparameters", number),
         search.settings,
     )
+    if search.settings.layers.enabled:
+        child, plan = next_descendant(connection, search, population, progress)
+    else:
+        child, plan, pace = _next_of_single_maps(connection, search, population, progress)
+        rate = pace * hyperparameters.learning_rate
+        hyperparameters = replace(hyperparameters, learning_rate=rate)
     parents = [get_row(connection, search, parent) for parent in child.parents]
     origin = _hold_inheritance(connection, search, child, parents)
-    if ahead is None:
-        plan = growing_plan(search, origin.generation, parents)
-    else:
-        members = [get_row(connection, search, member.number) for member in population.evaluated]
-        plan = last_plan(search, progress, child, origin.generation, members)
-        # One last training after another makes a single descent of the rate.
-        rate = hyperparameters.learning_rate * (ahead if origin.generation else 1)
-        hyperparameters = replace(hyperparameters, learning_rate=rate)
     origin = replace(origin, plan=plan, seconds=progress.seconds)
     made = _assemble(search, number, child.genome, hyperparameters, parents, origin)
 
@@ -117,10 +115,14 @@ def _hold_inheritance(
     weights = tuple(parent.weights if inherits else None for parent in parents)
     for digest in filter(None, weights):
         blobs.hold(connection, digest)
-    if not any(weights):
-        return Origin(weights)  # There is no function for zeroed filters to preserve.
-    # A trained parent is the fitter one, and so the first.
-    return Origin(weights, child.zeroed, origin_of(parents[0]).generation + 1)
+    # Without weights there is no function for zeroed filters to preserve.
+    return Origin(weights, child.zeroed if any(weights) else (), _generation(search, parents))
+
+
+def _generation(search: Search, parents: list[GenomeRow]) -> int:
+    if not (search.settings.inheritance.weights and any(parent.weights for parent in parents)):
+        return 0
+    return origin_of(parents[0]).generation + 1  # A trained parent is the fitter one, and first.
 
 
 def _assemble(
@@ -159,18 +161,20 @@ def _assemble(
     )
 
 
-@dataclass(frozen=True)
-class _StoredParents:
-    connection: Connection
-    search: Search
-
-    def topology(self, number: int) -> Genome:
-        row = get_row(self.connection, self.search, number)
-        return get_topology(self.search.store, row.topology)
-
-    def weights(self, number: int) -> Weights:
-        digest = get_row(self.connection, self.search, number).weights
-        return get_weights(self.search.store, digest) if digest else Weights()
+def _next_of_single_maps(
+    connection: Connection, search: Search, population: Population, progress: SearchProgress
+) -> tuple[Child, Plan, float]:
+    """With its plan, and the factor on its learning rate."""
+    ahead = last_part_ahead(progress, search.settings.training) if population.evaluated else None
+    child = _next_child(connection, search, population, progress, is_last=ahead is not None)
+    parents = [get_row(connection, search, parent) for parent in child.parents]
+    generation = _generation(search, parents)
+    if ahead is None:
+        return child, growing_plan(search, generation, parents), 1.0
+    members = [get_row(connection, search, member.number) for member in population.evaluated]
+    # One last training after another makes a single descent of the rate.
+    pace = ahead if generation else 1.0
+    return child, last_plan(search, progress, child, generation, members), pace
 
 
 def _next_child(
@@ -183,20 +187,13 @@ def _next_child(
 ) -> Child:
     """The last trainings go to the best genome: one to a copy, and the others to its mutants."""
     if not population.members:
-        return Child(first_genome(search.data.shape, search.data.classes), progress.next_node)
-    stored = _StoredParents(connection, search)
+        return Child(minimal_genome(search.data.shape, search.data.classes), progress.next_node)
+    stored = StoredParents(connection, search)
     if is_last:
         best = population.members[0]
         genome = stored.topology(best.number)
-        if genome.live_hidden and not _is_in_training(connection, search, best):
+        if genome.live_hidden and not is_in_training(connection, search, best):
             return Child(genome, progress.next_node, (best.number,))
         population = Population([best], population.size)
     stream = Stream(search.seed, "breeding", progress.issued + 1)
     return breed(population, stored, progress.next_node, stream, search.settings)
-
-
-def _is_in_training(connection: Connection, search: Search, member: Member) -> bool:
-    copies = select(genomes.c.number).filter_by(
-        search_id=search.id, state="in-flight", parent=member.number, signature=member.signature
-    )
-    return connection.execute(copies.limit(1)).first() is not None

@@ -5,12 +5,13 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from exact_boinc.studies.search.search import HOST_OPERATIONS_PER_SECOND
 from exact_core.data.examples import Pack
 from exact_core.evolution.breeding import breed
-from exact_core.evolution.draft import first_genome
 from exact_core.evolution.population import Member, Population
 from exact_core.evolution.presets import overridden
 from exact_core.evolution.settings import Settings
+from exact_core.evolution.sizing import DataSize, first_genome, first_plan
 from exact_core.formats.job import TrainingJob
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Plan
@@ -21,8 +22,6 @@ from exact_core.optimizer import Optimizer
 from exact_core.training.cost import PackSize
 from exact_core.training.trainer import TRAINING
 
-# One core with AVX2. Not measured here, so that a command gives the same search on any machine.
-HOST_OPERATIONS_PER_SECOND = 25e9
 GENERATIONS = 20
 # As often as the paper's jobs see each image. Beyond that, a longer job gains little.
 _MOST_PASSES = 50
@@ -48,11 +47,11 @@ class JobLengths:
 
     @cached_property
     def plan(self) -> Plan:
-        return self.settings.training.plan(self.pack.shape, len(self.pack.training))
+        return first_plan(self.settings, DataSize.of(self.pack))
 
     @cached_property
     def first(self) -> Genome:
-        return first_genome(self.pack.shape, self.pack.classes)
+        return first_genome(self.settings, DataSize.of(self.pack))
 
     @cached_property
     def grown(self) -> Genome:

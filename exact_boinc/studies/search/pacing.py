@@ -1,4 +1,4 @@
-"""How long and how fast each genome trains, given what is left of the budget.
+"""How long and how fast each genome of single maps trains, given what is left of the budget.
 
 A search first grows its network in many short trainings, and then spends `last_share` of its
 budget on a few long ones.

@@ -5,13 +5,13 @@ the population, and at most `kept_ancestors` former members.
 """
 
 import time
-from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from exact_boinc.store import blobs
 from exact_boinc.store.tables import genomes, to_json
+from exact_boinc.studies.search.descent import predecessor
 from exact_boinc.studies.search.rows import (
     GenomeRow,
     ResultSummary,
@@ -24,14 +24,13 @@ from exact_boinc.studies.search.rows import (
     plan_of,
     put_weights,
     update_row,
+    validation_images,
 )
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import ResultError
-from exact_core.data.examples import Examples
 from exact_core.errors import FormatError
 from exact_core.evolution.population import UNEVALUATED, Admission
 from exact_core.formats.document import digest_of
-from exact_core.formats.pack import read_pack
 from exact_core.formats.result import Diverged, Result, Trained, largest_result_bytes, read_result
 from exact_core.genome.recipe import is_mirrored
 from exact_core.training.evaluation import evaluate
@@ -108,20 +107,13 @@ def _check_score(search: Search, row: GenomeRow, claimed: Trained) -> None:
         search.data.scales,
         mirrored=is_mirrored(genome, plan_of(search, origin_of(row))),
     )
-    score = evaluate(network, _validation_images(search))
+    score = evaluate(network, validation_images(search))
     if score != claimed.validation:
         raise ResultError(
             f"genome {row.number}: the result claims a validation error of "
             f"{claimed.validation.error} with {claimed.validation.correct} correct, "
             f"but its weights get {score.error} with {score.correct}"
         )
-
-
-@lru_cache(maxsize=8)
-def _validation_images(search: Search) -> Examples:
-    validation = read_pack(search.pack()).validation
-    # A copy, so that the cache does not keep the training images alive.
-    return Examples(bytes(validation.pixels), validation.labels)
 
 
 def _enter(
@@ -134,7 +126,9 @@ def _enter(
     admission = Admission(False)
     if isinstance(result, Trained):
         candidate = member_of(row)._replace(fitness=result.validation.error)
-        admission = get_population(connection, search).admission(candidate)
+        admission = get_population(connection, search).admission(
+            candidate, successor_of=predecessor(connection, search, row)
+        )
         if admission.inserted and not trusted:
             return None
 

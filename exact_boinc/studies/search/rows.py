@@ -4,6 +4,7 @@ The last two are blobs in MessagePack, a quarter of their size as hexfloat text.
 """
 
 from array import array
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -15,10 +16,13 @@ from exact_boinc.store.database import Store
 from exact_boinc.store.tables import genomes
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import StudyError
+from exact_core.data.examples import Examples
 from exact_core.evolution.population import UNEVALUATED, Member, Population
+from exact_core.formats.model import Model
+from exact_core.formats.pack import read_pack
 from exact_core.formats.result import Score
 from exact_core.genome.graph import Genome
-from exact_core.genome.recipe import Hyperparameters, Plan
+from exact_core.genome.recipe import Hyperparameters, Plan, is_mirrored
 from exact_core.genome.weights import Norm, Weights
 
 GenomeRow = Row[*tuple[Any, ...]]
@@ -125,3 +129,46 @@ def get_weights(store: Store, digest: str) -> Weights:
 
 def _content(store: Store, digest: str) -> bytes:
     return store.read(lambda connection: blobs.get(connection, digest))
+
+
+@dataclass(frozen=True)
+class StoredParents:
+    connection: Connection
+    search: Search
+
+    def topology(self, number: int) -> Genome:
+        row = get_row(self.connection, self.search, number)
+        return get_topology(self.search.store, row.topology)
+
+    def weights(self, number: int) -> Weights:
+        digest = get_row(self.connection, self.search, number).weights
+        return get_weights(self.search.store, digest) if digest else Weights()
+
+
+def is_in_training(connection: Connection, search: Search, member: Member) -> bool:
+    """Whether a copy of it is in flight."""
+    copies = select(genomes.c.number).filter_by(
+        search_id=search.id, state="in-flight", parent=member.number, signature=member.signature
+    )
+    return connection.execute(copies.limit(1)).first() is not None
+
+
+def model_of(search: Search, row: GenomeRow) -> Model:
+    """Of a genome whose weights are kept."""
+    genome = get_topology(search.store, row.topology)
+    return Model(
+        genome=genome,
+        labels=search.data.labels,
+        preprocessing=search.data.preprocessing,
+        scales=search.data.scales,
+        hyperparameters=member_of(row).hyperparameters,
+        weights=get_weights(search.store, row.weights),
+        mirrored=is_mirrored(genome, plan_of(search, origin_of(row))),
+    )
+
+
+@lru_cache(maxsize=8)
+def validation_images(search: Search) -> Examples:
+    validation = read_pack(search.pack()).validation
+    # A copy, so that the cache does not keep the training images alive.
+    return Examples(bytes(validation.pixels), validation.labels)

@@ -15,17 +15,24 @@ from exact_boinc.studies.search.data import StoredData, get_test_images, put_dat
 from exact_boinc.studies.study import Engine, Study, StudyError
 from exact_core.data.examples import Examples, PreparedData
 from exact_core.errors import GenomeError
+from exact_core.evolution.augmentation import Augmentation
 from exact_core.evolution.breeding import check_trainable
-from exact_core.evolution.draft import first_genome
 from exact_core.evolution.settings import MAX_GENOMES, Settings
+from exact_core.evolution.sizing import DataSize, first_genome, first_plan, sized
 from exact_core.formats.optimizer import read_optimizer, write_optimizer
 from exact_core.formats.pack import read_pack
 from exact_core.genome.recipe import Plan
 from exact_core.limits import MAX_LEARNED_WEIGHTS
 from exact_core.optimizer import Optimizer
+from exact_core.training.speed import operations_per_second
 
 MAX_SEED = (1 << 63) - 1
 _USUAL_WORKERS = {"local": 1, "boinc": 100}
+# One core with AVX2. Not measured here, so that a command gives the same search on any machine.
+HOST_OPERATIONS_PER_SECOND = 25e9
+# A batch has too little work to share among more.
+_MOST_THREADS = 8
+_THREAD_EFFICIENCY = 0.75
 
 
 class Budget(Struct, frozen=True):
@@ -47,8 +54,21 @@ class Budget(Struct, frozen=True):
 NO_BUDGET = Budget()
 
 
+class Brood(Struct, frozen=True):
+    """The mutants that are still to train from a parent, with its copy's plan and operations."""
+
+    parent: int
+    unborn: int
+    plan: Plan
+    operations: float
+
+
 class SearchProgress(Progress, kw_only=True):
-    """`placeholders` counts the genomes that took a place in the population before training."""
+    """`placeholders` counts the genomes that took a place in the population before training.
+
+    The fields after it are for layers. `augmentations` are those found to suit the data, and None
+    until a network could tell; `last_tried` is the last genome that was asked.
+    """
 
     budget: Budget
     next_node: int
@@ -56,6 +76,10 @@ class SearchProgress(Progress, kw_only=True):
     evaluated: int = 0
     given_up: int = 0
     placeholders: int = 0
+    peak_in_flight: int = 0
+    brood: Brood | None = None
+    augmentations: tuple[Augmentation, ...] | None = None
+    last_tried: int = 0
 
     @property
     def in_flight(self) -> int:
@@ -90,7 +114,10 @@ class SearchProgress(Progress, kw_only=True):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Search(Study[SearchProgress]):
-    """A genome's number is that of its job. `plan` is the first generation's."""
+    """A genome's number is that of its job. `plan` is the first generation's.
+
+    `operations_per_second` is what a job was expected to do, before any had run.
+    """
 
     kind = "search"
     progress_type = SearchProgress
@@ -100,6 +127,11 @@ class Search(Study[SearchProgress]):
     plan: Plan
     data: StoredData
     optimizer_digest: str | None
+    operations_per_second: float = HOST_OPERATIONS_PER_SECOND
+
+    @property
+    def useful_threads(self) -> int:
+        return useful_threads(self.settings)
 
     @cached_property
     def optimizer(self) -> Optimizer | None:
@@ -124,6 +156,11 @@ class Search(Study[SearchProgress]):
         return PreparedData(pack, self.test_images(), self.data.labels, self.data.preprocessing)
 
 
+def useful_threads(settings: Settings) -> int:
+    """One job of layers on several cores is worth more than several jobs, whose work competes."""
+    return _MOST_THREADS if settings.layers.enabled else 1
+
+
 def create_search(
     store: Store,
     data: PreparedData,
@@ -136,26 +173,34 @@ def create_search(
     engine: Engine = "local",
     optimizer: Optimizer | None = None,
     workers: int | None = None,
+    threads: int = 1,
 ) -> Search:
-    """`workers` is how many jobs are expected to run at once, which the default budget suits."""
+    """The default budget suits `workers` jobs at once, and the first genome a job's `threads`."""
     if not 0 <= seed <= MAX_SEED:
         raise StudyError(f"the seed must be 0 to {MAX_SEED}, not {seed}")
     if optimizer:
         settings = replace(settings, max_weights=min(settings.max_weights, MAX_LEARNED_WEIGHTS))
-    first = first_genome(data.pack.shape, data.pack.classes)
+    if budget == NO_BUDGET:
+        workers = workers or _USUAL_WORKERS[engine]
+        budget = Budget(genomes=max(settings.genomes, settings.genomes_per_worker * workers))
+    # On BOINC the time buys no larger start: every weight travels to a host and back in each job.
+    size, speed, operations = DataSize.of(data.pack), HOST_OPERATIONS_PER_SECOND, None
+    if engine == "local" and settings.layers.enabled:
+        speed = operations_per_second() * (1 + _THREAD_EFFICIENCY * (threads - 1))
+        operations = 60 * budget.minutes * speed if budget.minutes else None
+    settings = sized(settings, size, operations=operations, genomes=budget.genomes)
+    first = first_genome(settings, size)
     try:
         check_trainable(first, settings)
     except GenomeError as error:
         raise StudyError(f"even the minimal genome is too large: {error}") from None
-    if budget == NO_BUDGET:
-        workers = workers or _USUAL_WORKERS[engine]
-        budget = Budget(genomes=max(settings.genomes, settings.genomes_per_worker * workers))
 
     def define(connection: Connection) -> tuple[dict[str, object], SearchProgress]:
         definition = {
             "seed": int(seed),
             "settings": settings,
-            "plan": settings.training.plan(data.pack.shape, len(data.pack.training)),
+            "plan": first_plan(settings, size),
+            "operations_per_second": speed,
             "data": put_data(connection, data),
             "optimizer_digest": optimizer and blobs.put(connection, write_optimizer(optimizer)),
         }

@@ -1,114 +1,119 @@
-"""Mutations that grow or prune a layer: the live nodes of one depth.
+"""Mutations and crossover of a chain of layers.
 
-Growth leaves the parent's function alone, since new filters into its nodes start at zero.
+They change the structure alone. `morphism` then fits the parent's weights to it.
 """
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import product
-
-from exact_core.evolution.draft import Draft
-from exact_core.evolution.settings import MutationSettings
-from exact_core.genome.graph import Genome, Node
+from exact_core.genome.chain import Chain, Layer, whole_vectors
+from exact_core.genome.graph import Genome
 from exact_core.kernel.rng import Stream
 
+_STEP_SHARE = 0.25
+# Or a long search would grow exponentially.
+_LONGEST_STEP = 32
 
-def add_layer(draft: Draft, stream: Stream, settings: MutationSettings) -> bool:
-    """Adds a layer halfway between two joined ones, as a second way from one to the other."""
-    genome = draft.genome()
-    layers = _layers(genome)
-    ends = {
-        (genome.node[edge.source].depth, genome.node[edge.target].depth): edge
-        for edge in genome.live_edges
-        if not edge.pools
-    }
-    if not ends:
-        return False
-    edge = ends[stream.choice(sorted(ends))]
-    source, target = genome.node[edge.source], genome.node[edge.target]
-    depth = (source.depth + target.depth) / 2
-    if not source.depth < depth < target.depth:
-        return False
-    size = (source.height + target.height) // 2, (source.width + target.width) // 2
-    sources, targets = layers[source.depth], layers[target.depth]
-    count = max(min(len(sources), len(targets)) // 2, min(settings.layer_width, len(targets)))
-    for _ in range(count):
-        added = draft.add_node(depth, *size)
-        for node in _some(sources, stream, settings):
-            draft.join(node, added)
-        for node in _some(targets, stream, settings):
-            draft.join_silently(added, node)
+
+class ChainDraft:
+    """A child while its mutations are applied. A new layer takes the search's next number."""
+
+    def __init__(self, parent: Genome, next_node: int) -> None:
+        self._parent = Chain.of(parent)
+        self.layers = list(self._parent.layers)
+        self.next_node = next_node
+
+    def insert(self, place: int, *, skip: bool = False) -> None:
+        """Adds a layer like the one before `place`."""
+        self.layers.insert(place, Layer(self.next_node, self.layers[place - 1].maps, skip=skip))
+        self.next_node += 1
+
+    def is_skipped(self, place: int) -> bool:
+        return any(layer.skip for layer in self.layers[place + 1 : place + 2])
+
+    def gaps(self) -> list[int]:
+        """Where a layer may be put in: after any other, but not under a skip."""
+        return [place + 1 for place in range(len(self.layers)) if not self.is_skipped(place)]
+
+    def free_widths(self) -> list[int]:
+        """The layers that choose their number of maps; one with a skip follows its source."""
+        return [place for place, layer in enumerate(self.layers) if not layer.skip]
+
+    def resize(self, place: int, maps: int) -> bool:
+        before = self.layers[place]
+        self.layers[place] = before._replace(maps=maps)
+        return maps != before.maps
+
+    def genome(self) -> Genome:
+        for place, layer in enumerate(self.layers):
+            if layer.skip:
+                self.resize(place, self.layers[place - 2].maps)
+        return self._parent._replace(layers=tuple(self.layers)).genome()
+
+
+def widen(draft: ChainDraft, stream: Stream) -> bool:
+    place = stream.choice(draft.free_widths())
+    return draft.resize(place, _stepped(draft.layers[place].maps, 1))
+
+
+def prune(draft: ChainDraft, stream: Stream) -> bool:
+    place = stream.choice(draft.free_widths())
+    return draft.resize(place, _stepped(draft.layers[place].maps, -1))
+
+
+def deepen(draft: ChainDraft, stream: Stream) -> bool:
+    draft.insert(stream.choice(draft.gaps()))
     return True
 
 
-def widen_layer(draft: Draft, stream: Stream, settings: MutationSettings) -> bool:
-    """Adds nodes like one of a layer's, joined to the same layers. Its pooling is copied too."""
-    genome = draft.genome()
-    layers = _layers(genome)
-    pooled = {edge.target for edge in genome.live_edges if edge.pools}
-    if not (layer := _draw_layer((n for n in genome.live_hidden if n.id not in pooled), stream)):
-        return False
-
-    def layers_of(numbers: Iterable[int]) -> list[Node]:
-        depths = sorted({genome.node[number].depth for number in numbers})
-        return [node for depth in depths for node in _some(layers[depth], stream, settings)]
-
-    def copies(model: Node, count: int) -> list[Node]:
-        """With the edges that leave them."""
-        added = [draft.add_node(model.depth, model.height, model.width) for _ in range(count)]
-        leaving = [edge for edge in genome.live_edges if edge.source == model.id]
-        pooling = next((edge for edge in leaving if edge.pools), None)
-        if pooling and (target := genome.node[pooling.target]).kind == "hidden":
-            leaving.remove(pooling)
-            for pair in zip(added, copies(target, count), strict=True):
-                draft.join(*pair, pools=True)
-        for pair in product(added, layers_of(edge.target for edge in leaving)):
-            draft.join_silently(*pair)
-        return added
-
-    model = stream.choice(layer)
-    sources = [edge.source for edge in genome.live_edges if edge.target == model.id]
-    for pair in product(layers_of(sources), copies(model, _share_of(layer, settings))):
-        draft.join(*pair)
+def add_skip(draft: ChainDraft, stream: Stream) -> bool:
+    """Adds two layers with a skip around them: a residual block."""
+    place = stream.choice(draft.gaps())
+    draft.insert(place)
+    draft.insert(place + 1, skip=True)
     return True
 
 
-def prune_layer(draft: Draft, stream: Stream, settings: MutationSettings) -> bool:
-    """Disables those of a layer's nodes to which the trained parent listens least."""
-    genome, weights = draft.genome(), draft.weights
-    strength: dict[int, float] = defaultdict(float)
-    for edge in genome.live_edges:
-        if not edge.pools and edge.source in weights.norms and edge.id in weights.filters:
-            energy = math.fsum(weight * weight for weight in weights.filters[edge.id])
-            scale, *_ = weights.norms[edge.source]
-            strength[edge.source] += scale * scale * energy
-    layer = _draw_layer((node for node in genome.live_hidden if node.id in strength), stream)
-    if len(layer) < 2:
+def move_downsampling(draft: ChainDraft, stream: Stream) -> bool:
+    """Hands a layer's pooling to the next layer or to the one before."""
+    layers = draft.layers
+    moves = [
+        (here, there)
+        for here, layer in enumerate(layers)
+        for there in (here - 1, here + 1)
+        if layer.halved and 0 <= there < len(layers)
+        if not (layers[there].downsamples or layers[there].skip or draft.is_skipped(there))
+    ]
+    if not moves:
         return False
-    layer.sort(key=lambda node: strength[node.id])
-    draft.switch_nodes(*layer[: min(_share_of(layer, settings), len(layer) - 1)], enabled=False)
+    here, there = stream.choice(moves)
+    layers[here] = layers[here]._replace(halved=False)
+    layers[there] = layers[there]._replace(halved=True)
     return True
 
 
-def _layers(genome: Genome) -> dict[float, list[Node]]:
-    layers: dict[float, list[Node]] = {}
-    for node in genome.live_nodes:
-        layers.setdefault(node.depth, []).append(node)
-    return layers
+def cross(draft: ChainDraft, other: Genome, stream: Stream) -> None:
+    """Takes up the other parent's genes, matched by innovation number, each with an even chance.
+
+    A gene is the width of a layer that both have, or the run of layers that only the other has
+    after it.
+    """
+    own = {layer.id for layer in draft.layers}
+    runs: list[list[Layer]] = []
+    for layer in Chain.of(other).layers:
+        if layer.id in own:
+            runs.append([layer])
+        elif runs:
+            runs[-1].append(layer)
+    for shared, *added in runs:
+        place = [layer.id for layer in draft.layers].index(shared.id)
+        if stream.below(2):
+            draft.resize(place, shared.maps)
+        if added and not draft.is_skipped(place) and stream.below(2):
+            maps = draft.layers[place].maps
+            draft.layers[place + 1 : place + 1] = (Layer(it.id, maps, skip=it.skip) for it in added)
 
 
-def _draw_layer(candidates: Iterable[Node], stream: Stream) -> list[Node]:
-    """The candidates of one depth. A wide layer is no likelier than a narrow one."""
-    nodes = list(candidates)
-    depth = stream.choice(sorted({node.depth for node in nodes})) if nodes else None
-    return [node for node in nodes if node.depth == depth]
-
-
-def _share_of(layer: Sequence[Node], settings: MutationSettings) -> int:
-    """Capped, or a long search would grow exponentially."""
-    return min(max(round(settings.layer_share * len(layer)), 1), settings.layer_width)
-
-
-def _some(layer: list[Node], stream: Stream, settings: MutationSettings) -> list[Node]:
-    return stream.sample(layer, settings.layer_edges) if layer[0].kind == "hidden" else layer
+def _stepped(maps: int, direction: int) -> int:
+    """About a quarter more or fewer, in whole vectors; one map stays one."""
+    step = min(maps * _STEP_SHARE, _LONGEST_STEP)
+    while (stepped := whole_vectors(maps + direction * step)) == maps and step < maps:
+        step *= 2
+    return stepped
