@@ -27,8 +27,9 @@ Images = NDArray[np.uint8]
 _MOST_IMAGES, _FEWEST_IMAGES, _MOST_MACS = 1000, 200, 25e9
 _BRIGHTNESS = 0.2
 _SIDE_PER_ERASED = 4
-# Of the network's lead over guessing the commonest class.
-_TOLERATED_LOSS = 0.1
+# Of the network's lead over guessing the commonest class. A symmetry's limit is chance, and its
+# share matters only with so few images that chance would explain anything.
+_TOLERATED_SHARE, _SYMMETRY_SHARE = 0.1, 0.25
 _DEVIATIONS = 3
 
 
@@ -61,8 +62,9 @@ def suitable(
     def passes(trial: _Trial) -> bool:
         changed = right(trial.change(images, model))
         lost, gained = int((plain & ~changed).sum()), int((changed & ~plain).sum())
-        by_chance = _DEVIATIONS * math.sqrt(lost + gained) if trial.is_symmetry else math.inf
-        return lost - gained <= min(by_chance, _TOLERATED_LOSS * lead)
+        if not trial.is_symmetry:
+            return lost - gained <= _TOLERATED_SHARE * lead
+        return lost - gained <= min(_DEVIATIONS * math.sqrt(lost + gained), _SYMMETRY_SHARE * lead)
 
     return tuple(name for name, trial in _TRIALS.items() if name in candidates and passes(trial))
 

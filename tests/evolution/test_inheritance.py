@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from exact_core.evolution.draft import Draft, edge_between
 from exact_core.evolution.inheritance import Donor, inherit
-from exact_core.evolution.operators.layers import widen_layer
+from exact_core.evolution.operators.stacks import widen_layer
 from exact_core.evolution.settings import MutationSettings
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters
