@@ -84,7 +84,7 @@ def test_a_new_kind_is_created_run_paused_resumed_and_cancelled(store, monkeypat
         return {"data": blobs.put(connection, DATA)}, Tally(seeds=2)
 
     monkeypatch.setitem(lifecycle.KINDS, "repeats", REPEATS)
-    Repeats.create(store, define, name="again", source="sample", engine="local")
+    Repeats.create(store, define, name="again", source="sample", engine="local", arithmetic=1)
     [study] = lifecycle.list_studies(store)
     assert lifecycle.issue(study).number == 1
     lifecycle.pause(study)
