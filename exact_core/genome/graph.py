@@ -15,8 +15,6 @@ from exact_core.genome.checks import at_most, check_genes
 from exact_core.genome.genes import Edge, Node, NormKind, Shape
 from exact_core.limits import MAX_WEIGHTS
 
-__all__ = ["Cost", "Edge", "Genome", "Node", "Shape"]
-
 
 class Cost(Struct, frozen=True):
     """The live part of a genome; `macs` are one image's forward multiply-adds."""
