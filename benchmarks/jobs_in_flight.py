@@ -74,10 +74,10 @@ def main(
     counts: tuple[int, int, int],
 ) -> None:
     data = small_images(source, counts)
-    fast = load_settings()
+    single_maps = overridden(load_settings(), {"layers": {"enabled": False}})
     # Fixed epochs and longer last trainings, as `exact submit` has them.
-    training = {"epochs": 1, "last_factor": fast.training.last_factor}
-    settings = overridden(fast, {"training": training, "mutation": {"layer_width": 4}})
+    training = {"epochs": 1, "last_factor": single_maps.training.last_factor}
+    settings = overridden(single_maps, {"training": training, "mutation": {"layer_width": 4}})
     print("| in flight | genomes | generations | weights | validation | unseen |")
     print("|---|---|---|---|---|---|")
     with (

@@ -121,6 +121,9 @@ class Inline:
     def __init__(self, failing=None):
         self.submitted, self._failing = 0, failing
 
+    def share_cores(self, useful_threads):
+        pass
+
     def submit(self, job, data):
         self.submitted += 1
         future = Future()
