@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from exact_core.limits import MAX_THREADS
+
 
 def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description="Runs one job of exact-boinc in a BOINC slot.")
@@ -18,5 +20,12 @@ def argument_parser() -> argparse.ArgumentParser:
         type=int,
         default=3600,
         help="give up after this much CPU time without progress",
+    )
+    parser.add_argument(
+        "--nthreads",
+        type=int,
+        choices=range(1, MAX_THREADS + 1),
+        metavar="N",
+        help="by default, as many as the client has CPUs set aside for the task",
     )
     return parser

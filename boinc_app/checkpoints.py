@@ -15,7 +15,7 @@ class Checkpoints:
         self._newest = slot / "checkpoint"
         self._previous = slot / "checkpoint.previous"
 
-    def resume(self, job: bytes, data: bytes) -> Run:
+    def resume(self, job: bytes, data: bytes, threads: int = 1) -> Run:
         """From the newest checkpoint that is whole and belongs to this job, or from the start."""
         for unfinished in self._slot.glob(".*.partial"):
             unfinished.unlink()
@@ -23,14 +23,14 @@ class Checkpoints:
             if not path.exists():
                 continue
             try:
-                run = jobs.start(job, data, path.read_bytes())
+                run = jobs.start(job, data, path.read_bytes(), threads=threads)
             except FormatError:
                 print(f"Passing over {path.name}: it is damaged or another job's.", file=sys.stderr)
                 path.unlink()  # Or the next save would keep it in place of the good one.
             else:
                 print(f"Resuming from {path.name} at {run.progress:.1%}.", file=sys.stderr)
                 return run
-        return jobs.start(job, data)
+        return jobs.start(job, data, threads=threads)
 
     def save(self, run: Run) -> None:
         content = run.checkpoint()

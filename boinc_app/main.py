@@ -8,7 +8,7 @@ from boinc_app.task import run_task
 def main() -> None:
     options = argument_parser().parse_args()
     api.connect(options.stall_seconds)
-    run_task(api, lambda: options.private_data)
+    run_task(api, lambda: options.private_data, options.nthreads)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from typing import NoReturn, Protocol
 
 from boinc_app.checkpoints import Checkpoints
 from boinc_app.failures import TaskError, describe, passing_shortage
+from boinc_app.init_data import threads_granted
 from boinc_app.private_data import read_private_silo
 from boinc_app.self_test import choose_sound_path
 from exact_core.exit_status import ExitStatus
@@ -30,12 +31,15 @@ class Client(Protocol):
     def finish(self, status: int) -> NoReturn: ...
 
 
-def run_task(client: Client, private_files: Callable[[], list[Path]]) -> NoReturn:
+def run_task(
+    client: Client, private_files: Callable[[], list[Path]], threads: int | None
+) -> NoReturn:
     private = not os.path.lexists("data")
+    threads = threads or threads_granted(Path.cwd())
     while True:
         try:
-            print(f"Computing with {choose_sound_path()}.", file=sys.stderr)
-            _compute(client, private_files if private else None)
+            print(f"Computing with {choose_sound_path()}; threads: {threads}.", file=sys.stderr)
+            _compute(client, private_files if private else None, threads)
             client.finish(0)
         except Exception as error:
             if not (shortage := passing_shortage(error)):
@@ -45,14 +49,14 @@ def run_task(client: Client, private_files: Callable[[], list[Path]]) -> NoRetur
         client.postpone(POSTPONE_SECONDS, shortage)
 
 
-def _compute(client: Client, private_files: Callable[[], list[Path]] | None) -> None:
+def _compute(client: Client, private_files: Callable[[], list[Path]] | None, threads: int) -> None:
     job = client.resolve("job").read_bytes()
     if private_files:
         data = read_private_silo(job, private_files())
     else:
         data = _read_data(client.resolve("data"))
     checkpoints = Checkpoints(Path.cwd())
-    run = checkpoints.resume(job, data)
+    run = checkpoints.resume(job, data, threads)
     while not run.done:
         client.report_progress(run.progress)
         if client.accept_quit():

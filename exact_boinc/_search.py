@@ -15,6 +15,7 @@ from exact_boinc.local.workers import ProcessWorkers
 from exact_boinc.store.database import Store
 from exact_boinc.studies import lifecycle
 from exact_boinc.studies.search import findings
+from exact_boinc.studies.search.job_length import JobLengths
 from exact_boinc.studies.search.search import Budget, create_search, useful_threads
 from exact_core.data.dataset import ImageSet
 from exact_core.data.pipeline import load_arrays
@@ -58,6 +59,7 @@ def search(
     for warning in quick_warnings(data):
         warnings.warn(warning, stacklevel=2)
     prepared = data.prepare(chosen.data.validation, chosen.data.fraction)
+    pool.fit_memory(JobLengths(chosen, prepared.pack, None).first_memory)
     with Store.open(db, create=True) as store, pool:
         found = create_search(
             store,

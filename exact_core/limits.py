@@ -19,6 +19,7 @@ MAX_LEARNED_WEIGHTS = 500_000
 
 MAX_BATCH_SIZE = 65_536
 MAX_THREADS = 256
+USEFUL_THREADS = 8  # A batch has too little work to share among more.
 MAX_EPOCHS = 100_000
 MAX_TRAINING_BYTES = 16 << 30
 

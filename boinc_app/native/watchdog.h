@@ -1,7 +1,8 @@
 // Obeys the client while the main loop cannot look: inside a long batch, or while data is loading.
 //
-// It runs on the computing thread after every tenth of a second of CPU time. BOINC's own timer and
-// its signal, SIGALRM, are left alone.
+// It runs on a computing thread after every tenth of a second of CPU time. A thread that naps in
+// it blocks the signal, so the next tick stops another, until all nap. BOINC's own timer and its
+// signal, SIGALRM, are left alone.
 #pragma once
 
 #include <csignal>

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from boinc_app.init_data import checkpoint_seconds
 from boinc_app.wrapper.slot import Slot
 from exact_core.exit_status import ExitStatus
 
@@ -20,7 +21,7 @@ _POLL_SECONDS = 0.5
 class WrapperClient:
     def __init__(self, slot: Slot, stall_seconds: int) -> None:
         self._slot = slot
-        self._checkpoint_seconds = slot.checkpoint_seconds()
+        self._checkpoint_seconds = checkpoint_seconds(slot.folder)
         self._fraction = 0.0
         self._must_quit = False
         self._reported_at = -_POLL_SECONDS

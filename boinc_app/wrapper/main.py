@@ -11,7 +11,7 @@ from boinc_app.wrapper.slot import Slot
 def main() -> None:
     options = argument_parser().parse_args()
     slot = Slot(Path.cwd())
-    run_task(WrapperClient(slot, options.stall_seconds), slot.private_files)
+    run_task(WrapperClient(slot, options.stall_seconds), slot.private_files, options.nthreads)
 
 
 if __name__ == "__main__":

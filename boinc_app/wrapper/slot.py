@@ -1,15 +1,13 @@
-"""What the BOINC client leaves for a task, read without BOINC's library."""
+"""The files of a task under the wrapper, found without BOINC's library."""
 
-import re
 import shlex
 from pathlib import Path
 from xml.etree import ElementTree
 
 from boinc_app.arguments import argument_parser
 from boinc_app.failures import TaskError
+from boinc_app.init_data import value_in
 from exact_core.exit_status import ExitStatus
-
-_DEFAULT_CHECKPOINT_SECONDS = 60
 
 
 class Slot:
@@ -19,11 +17,7 @@ class Slot:
     def resolve(self, open_name: str) -> Path:
         """The name is a small file that points at the real one, or else the real one itself."""
         path = self.folder / open_name
-        return self.folder / (_value_in(path, "soft_link", first_bytes=512) or open_name)
-
-    def checkpoint_seconds(self) -> float:
-        asked = _value_in(self.folder / "init_data.xml", "checkpoint_period")
-        return float(asked or _DEFAULT_CHECKPOINT_SECONDS)
+        return self.folder / (value_in(path, "soft_link", first_bytes=512) or open_name)
 
     def private_files(self) -> list[Path]:
         """Wrappers differ in how they pass arguments on, so these come from app_config.xml itself.
@@ -42,12 +36,3 @@ class Slot:
         words = [word for line in lines for word in shlex.split(line.text or "", posix=False)]
         options, _ = argument_parser().parse_known_args([word.strip("'\"") for word in words])
         return list(options.private_data)
-
-
-def _value_in(path: Path, tag: str, first_bytes: int = -1) -> str | None:
-    """By pattern, as BOINC reads them: the client's files need not be well-formed XML."""
-    if not path.exists():
-        return None
-    with path.open("rb") as file:
-        found = re.search(f"<{tag}>(.*?)</{tag}>".encode(), file.read(first_bytes))
-    return found[1].decode() if found else None

@@ -9,6 +9,7 @@ class App(NamedTuple):
 
     name: str
     title: str
+    has_threads: bool = False
 
 
 class DaemonEntry(NamedTuple):
@@ -24,7 +25,7 @@ COMPARE_HOOK = "exact_validate_compare"
 # A status that neither Python nor a shell gives by accident.
 REJECTED = 65
 
-CNN_APP = App("exact_cnn", "Evolving convolutional networks")
+CNN_APP = App("exact_cnn", "Evolving convolutional networks", has_threads=True)
 ROUND_APP = App("exact_round", "Federated training of an optimizer")
 APPS = (CNN_APP, ROUND_APP)
 
@@ -61,6 +62,10 @@ WRAPPED_CLASS_PREFIX = "exact_wrapped_"
 
 def wrapped_plan_class(target: str) -> str:
     return WRAPPED_CLASS_PREFIX + target.replace("-", "_")
+
+
+def threaded_plan_class(plain_class: str) -> str:
+    return f"{plain_class}_mt"
 
 
 # script_validator takes exit status 3 as "ask again later", and any other failure as a verdict

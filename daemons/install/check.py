@@ -174,7 +174,8 @@ def _database(project: Project) -> Iterator[Finding]:
                 if version.plan_class not in classes:
                     yield Finding(f"{PLAN_CLASS_FILE} has no class {version.plan_class!r}", INSTALL)
                 served.add(classes.get(version.plan_class, Floor()))
-                yield from _app_files(project, version.xml_doc)
+            for description in sorted({version.xml_doc for version in versions}):
+                yield from _app_files(project, description)
         yield from _volunteers(connection, served or {Floor()})
 
 

@@ -1,16 +1,21 @@
-"""The plan classes that keep each bundle from the hosts that could not start it."""
+"""The plan classes that keep each bundle from the hosts that could not start it.
+
+Each has a twin, with which the client gives one task several CPUs.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from daemons.boinc.project import Project, ProjectError
+from daemons.boinc.suite import threaded_plan_class
 from daemons.install.bundle import Bundle
 from daemons.install.changes import Change
 from daemons.install.xml_file import Element, XmlFile, text_of
 
 PLAN_CLASS_FILE = "plan_class_spec.xml"
 _WINDOWS_10 = 10_00_0000_00
+_USUAL_THREADS = 4
 
 
 class Floor(NamedTuple):
@@ -47,15 +52,16 @@ def plan_class_changes(
             f" Define those in {file.path} first; BOINC's sched/{PLAN_CLASS_FILE}.sample shows how"
         )
     for bundle in bundles:
-        _define(file, bundle)
+        _define(file, bundle.plan_class, bundle)
+        _define_threaded(file, threaded_plan_class(bundle.plan_class), bundle)
     return file.changes()
 
 
-def _define(file: XmlFile, bundle: Bundle) -> None:
-    entry = _classes(file).get(bundle.plan_class)
+def _define(file: XmlFile, name: str, bundle: Bundle) -> Element:
+    entry = _classes(file).get(name)
     if entry is None:
         entry = file.append(file.root, "plan_class")
-        file.set(entry, "name", bundle.plan_class)
+        file.set(entry, "name", name)
 
     if bundle.glibc:
         major, minor = bundle.glibc
@@ -64,11 +70,24 @@ def _define(file: XmlFile, bundle: Bundle) -> None:
         tag, floor, system = "min_os_version", _WINDOWS_10, "Windows 10"
     if text_of(entry, tag) != str(floor):
         file.set(entry, tag, str(floor))
-        file.note(f"give the plan class {bundle.plan_class} to hosts with {system} up")
+        file.note(f"give the plan class {name} to hosts with {system} up")
     for feature in bundle.cpu_features:
         if feature not in [(element.text or "").strip() for element in entry.iter("cpu_feature")]:
             file.append(entry, "cpu_feature").text = feature
-            file.note(f"keep the plan class {bundle.plan_class} from CPUs without {feature}")
+            file.note(f"keep the plan class {name} from CPUs without {feature}")
+    return entry
+
+
+def _define_threaded(file: XmlFile, name: str, bundle: Bundle) -> None:
+    """An operator's own number of threads stands. The app reads its share from the client."""
+    entry = _define(file, name, bundle)
+    if not text_of(entry, "max_threads"):
+        file.set(entry, "min_ncpus", "2")
+        file.set(entry, "max_threads", str(_USUAL_THREADS))
+        file.note(
+            f"give tasks of the plan class {name} up to {_USUAL_THREADS} CPUs;"
+            " set its <max_threads> to 1 if your searches are of single maps"
+        )
 
 
 def _open(project: Project) -> XmlFile:

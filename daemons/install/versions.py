@@ -66,14 +66,22 @@ def version_changes(
     for app, offer in product(suite.APPS, offers):
         describe = partial(_version_xml, project, offer, signatures, app)
         rivals = [row for row in live if row.app == app.name and _replaces(offer.bundle, row)]
-        if len(rivals) == 1 and rivals[0].xml_doc == describe(rivals[0].version_num):
+        current = [row.plan_class for row in rivals if row.xml_doc == describe(row.version_num)]
+        if len(current) == len(rivals) and sorted(current) == _plan_classes(app, offer.bundle):
             continue
         number, bundle = _next_number(connection, app), offer.bundle
         hosts = bundle.platform + (", under the wrapper" if bundle.job_description else "")
         steps = [f"add {app.name} version {number / 100:.2f} for {hosts}"]
-        steps += [f"deprecate {app.name} version {row.version_num / 100:.2f}" for row in rivals]
+        replaced = sorted({row.version_num for row in rivals})
+        steps += [f"deprecate {app.name} version {old / 100:.2f}" for old in replaced]
         version = _Version(app, bundle, number, describe(number), [row.id for row in rivals])
         yield Change(steps, partial(_register, project, connection, version))
+
+
+def _plan_classes(app: suite.App, bundle: Bundle) -> list[str]:
+    """A version has a row for each, and the scheduler picks the fastest that a host can run."""
+    threaded = [suite.threaded_plan_class(bundle.plan_class)] if app.has_threads else []
+    return [bundle.plan_class, *threaded]
 
 
 def _replaces(bundle: Bundle, version: Row[Any]) -> bool:
@@ -146,8 +154,9 @@ def _register(project: Project, connection: Connection, version: _Version) -> No
     connection.execute(update(tables.app_version).where(is_replaced).values(deprecated=1))
     connection.execute(
         insert(tables.app_version).values(
-            create_time=now, version_num=number, plan_class=bundle.plan_class, xml_doc=xml, **owners
-        )
+            create_time=now, version_num=number, xml_doc=xml, **owners
+        ),
+        [{"plan_class": name} for name in _plan_classes(app, bundle)],
     )
     connection.commit()
     (project.root / "reread_db").touch()  # Tells a running feeder.

@@ -61,6 +61,9 @@ class _Ranks:
     def share_cores(self, useful_threads: int) -> None:
         """The launcher has given each rank its core."""
 
+    def fit_memory(self, job_bytes: float) -> None:
+        """And its memory."""
+
     def submit(self, job: bytes, data: bytes) -> Future[bytes]:
         if self._executor is None:
             self._shared = data

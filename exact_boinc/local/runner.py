@@ -47,7 +47,12 @@ class _RunningJobs:
         """Gives each idle worker a job. If none is under way even so, a failure may be why."""
         while len(self._running) < self._workers.count and (job := self._next()):
             assert job.data, "a local study has all its data"
-            self._running[self._workers.submit(job.content, self._data_file(job.data))] = job
+            try:
+                self._workers.fit_memory(job.cost.memory)
+            except JobError as error:
+                self._fail(job, str(error))
+            else:
+                self._running[self._workers.submit(job.content, self._data_file(job.data))] = job
         if not self._running and self._last_failure and self._study.state() == "running":
             raise StudyError(self._last_failure)
         return bool(self._running)

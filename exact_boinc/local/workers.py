@@ -18,6 +18,7 @@ from exact_boinc.local.worker import receive, send
 from exact_core.errors import ExactError
 
 _ATTEMPTS = 3
+_INTERPRETER_BYTES = 40_000_000
 
 
 class JobError(ExactError):
@@ -33,6 +34,9 @@ class Workers(Protocol):
 
     def share_cores(self, useful_threads: int) -> None:
         """Sets `count` and `threads` for jobs that are each worth so many threads."""
+
+    def fit_memory(self, job_bytes: float) -> None:
+        """Lowers `count` until such jobs fit together. Raises `JobError` if not even one does."""
 
     def submit(self, job: bytes, data: bytes) -> Future[bytes]:
         """The future holds the job's result, or a `JobError`."""
@@ -107,6 +111,8 @@ class ProcessWorkers:
         if count is not None and count < 1:
             raise ExactError(f"workers must be 1 or more, not {count}")
         self._count_asked = count and int(count)
+        self._free_bytes = psutil.virtual_memory().available
+        self._most_that_fit = sys.maxsize
         self.share_cores(1)
         self._workers = [_Worker() for _ in range(self.count)]
         self._idle: LifoQueue[_Worker] = LifoQueue()
@@ -115,9 +121,20 @@ class ProcessWorkers:
         self._waiters = ThreadPoolExecutor(self.count)
 
     def share_cores(self, useful_threads: int) -> None:
-        cores = usable_cores()
-        self.count = self._count_asked or -(-cores // useful_threads)
+        cores, self._useful_threads = usable_cores(), useful_threads
+        self.count = min(self._count_asked or -(-cores // useful_threads), self._most_that_fit)
         self.threads = min(max(cores // self.count, 1), useful_threads)
+
+    def fit_memory(self, job_bytes: float) -> None:
+        needed = _INTERPRETER_BYTES + job_bytes
+        if needed > self._free_bytes:
+            raise JobError(
+                f"a job needs about {needed / 1e6:,.0f} MB of memory, and "
+                f"{self._free_bytes / 1e6:,.0f} MB are free; close other programs, or use "
+                "smaller images or a smaller network"
+            )
+        self._most_that_fit = min(self._most_that_fit, int(self._free_bytes // needed))
+        self.share_cores(self._useful_threads)
 
     def submit(self, job: bytes, data: bytes) -> Future[bytes]:
         return self._waiters.submit(self._run, job, data)

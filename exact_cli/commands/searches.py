@@ -42,7 +42,10 @@ def run(request: SearchRequest, workers: int | None, mpi: bool) -> None:
     """
     with start_workers(workers, mpi) as pool:
         pool.share_cores(useful_threads(request.settings))
-        data = request.prepare()
+        data, wanted = request.prepare(), pool.count
+        pool.fit_memory(JobLengths(request.settings, data.pack, request.optimizer).first_memory)
+        if pool.count < wanted:
+            click.echo(f"note: there is memory for {counted(pool.count, 'worker')}", err=True)
         with Store.open(request.db, create=True) as store:
             search = request.create(store, data, "local", pool.count, pool.threads)
             del data  # The store has it now.

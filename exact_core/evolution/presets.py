@@ -9,7 +9,7 @@ from exact_core.configuration import Table, dotted_keys, with_changes, with_file
 from exact_core.errors import SettingsError
 from exact_core.evolution.operators.stacks import STACK_PRESET
 from exact_core.evolution.settings import Settings
-from exact_core.genome.recipe import LAYER_HYPERPARAMETERS
+from exact_core.genome.recipe import LAYER_HYPERPARAMETERS, ONLY_FOR_LAYERS, ONLY_FOR_SINGLE_MAPS
 
 DEFAULT_PRESET = "fast"
 
@@ -36,16 +36,45 @@ PRESETS: dict[str, Table] = {
     "paper-fixed": {"simplex": {"enabled": False}},
 }
 
+_UNUSED_BY_LAYERS: Table = {
+    **dict.fromkeys(("momentum_delta", "learning_rate_delta", "weight_decay_delta"), (1, 1)),
+    **dict.fromkeys(("velocity_reset", "input_dropout", "hidden_dropout"), (0, 0)),
+}
+# What turning the simplex on means for layers: it begins near the recipe of `fast`.
+LAYER_SIMPLEX: Table = {
+    "start_after": 8,
+    "initial": {
+        **_UNUSED_BY_LAYERS,
+        "momentum": (0.85, 0.95),
+        "learning_rate": (0.03, 0.07),
+        "weight_decay": (0.0001, 0.0004),
+        "batch_size": (48, 96),
+        "batch_norm_alpha": (0.05, 0.2),
+        "muon_factor": (0.6, 1.2),
+        "muon_momentum": (0.6, 0.9),
+        "label_smoothing": (0.05, 0.2),
+    },
+    "relaxed": {
+        **_UNUSED_BY_LAYERS,
+        "muon_factor": (0.05, 10),
+        "muon_momentum": (0, 0.99),
+        "label_smoothing": (0, 0.5),
+    },
+}
+
+_RANGES = "initial", "relaxed"
 # Settings that mean something for one kind of network only, by the start of their names.
 _FOR_SINGLE_MAPS = (
     *("mutation.weights", "mutation.layer", "mutation.pool_every", "mutation.resize_step"),
     *("mutation.add_node_edges", "crossover.fitter_parent_rate", "crossover.other_parent_rate"),
     *("inheritance.", "hyperparameters.input_dropout", "hyperparameters.hidden_dropout"),
     *("training.lengthen_every", "training.hopeless", "training.last_"),
+    *(f"simplex.{ranges}.{name}" for ranges in _RANGES for name in ONLY_FOR_SINGLE_MAPS),
 )
 _FOR_LAYERS = (
     *("layers.width", "layers.brood", "layers.weights", "hyperparameters.muon_"),
     *("hyperparameters.label_smoothing", "training.turns", "training.brightness", "training.erase"),
+    *(f"simplex.{ranges}.{name}" for ranges in _RANGES for name in ONLY_FOR_LAYERS),
 )
 
 
@@ -71,6 +100,8 @@ def overridden(settings: Settings, changes: Table) -> Settings:
         changed = with_changes(with_changes(settings, STACK_PRESET), changes)
     if not changed.layers.enabled:
         _refuse_layer_settings(changed, keys, for_maps)
+    elif changed.simplex.enabled and not (settings.simplex.enabled and settings.layers.enabled):
+        changed = with_changes(with_changes(settings, {"simplex": LAYER_SIMPLEX}), changes)
     training = changes.get("training", {})
     if isinstance(training.get("epochs"), int) and "last_factor" not in training:
         changed = with_changes(changed, {"training": {"last_factor": 1}})

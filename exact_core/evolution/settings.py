@@ -124,7 +124,7 @@ class InheritanceSettings(_Section, frozen=True):
 
 
 class Ranges(_Section, frozen=True, kw_only=True):
-    """The lowest and highest value of each hyperparameter."""
+    """The lowest and highest value of each hyperparameter. One without a range stays fixed."""
 
     momentum: _Range
     momentum_delta: _Range
@@ -137,9 +137,15 @@ class Ranges(_Section, frozen=True, kw_only=True):
     hidden_dropout: _Range
     batch_size: tuple[int, int]
     batch_norm_alpha: _Range
+    muon_factor: _Range | None = None
+    muon_momentum: _Range | None = None
+    label_smoothing: _Range | None = None
+
+    def by_name(self) -> dict[str, _Range]:
+        return {name: ends for name, ends in asdict(self).items() if ends}
 
     def __post_init__(self) -> None:
-        for name, (low, high) in asdict(self).items():
+        for name, (low, high) in self.by_name().items():
             try:
                 for end in low, high:
                     msgspec.convert({name: end}, Hyperparameters)

@@ -28,7 +28,7 @@ def next_hyperparameters(
 
 def _uniform(ranges: Ranges, stream: Stream) -> dict[str, Any]:
     values = {}
-    for name, (low, high) in asdict(ranges).items():
+    for name, (low, high) in ranges.by_name().items():
         margin = 0.5 if name in _WHOLE_NUMBERS else 0  # Rounding would halve the ends' chance.
         values[name] = low - margin + stream.uniform() * (high - low + 2 * margin)
     return _within(ranges, values)
@@ -48,7 +48,7 @@ def _along_line(
 
 def _within(ranges: Ranges, values: dict[str, float]) -> dict[str, Any]:
     clamped: dict[str, Any] = {}
-    for name, (low, high) in asdict(ranges).items():
+    for name, (low, high) in ranges.by_name().items():
         value = min(max(values[name], low), high)
         clamped[name] = round(value) if name in _WHOLE_NUMBERS else value
     return clamped

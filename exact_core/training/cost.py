@@ -12,6 +12,7 @@ from exact_core.kernel.cnn import GROUP_IMAGES
 from exact_core.kernel.layer_plan import uses_winograd
 from exact_core.kernel.layers import memory_needed
 from exact_core.kernel.schedule import WIDEST_STAGE
+from exact_core.limits import USEFUL_THREADS
 from exact_core.optimizer import STEP_OPERATIONS, stepper_bytes
 from exact_core.training.architecture import architecture_of
 
@@ -41,7 +42,7 @@ def training_cost(job: TrainingJob, pack: PackSize) -> JobCost:
     # The weights, their velocities, the best epoch's weights, and a learned optimizer's state.
     checkpoint = 3 * largest_result_bytes(genome) + _TEXT_BYTES_PER_BYTE * state
     labels_and_order = 12 * (pack.training_images + pack.validation_images)
-    network = memory_bytes(genome, min(batch_size, epoch_images))
+    network = memory_bytes(genome, min(batch_size, epoch_images), USEFUL_THREADS)
     # Text is held as lines, joined and sealed while it is written.
     memory = pack.file_bytes + network + labels_and_order + 3 * state + 4 * checkpoint
     return JobCost(operations, memory, pack.file_bytes, checkpoint)

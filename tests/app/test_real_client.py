@@ -24,9 +24,9 @@ def server(tmp_path, mariadb, monkeypatch, app_bundle):
         yield server
 
 
-def send(server, client, name, task):
+def send(server, client, name, task, cpus=1):
     inputs = [task.job, gzip.compress(task.data, mtime=0)]
-    server.add_task(name, inputs, resources_of(*task))
+    server.add_task(name, inputs, resources_of(*task), cpus=cpus)
     client.update()
 
 
@@ -67,6 +67,23 @@ def test_a_task_survives_a_suspension_and_a_kill_and_uploads_the_local_bytes(
     data_name = hashlib.md5(gzip.compress(task.data, mtime=0)).hexdigest()
     assert server.downloads.count(data_name) == 1
     assert len(server.downloads) == 5  # The launcher, the runtime, the data and two jobs.
+
+
+def test_a_threaded_task_uses_the_clients_cpus_and_pauses_with_all_its_threads(
+    server, layer_task_of, tmp_path
+):
+    task = layer_task_of(8)
+    with Client(tmp_path / "client", server.url, "key", cpus=3) as client:
+        send(server, client, "wide", task, cpus=3)
+        wait_until(lambda: fraction_done(client, "wide"), "progress")
+        (app,) = client.processes()
+        assert app.num_threads() == 4  # One is BOINC's timer.
+
+        client.control("wide", "suspend")
+        wait_until(lambda: is_idle(app), "the task to pause")
+        client.control("wide", "resume")
+        wait_until(lambda: "wide" in server.reports, "the report")
+    assert server.uploads == {"wide": run_job(*task)}
 
 
 def test_a_private_round_reads_the_file_that_app_config_names(server, tmp_path):

@@ -20,7 +20,7 @@ REQUEST = """<scheduler_request>
 <work_req_seconds>1</work_req_seconds>
 <cpu_req_secs>1</cpu_req_secs>
 <host_info>
-<p_ncpus>1</p_ncpus>
+<p_ncpus>{cpus}</p_ncpus>
 <p_fpops>4e9</p_fpops>
 <p_features>{features}</p_features>
 <m_nbytes>8e9</m_nbytes>
@@ -34,11 +34,12 @@ REQUEST = """<scheduler_request>
 
 
 def test_windows_hosts_get_work_from_windows_10_and_sse3_up(boinc_server, tmp_path):
-    def classes_sent(release, build, features="fpu sse2 pni"):
+    def classes_sent(release, build, features="fpu sse2 pni", cpus=1):
         request = REQUEST.format(
             key=boinc_server.new_account(),
             platform="windows_x86_64",
             features=features,
+            cpus=cpus,
             name=f"Microsoft Windows {release}",
             version=f"Professional x64 Edition, ({build})",
         )
@@ -63,5 +64,7 @@ def test_windows_hosts_get_work_from_windows_10_and_sse3_up(boinc_server, tmp_pa
         assert not classes_sent(7, "06.01.7601.00")
         assert not classes_sent(10, "10.00.19045.00", features="fpu sse2")
         assert classes_sent(11, "10.00.26100.00") == sent
+        threaded = {"exact_wrapped_windows_x86_64_mt"}
+        wait_until(lambda: classes_sent(11, "10.00.26100.00", cpus=8) == threaded, "threads")
     finally:
         boinc_server.exact("cancel", name)

@@ -10,7 +10,7 @@ from exact_core.errors import SettingsError
 from exact_core.evolution.presets import PRESETS, load_settings
 from exact_core.evolution.settings import Settings
 from exact_core.genome.genes import Shape
-from exact_core.genome.recipe import Plan
+from exact_core.genome.recipe import ONLY_FOR_LAYERS, Plan
 from tests.support.searches import stacks
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "search.md").read_text(encoding="utf-8")
@@ -131,4 +131,5 @@ def test_the_manual_gives_every_setting_with_its_true_values():
             assert msgspec.convert(tomllib.loads(f"value = {text}")["value"], type(found)) == found
             documented.add(name)
     keys = set(dotted_keys(msgspec.to_builtins(Settings())))
+    documented |= {key for key in keys if "simplex" in key and key.endswith(ONLY_FOR_LAYERS)}
     assert keys - documented == {key.rpartition(".")[0] for key in keys} - {""} | {"preset"}

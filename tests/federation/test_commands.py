@@ -124,6 +124,9 @@ class Inline:
     def share_cores(self, useful_threads):
         pass
 
+    def fit_memory(self, job_bytes):
+        pass
+
     def submit(self, job, data):
         self.submitted += 1
         future = Future()

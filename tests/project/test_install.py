@@ -35,7 +35,8 @@ def versions(project):
     return sql(
         project,
         "SELECT version_num, plan_class, app_version.deprecated FROM app_version"
-        " JOIN app ON app.id = appid WHERE name = 'exact_cnn' ORDER BY 1",
+        " JOIN app ON app.id = appid WHERE name = 'exact_cnn' AND RIGHT(plan_class, 3) != '_mt'"
+        " ORDER BY 1",
     )
 
 
@@ -45,7 +46,9 @@ def commands(project):
 
 def libc_floors(project):
     classes = read_xml(project.root / "plan_class_spec.xml").iter("plan_class")
-    return {entry.findtext("name"): entry.findtext("min_libc_version") for entry in classes}
+    floors = {entry.findtext("name"): entry.findtext("min_libc_version") for entry in classes}
+    assert floors.pop("exact_linux_x86_64_mt") == floors["exact_linux_x86_64"]
+    return floors
 
 
 def add_other_app(project):
@@ -129,6 +132,25 @@ def test_upgrade_adds_a_version_and_retires_the_old(project, bundle, tmp_path):
     assert libc_floors(project) == {"exact_linux_x86_64": "228"}
     assert "<OUTFILE_0/>" in (project.templates / "exact_cnn_out").read_text()
     assert (project.root / "download" / read_bundle(bundle).runtime).exists()
+
+
+def test_a_threaded_version_stands_beside_the_plain_one(project, bundle, tmp_path):
+    def live():
+        joined = "app_version JOIN app ON app.id = appid WHERE NOT app_version.deprecated"
+        return sorted(sql(project, f"SELECT name, version_num, plan_class FROM {joined}"))
+
+    install(project, bundle)
+    sql(project, "DELETE FROM app_version WHERE plan_class = 'exact_linux_x86_64_mt'")
+    classes = project.root / "plan_class_spec.xml"
+    classes.write_text(classes.read_text().replace("<max_threads>4<", "<max_threads>6<"))
+    install(project, bundle)
+    install(project, dummy_bundle(tmp_path / "newer", b"newer"))
+    assert live() == [
+        ("exact_cnn", 102, "exact_linux_x86_64"),
+        ("exact_cnn", 102, "exact_linux_x86_64_mt"),
+        ("exact_round", 101, "exact_linux_x86_64"),
+    ]
+    assert [limit.text for limit in read_xml(classes).iter("max_threads")] == ["6"]
 
 
 def test_a_second_platform_stands_beside_the_first(project, bundle, tmp_path):

@@ -72,11 +72,14 @@ def test_each_bundle_gets_its_class_and_its_platforms_wrapper(project, everythin
 
     major, minor = glibc_floor(linux_wrapper.read_bytes())
     assert (major, minor) > (2, 17)
-    assert plan_classes(project) == {
+    plain = {
         "exact_linux_x86_64": {"min_libc_version": "236"},
         "exact_wrapped_linux_x86_64": {"min_libc_version": f"{major}{minor}", "cpu_feature": "pni"},
         "exact_wrapped_windows_x86_64": {"min_os_version": "1000000000", "cpu_feature": "pni"},
     }
+    threads = {"min_ncpus": "2", "max_threads": "4"}
+    threaded = {f"{name}_mt": tags | threads for name, tags in plain.items()}
+    assert plan_classes(project) == plain | threaded
     assert live(project).keys() == plan_classes(project).keys()
     main, *others = live(project)["exact_wrapped_windows_x86_64"].iter("file_ref")
     assert main.find("main_program") is not None
@@ -91,7 +94,8 @@ def test_an_upgrade_replaces_only_its_own_kind(project, everything, tmp_path):
     before = {name: etree.tostring(xml) for name, xml in live(project).items()}
     exact("project", "install", project.root, "--app", dummy_bundle(tmp_path / "new", b"new"))
     after = {name: etree.tostring(xml) for name, xml in live(project).items()}
-    assert [name for name in before if before[name] != after[name]] == ["exact_linux_x86_64"]
+    changed = {name for name in before if before[name] != after[name]}
+    assert changed == {"exact_linux_x86_64", "exact_linux_x86_64_mt"}
 
 
 def test_wrong_wrappers_are_refused_with_the_cause(

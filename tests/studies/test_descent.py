@@ -4,6 +4,7 @@ import time
 from array import array
 from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from exact_core.data.examples import Examples
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.jobs import run_job
 from exact_core.training.cost import job_operations
+from tests.support.cli import refusal
 from tests.support.searches import made_up_result, play, small_search, stripes
 
 
@@ -152,3 +154,36 @@ def test_the_cores_go_to_threads_where_jobs_can_use_them(monkeypatch, cores, ask
     with workers.ProcessWorkers(asked) as pool:
         pool.share_cores(useful)
         assert (pool.count, pool.threads) == shared
+
+
+def with_free_memory(monkeypatch, megabytes):
+    free = SimpleNamespace(available=megabytes * 10**6)
+    monkeypatch.setattr(workers.psutil, "virtual_memory", lambda: free)
+
+
+def test_short_memory_trades_workers_for_threads(monkeypatch):
+    monkeypatch.setattr(workers, "usable_cores", lambda: 8)
+    with_free_memory(monkeypatch, 2500)
+    with workers.ProcessWorkers(8) as pool:
+        pool.share_cores(8)
+        pool.fit_memory(1e9)
+        pool.fit_memory(1e6)
+        assert (pool.count, pool.threads) == (2, 4)
+
+
+def test_a_search_that_cannot_fit_is_refused_before_it_is_stored(monkeypatch, tmp_path):
+    with_free_memory(monkeypatch, 45)
+    db = tmp_path / "exact.db"
+    assert "45 MB are free" in refusal("run", "mnist-sample", "--db", db)
+    assert not db.exists()
+
+
+def test_the_simplex_evolves_the_recipe_of_layers(store):
+    changes = {"enabled": True, "start_after": 3, "initial": {"muon_factor": [2, 3]}}
+    settings = overridden(overridden(fast(), {"simplex": changes}), {"max_weights": 10**5})
+    jobs = play(small_search(store, settings, budget=Budget(6)), [9, 8, 7, 6, 5, 4])
+    recipes = [job.spec.hyperparameters for job in jobs]
+    assert 2 <= recipes[0].muon_factor <= 3
+    for name in "muon_factor", "muon_momentum", "label_smoothing", "learning_rate":
+        assert getattr(recipes[0], name) != getattr(recipes[1], name)
+    assert {(it.hidden_dropout, it.learning_rate_delta) for it in recipes} == {(0, 1)}

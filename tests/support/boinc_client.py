@@ -58,9 +58,9 @@ def _elements(values):
 
 
 class Client:
-    """A one-CPU host, attached to one project. As a context manager it starts, and is killed."""
+    """A host attached to one project. As a context manager it starts, and is killed."""
 
-    def __init__(self, folder, master_url, authenticator, **preferences):
+    def __init__(self, folder, master_url, authenticator, cpus=1, **preferences):
         self._program = require_program("boinc", "boinc-client")
         self._process = None
         self.folder = folder
@@ -69,7 +69,7 @@ class Client:
         project_name = re.sub(r"[^\w.-]", "_", url.netloc + url.path).rstrip("_")
         self.project_folder = folder / "projects" / project_name
 
-        options = dict.fromkeys(_SWITCHES, 1) | {"ncpus": 1}
+        options = dict.fromkeys(_SWITCHES, 1) | {"ncpus": cpus}
         account = {"master_url": master_url, "authenticator": authenticator}
         folder.mkdir(parents=True, exist_ok=True)
         for name, root, body in (

@@ -66,11 +66,15 @@ class StandIn(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def add_task(self, name, inputs, resources, app=CNN_APP.name, template=None):
+    def add_task(self, name, inputs, resources, app=CNN_APP.name, template=None, cpus=1):
         """`inputs` are contents in the template's order. The result and its file are `name` too."""
         project = Project(self.root)
         with connect(locate(project.database_url)) as connection:
-            (version,) = (row for row in live_versions(connection) if row.app == app)
+            (version,) = (
+                row
+                for row in live_versions(connection)
+                if row.app == app and row.plan_class.endswith("_mt") == (cpus > 1)
+            )
         identity = (
             f"<platform>{version.platform}</platform>\n"
             f"<plan_class>{version.plan_class}</plan_class>\n"
@@ -85,7 +89,9 @@ class StandIn(ThreadingHTTPServer):
         template_file = project.templates / (template or f"{app}_in")
         self._unsent.append(
             f"<app>\n<name>{app}</name>\n<fraction_done_exact/>\n</app>\n"
-            + version.xml_doc.decode().replace("</app_version>", f"{identity}</app_version>")
+            + version.xml_doc.decode().replace(
+                "</app_version>", f"{identity}<avg_ncpus>{cpus}</avg_ncpus>\n</app_version>"
+            )
             + self._workunit(template_file, app, name, inputs, resources)
             + output.replace("<UPLOAD_URL/>", project.setting("upload_url")).replace(
                 "<result>", result

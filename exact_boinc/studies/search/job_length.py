@@ -1,4 +1,4 @@
-"""How long a search's jobs will take a volunteer, and how many epochs are worth a round trip."""
+"""What a search's jobs will take before any exists, and how many epochs are worth a round trip."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from exact_core.formats.job import TrainingJob
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Plan
 from exact_core.genome.weights import Weights
+from exact_core.job_kind import JobCost
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_EPOCHS
 from exact_core.optimizer import Optimizer
@@ -64,7 +65,14 @@ class JobLengths:
             genome, next_node = child.genome, child.next_node
         return genome
 
+    @property
+    def first_memory(self) -> float:
+        return self._cost(self.first, self.plan.epochs).memory
+
     def seconds(self, genome: Genome, epochs: int) -> float:
+        return self._cost(genome, epochs).operations / HOST_OPERATIONS_PER_SECOND
+
+    def _cost(self, genome: Genome, epochs: int) -> JobCost:
         job = TrainingJob(
             data_digest="",
             seed=0,
@@ -73,8 +81,9 @@ class JobLengths:
             genome=genome,
             optimizer=self.optimizer,
         )
-        size = PackSize(0, len(self.pack.training), len(self.pack.validation))
-        return TRAINING.cost(job, size).operations / HOST_OPERATIONS_PER_SECOND
+        training, validation = self.pack.training, self.pack.validation
+        pixels = len(training.pixels) + len(validation.pixels)
+        return TRAINING.cost(job, PackSize(pixels, len(training), len(validation)))
 
     def epochs_for(self, seconds: float) -> int:
         """So many that a grown genome's job takes about this long, if the data is worth it."""

@@ -22,7 +22,7 @@ from exact_core.evolution.sizing import DataSize, first_genome, first_plan, size
 from exact_core.formats.optimizer import read_optimizer, write_optimizer
 from exact_core.formats.pack import read_pack
 from exact_core.genome.recipe import Plan
-from exact_core.limits import MAX_LEARNED_WEIGHTS
+from exact_core.limits import MAX_LEARNED_WEIGHTS, USEFUL_THREADS
 from exact_core.optimizer import Optimizer
 from exact_core.training.speed import operations_per_second
 
@@ -30,8 +30,6 @@ MAX_SEED = (1 << 63) - 1
 _USUAL_WORKERS = {"local": 1, "boinc": 100}
 # One core with AVX2. Not measured here, so that a command gives the same search on any machine.
 HOST_OPERATIONS_PER_SECOND = 25e9
-# A batch has too little work to share among more.
-_MOST_THREADS = 8
 _THREAD_EFFICIENCY = 0.75
 
 
@@ -158,7 +156,7 @@ class Search(Study[SearchProgress]):
 
 def useful_threads(settings: Settings) -> int:
     """One job of layers on several cores is worth more than several jobs, whose work competes."""
-    return _MOST_THREADS if settings.layers.enabled else 1
+    return USEFUL_THREADS if settings.layers.enabled else 1
 
 
 def create_search(

@@ -11,8 +11,6 @@ import time
 from pathlib import Path
 from xml.etree import ElementTree
 
-import MySQLdb
-
 HOST_TARGET = 1
 NO_NEW_RESULTS = 2
 NEVER = 2**31 - 1
@@ -58,6 +56,8 @@ def main():
         return
     template = ElementTree.parse(options.wu_template or f"templates/{options.appname}_in")
     config = {each.tag: each.text for each in ElementTree.parse("config.xml").find("config")}
+    import MySQLdb  # Here, so that the other tests run without it.
+
     database = MySQLdb.connect(host=config["db_host"], database=config["db_name"])
     cursor = database.cursor()
     if not cursor.execute("select id from app where name = %s", [options.appname]):
