@@ -5,7 +5,7 @@ from pathlib import Path
 
 from exact_core import jobs
 from exact_core.errors import FormatError
-from exact_core.files import write_atomically
+from exact_core.files import remove, replace, write_atomically
 from exact_core.job_kind import Run
 
 
@@ -18,7 +18,7 @@ class Checkpoints:
     def resume(self, job: bytes, data: bytes, threads: int = 1) -> Run:
         """From the newest checkpoint that is whole and belongs to this job, or from the start."""
         for unfinished in self._slot.glob(".*.partial"):
-            unfinished.unlink()
+            remove(unfinished)
         for path in self._newest, self._previous:
             if not path.exists():
                 continue
@@ -26,7 +26,7 @@ class Checkpoints:
                 run = jobs.start(job, data, path.read_bytes(), threads=threads)
             except FormatError:
                 print(f"Passing over {path.name}: it is damaged or another job's.", file=sys.stderr)
-                path.unlink()  # Or the next save would keep it in place of the good one.
+                remove(path)  # Or the next save would keep it in place of the good one.
             else:
                 print(f"Resuming from {path.name} at {run.progress:.1%}.", file=sys.stderr)
                 return run
@@ -35,5 +35,5 @@ class Checkpoints:
     def save(self, run: Run) -> None:
         content = run.checkpoint()
         if self._newest.exists():
-            self._newest.replace(self._previous)
+            replace(self._newest, self._previous)
         write_atomically(self._newest, content)

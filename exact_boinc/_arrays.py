@@ -1,13 +1,15 @@
-"""From the caller's arrays to blocks of examples, and from labels back to arrays."""
+"""From the caller's arrays and options to what is read, and from labels back to arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from exact_core.configuration import with_changes
 from exact_core.data.listing import Block
+from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
 from exact_core.data.splits import Part
 from exact_core.errors import DataError
 
@@ -22,6 +24,17 @@ def block_of(
     except ValueError:
         raise DataError(f"{name} must be an array, with every image of one shape") from None
     return Block.of(name, *arrays, part)
+
+
+def read_options(given: Mapping[str, Any] | None) -> ReadOptions:
+    """As on the command line, one side stands for a square, and one text for a list of them."""
+    options = dict(given or {})
+    for name, value in options.items():
+        if name in ("size", "shape") and isinstance(value, int):
+            options[name] = value, value
+        elif name in ("exclude", "ignore") and isinstance(value, str):
+            options[name] = [value]
+    return with_changes(DEFAULT_OPTIONS, options)
 
 
 def are_text(labels: ArrayLike) -> bool:

@@ -1,7 +1,7 @@
 """A trained network, for use from Python."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, cast
@@ -9,12 +9,14 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exact_boinc._arrays import block_of, typed_labels
+from exact_boinc._arrays import block_of, read_options, typed_labels
 from exact_core.data.notes import spell_shape
+from exact_core.data.suffixes import is_image
 from exact_core.data.unlabelled import Batch, InputLoader
 from exact_core.errors import FormatError
-from exact_core.files import read_file, write_atomically
+from exact_core.files import check_output, read_file
 from exact_core.formats import model as model_format
+from exact_core.formats.model_files import save_model
 from exact_core.training.prediction import Predictor
 
 FilePath: TypeAlias = str | PathLike[str]
@@ -46,29 +48,31 @@ class Model:
         """The channels, height and width to which images are brought."""
         return self._model.genome.input_shape
 
-    def predict(self, images: Images) -> NDArray[Any]:
-        """The likeliest label of each image in an array, or in a list of image files."""
-        labels: NDArray[Any] = self.labels[self._probabilities(images).argmax(axis=1)]
+    def predict(self, images: Images, *, read: Mapping[str, Any] | None = None) -> NDArray[Any]:
+        """The likeliest label of each image in an array, a list of image files, or any DATA.
+
+        `read` holds the options of `exact predict`, such as {"frames": "max"}.
+        """
+        labels: NDArray[Any] = self.labels[self._probabilities(images, read).argmax(axis=1)]
         return labels
 
-    def probabilities(self, images: Images) -> NDArray[np.float32]:
+    def probabilities(
+        self, images: Images, *, read: Mapping[str, Any] | None = None
+    ) -> NDArray[np.float32]:
         """A row for each image, and a column for each of `labels`."""
-        return self._probabilities(images)
+        return self._probabilities(images, read)
 
     def save(self, path: FilePath) -> None:
         """Writes a .model file, or an .onnx file for other software."""
         path = Path(path)
-        if path.suffix.lower() == ".model":
-            write_atomically(path, model_format.write_model(self._model))
-        elif path.suffix.lower() == ".onnx":
-            from exact_core.formats.onnx import to_onnx
-
-            write_atomically(path, to_onnx(self._model))
-        else:
+        if path.suffix.lower() not in (".model", ".onnx"):
             raise FormatError(f"{path} must end in .model or .onnx")
+        check_output(path)
+        save_model(self._model, path)
 
-    def _probabilities(self, images: Images) -> NDArray[np.float32]:
-        loader = InputLoader(self._model.genome.input_shape, self._model.preprocessing)
+    def _probabilities(self, images: Images, read: Mapping[str, Any] | None) -> NDArray[np.float32]:
+        model = self._model
+        loader = InputLoader(model.genome.input_shape, model.preprocessing, read_options(read))
         predictor = Predictor(self._model)
         rows = [predictor.probabilities(batch.pixels) for batch in _batches(loader, images)]
         for warning in loader.warnings:
@@ -83,6 +87,8 @@ def load_model(path: FilePath) -> Model:
 
 def _batches(loader: InputLoader, images: Images) -> Iterator[Batch]:
     if isinstance(images, str | PathLike):
+        if not is_image(Path(images).name):
+            return loader.read(images if isinstance(images, str) else Path(images))
         images = [images]
     if isinstance(images, Sequence) and all(isinstance(one, str | PathLike) for one in images):
         return loader.paths(list(map(Path, cast(Sequence[FilePath], images))))

@@ -1,14 +1,16 @@
-"""A search on arrays, run on this machine."""
+"""A search on arrays or files, run on this machine."""
 
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from numpy.typing import ArrayLike
 
-from exact_boinc._arrays import are_text, block_of
+from exact_boinc._arrays import are_text, block_of, read_options
 from exact_boinc._model import FilePath, Model
 from exact_boinc._study import run_here
 from exact_boinc.local.workers import ProcessWorkers
@@ -18,7 +20,8 @@ from exact_boinc.studies.search import findings
 from exact_boinc.studies.search.job_length import JobLengths
 from exact_boinc.studies.search.search import Budget, create_search, useful_threads
 from exact_core.data.dataset import ImageSet
-from exact_core.data.pipeline import load_arrays
+from exact_core.data.options import ReadOptions
+from exact_core.data.pipeline import load_arrays, load_images
 from exact_core.data.splits import Part
 from exact_core.data.summary import quick_warnings
 from exact_core.errors import DataError
@@ -28,9 +31,10 @@ Labelled = tuple[ArrayLike, ArrayLike]
 
 
 def search(
-    images: ArrayLike,
-    labels: ArrayLike,
+    images: ArrayLike | FilePath,
+    labels: ArrayLike | None = None,
     *,
+    read: Mapping[str, Any] | None = None,
     validation: Labelled | None = None,
     test: Labelled | None = None,
     minutes: float | None = None,
@@ -47,15 +51,25 @@ def search(
 
     `images` are (n, height, width), or have channels first or last. `validation` and `test` are
     pairs of images and labels; one that is left out is split off. `settings` has the form of a
-    --config file. The search stays in the store `db`, where the `exact` command finds it.
+    --config file. `images` may also be any DATA, which has its own labels and parts. `read` holds
+    the options for reading, such as {"size": 32}. The search stays in the store `db`, where the
+    `exact` command finds it.
     """
     pool = ProcessWorkers(workers)
     chosen = overridden(load_settings(preset), dict(settings or {}))
     pool.share_cores(useful_threads(chosen))
     budget = Budget(genomes, minutes)
-    data = _image_set(
-        {Part.TRAINING: (images, labels), Part.VALIDATION: validation, Part.TEST: test}
-    )
+    parts = {Part.VALIDATION: validation, Part.TEST: test}
+    if isinstance(images, str | PathLike):
+        if labels is not None or validation is not None or test is not None:
+            raise DataError(f"{images} has its own labels and parts; give none beside it")
+        source = images if isinstance(images, str) else Path(images)
+        data = load_images(source, read_options(read))
+    elif labels is None:
+        raise DataError("an array of images needs labels")
+    else:
+        source = "arrays"
+        data = _image_set({Part.TRAINING: (images, labels), **parts}, read_options(read))
     for warning in quick_warnings(data):
         warnings.warn(warning, stacklevel=2)
     prepared = data.prepare(chosen.data.validation, chosen.data.fraction)
@@ -66,7 +80,7 @@ def search(
             prepared,
             chosen,
             name=name,
-            source="arrays",
+            source=str(source),
             seed=seed,
             budget=budget,
             workers=pool.count,
@@ -77,12 +91,12 @@ def search(
         return Model(findings.model(found), lifecycle.status(found))
 
 
-def _image_set(parts: dict[Part, Labelled | None]) -> ImageSet:
+def _image_set(parts: dict[Part, Labelled | None], options: ReadOptions) -> ImageSet:
     given = {part: pair for part, pair in parts.items() if pair is not None}
     blocks = [block_of(f"the {part.name.lower()} data", *given[part], part) for part in given]
     if empty := [block.name for block in blocks if not len(block.values)]:
         raise DataError(f"{empty[0]} holds no examples")
-    data = load_arrays(blocks)
+    data = load_arrays(blocks, options)
     text_labels = are_text(given[Part.TRAINING][1])
     preprocessing = msgspec.structs.replace(data.preprocessing, text_labels=text_labels)
     return replace(data, preprocessing=preprocessing)

@@ -30,6 +30,14 @@ class LSTMOptimizer(torch.optim.Optimizer):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_rule": self._rule}
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """PyTorch gives each state its parameter's type, which would round it for fp16 and bf16."""
+        super().load_state_dict(state_dict)
+        for saved, group in zip(state_dict["param_groups"], self.param_groups, strict=True):
+            for number, parameter in zip(saved["params"], group["params"], strict=True):
+                if (state := state_dict["state"].get(number, {}).get("lstm")) is not None:
+                    self.state[parameter]["lstm"] = state.to("cpu", torch.float32, copy=True)
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """If a gradient is refused, nothing moves."""
         with torch.enable_grad():
@@ -50,7 +58,7 @@ class LSTMOptimizer(torch.optim.Optimizer):
         state = self.state[parameter]
         if "lstm" not in state:
             state["lstm"] = torch.from_numpy(blank_state(parameter.numel()))
-        # Loading a state_dict gives the state its parameter's device and type.
+        # Training frameworks move an optimizer's state to the parameters' device.
         state["lstm"] = state["lstm"].to("cpu", torch.float32)
         values: Floats = state["lstm"].numpy()
         return values

@@ -5,12 +5,15 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from exact_boinc.reports.terminal import slow_progress
 from exact_core import limits
-from exact_core.data.options import ReadOptions
+from exact_core.data.options import LabelsFrom, ReadOptions
+from exact_core.data.preprocessing import Alpha, Frames
+from exact_core.data.progress import watching
 
 if TYPE_CHECKING:
     from exact_core.data.dataset import DataSet
@@ -41,12 +44,32 @@ class _Sides(click.ParamType):  # type: ignore[type-arg]
 _OPTIONS: dict[str, dict[str, Any]] = {
     "size": {"type": _Sides(2), "metavar": "HxW", "help": "Resize images to this size."},
     "colour": {"type": click.Choice(["grey", "rgb"]), "help": "Make images grey or RGB."},
+    "frames": {
+        "type": click.Choice(get_args(Frames)),
+        "help": "What becomes of a z-stack, a time series or several pages.",
+    },
+    "alpha": {"type": click.Choice(get_args(Alpha)), "help": "What a file's alpha band is."},
+    "range": {
+        "type": (float, float),
+        "metavar": "LOW HIGH",
+        "help": "The values that become black and white, in images of more than 8 bits.",
+    },
     "shape": {
         "type": _Sides(3),
         "metavar": "HxW",
         "help": "The image in each row of a table, unless a grey square: HxW, HxWxC or CxHxW.",
     },
-    "label": {"metavar": "COLUMN", "help": "A table's label column."},
+    "label": {"metavar": "NAME", "help": "The column or array that holds the labels."},
+    "images": {"metavar": "NAME", "help": "The column or array that holds the images."},
+    "labels_from": {
+        "type": click.Choice(get_args(LabelsFrom)),
+        "help": "What gives the images in a folder their labels.",
+    },
+    "exclude": {
+        "metavar": "PATTERN",
+        "multiple": True,
+        "help": 'Leave out the files or folders that match, such as "*_dapi.tif"; may be repeated.',
+    },
     "ignore": {
         "metavar": "COLUMN",
         "multiple": True,
@@ -58,7 +81,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "NAME",
         "default": "utf-8",
         "show_default": True,
-        "help": "The encoding of a text table.",
+        "help": "The encoding of a text table, or of the names in a zip archive.",
     },
 }
 
@@ -70,11 +93,12 @@ def some_data_options(*names: str) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def gather(*arguments: Any, **given: Any) -> Any:
             read_options = ReadOptions(**{name: given.pop(name) for name in names})
-            return command(*arguments, read_options=read_options, **given)
+            with slow_progress("reading") as show, watching(show):
+                return command(*arguments, read_options=read_options, **given)
 
         decorated: Command = gather
         for name in reversed(names):
-            decorated = click.option(f"--{name}", **_OPTIONS[name])(decorated)
+            decorated = click.option(f"--{name.replace('_', '-')}", **_OPTIONS[name])(decorated)
         return decorated
 
     return decorate

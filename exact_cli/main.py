@@ -1,6 +1,8 @@
 """The `exact` command."""
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -14,6 +16,7 @@ _MODULES = {
     **dict.fromkeys(["train", "benchmark"], "networks"),
     **{name: name for name in ("dashboard", "data", "federate", "predict", "project")},
 }
+_ONLY_PRINT = {"status", "predict", "data", "benchmark"}
 
 
 class _LazyGroup(click.Group):
@@ -31,19 +34,36 @@ class _LazyGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            outcome = super().invoke(ctx)
+            sys.stdout.flush()  # At exit, a full disk would give a traceback.
+            return outcome
         except ExactError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:
             raise  # click ends quietly on it.
         except OSError as error:
+            _drop_unwritable_output()
             cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
             raise click.ClickException(cause) from error
         except MemoryError as error:
             raise click.ClickException("this machine ran out of memory") from error
 
 
+def _drop_unwritable_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        sys.stdout = io.StringIO()
+
+
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="exact-boinc")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Evolve convolutional networks and meta-train optimizers, here or on BOINC."""
+    if sys.stdout is None:
+        if ctx.invoked_subcommand in _ONLY_PRINT:
+            raise click.ClickException("standard output is closed, so the answer would be lost")
+        sys.stdout = io.StringIO()
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A Windows pipe lacks most letters.

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from exact_core.files import check_output
+
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -17,8 +19,11 @@ class _Minutes(click.FloatRange):
         return minutes
 
 
-def _in_existing_folder(ctx: click.Context, param: click.Parameter, path: Path) -> Path:
+def writable(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
     """Better known before the work than after it."""
+    if path is None:
+        return None
+    check_output(path)
     if not path.parent.is_dir():
         raise click.BadParameter(f"the folder {path.parent} does not exist")
     return path
@@ -41,7 +46,7 @@ output_option = click.option(
     "--output",
     required=True,
     type=click.Path(dir_okay=False, path_type=Path),
-    callback=_in_existing_folder,
+    callback=writable,
     help="The file to write.",
 )
 seed_option = click.option(

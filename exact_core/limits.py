@@ -5,6 +5,7 @@ MAX_CHANNELS = 16
 MAX_CLASSES = 4096
 MAX_EXAMPLES = 10_000_000
 MAX_PACK_BYTES = 4 << 30
+MAX_VALUE = 1e38  # The difference of two values must fit single precision.
 MAX_PRIVATE_SILO_BYTES = 500_000_000
 
 MAX_NODES = 20_000

@@ -27,6 +27,7 @@ from daemons.boinc.tables import (
     workunit,
 )
 from daemons.boinc.workunits import Task, Workunit
+from exact_boinc.store.engines import lock_name
 
 Condition = sa.ColumnElement[bool]
 
@@ -79,8 +80,8 @@ class AppQueue:
     @contextmanager
     def lock(self, role: str) -> Iterator[bool]:
         """Whether no other copy of a daemon is at work. The lock dies with its process."""
-        lock = sa.func.md5(sa.func.concat(sa.func.database(), f"/{self.app_name}/{role}"))
         with self._engine.connect() as connection:
+            lock = lock_name(connection, f"/{self.app_name}/{role}")
             is_ours = bool(connection.scalar(sa.select(sa.func.get_lock(lock, 0))))
             try:
                 yield is_ours

@@ -49,7 +49,8 @@ def folder_change(path: Path, step: str, *, like: Path) -> Change:
 def _copy_access(source: Path, target: Path) -> None:
     """The web server gets at the project's files through their group."""
     status = source.stat()
-    os.chown(target, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+    if os.name == "posix":
+        os.chown(target, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
     shutil.copymode(source, target)
 
 

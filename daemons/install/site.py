@@ -1,6 +1,7 @@
 """A private site's BOINC client: where its silo file goes, and the setting that points at it."""
 
 import os
+import platform
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,14 @@ from exact_core.limits import MAX_PRIVATE_SILO_BYTES
 
 # Beside `projects/`, since a reset empties the project's own folder.
 FOLDER = "exact_private"
+# Debian, other Linux packages, Flatpak, macOS and Windows.
+USUAL_FOLDERS = (
+    "/var/lib/boinc-client",
+    "/var/lib/boinc",
+    "~/.var/app/edu.berkeley.BOINC",
+    "/Library/Application Support/BOINC Data",
+    "${ProgramData}/BOINC",
+)
 
 # The app runs in `slots/N`. A relative path needs no quoting, and is short.
 _FROM_SLOT = f"../../{FOLDER}"
@@ -55,7 +64,8 @@ class Site:
         write_atomically(path, silo)
         for private, mode in (path.parent, 0o700), (path, 0o600):
             private.chmod(mode)
-            os.chown(private, owner, -1)
+            if os.name == "posix":  # On Windows they have the rights of the client's folder.
+                os.chown(private, owner, -1)
         for change in changes:
             change.apply()
         return path
@@ -81,12 +91,13 @@ class Site:
         return file
 
 
-def find_site(folder: Path, url: str | None) -> Site:
+def find_site(folder: Path | None, url: str | None) -> Site:
     """`url` can be left out if the client is attached to a single project."""
+    folder = folder or _usual_folder()
     state = _state_file(folder)
     if not state.is_file():
         raise SiteError(f"{folder} is not a BOINC client's data folder; name that with --boinc-dir")
-    if os.geteuid() not in (0, state.stat().st_uid):
+    if os.name == "posix" and os.geteuid() not in (0, state.stat().st_uid):
         raise SiteError(f"run this as root or as the BOINC client's user, who owns {state}")
     # The client does not escape what projects send it, so the file may not be well-formed.
     root = etree.fromstring(state.read_bytes() or b"<empty/>", etree.XMLParser(recover=True))
@@ -104,6 +115,20 @@ def find_site(folder: Path, url: str | None) -> Site:
     return Site(folder, chosen[0], int(host), tuple(hosts))
 
 
+def _usual_folder() -> Path:
+    places = (Path(os.path.expandvars(place)).expanduser() for place in USUAL_FOLDERS)
+    # One that this user may not look into counts, and then leads to the right message.
+    found = {
+        folder.resolve(): folder
+        for folder in places
+        if folder.is_dir() and (not os.access(folder, os.X_OK) or _state_file(folder).is_file())
+    }
+    if len(found) != 1:
+        where = f"both {' and '.join(map(str, found))}" if found else "none of the usual places"
+        raise SiteError(f"a BOINC client's data is in {where}; name its folder with --boinc-dir")
+    return next(iter(found))
+
+
 def _state_file(folder: Path) -> Path:
     return folder / "client_state.xml"
 
@@ -113,7 +138,7 @@ def _same_project(first: str, second: str) -> bool:
 
 
 def _entry_for_rounds(file: XmlFile) -> Element:
-    wanted = {"app_name": ROUND_APP.name, "plan_class": plan_class(os.uname().machine)}
+    wanted = {"app_name": ROUND_APP.name, "plan_class": plan_class(platform.machine())}
     for entry in file.root.findall("app_version"):
         if all(text_of(entry, tag) == value for tag, value in wanted.items()):
             return entry

@@ -26,8 +26,9 @@ def run_study(study: AnyStudy, workers: Workers, watch: Callable[[], None] = lam
     `watch` is called at least twice a second.
     """
     workers.share_cores(study.useful_threads)
-    with deferred_interrupts() as interrupted, lifecycle.claim(study) as tick:
-        jobs = _RunningJobs(study, workers)
+    with ExitStack() as stack:
+        interrupted = study.store.is_interrupted = stack.enter_context(deferred_interrupts())
+        tick, jobs = stack.enter_context(lifecycle.claim(study)), _RunningJobs(study, workers)
         while not interrupted() and study.progress().state == "running" and jobs.fill():
             watch()
             jobs.collect()

@@ -12,10 +12,11 @@ import msgspec
 from exact_core import jobs
 from exact_core.data.examples import Examples, PreparedData
 from exact_core.errors import DataError, ExactError, FormatError
-from exact_core.files import write_atomically
+from exact_core.files import check_output, remove, write_atomically
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import TrainingJob, write_job
-from exact_core.formats.model import Model, write_model
+from exact_core.formats.model import Model
+from exact_core.formats.model_files import check_model_output, save_model
 from exact_core.formats.pack import data_digest, write_pack
 from exact_core.formats.result import Diverged, Score, read_result
 from exact_core.genome.graph import Genome
@@ -67,6 +68,16 @@ def recipe_for(genome: Genome, batch_size: int | None) -> Hyperparameters:
     return msgspec.structs.replace(recipe, batch_size=batch_size or recipe.batch_size)
 
 
+def check_outputs(output: Path, inputs: list[Path]) -> None:
+    """Better known before the work than after it."""
+    check_model_output(output, inputs)
+    check_output(_checkpoint_of(output), inputs)
+
+
+def _checkpoint_of(output: Path) -> Path:
+    return output.with_name(f"{output.name}.checkpoint")
+
+
 def train_model(
     output: Path,
     genome: Genome,
@@ -92,11 +103,11 @@ def train_model(
         weights=weights,
         optimizer=optimizer,
     )
-    checkpoint = output.with_name(f"{output.name}.checkpoint")
+    checkpoint = _checkpoint_of(output)
     job, run = _start(job, pack, checkpoint, threads, note)
     result = read_result(_finish(run, checkpoint, show), digest_of(write_job(job)), genome)
     if isinstance(result, Diverged):
-        checkpoint.unlink(missing_ok=True)
+        remove(checkpoint)
         raise ExactError(f"training diverged at step {result.step}, so no model was written")
     model = Model(
         genome=genome,
@@ -107,8 +118,8 @@ def train_model(
         weights=result.weights,
         mirrored=is_mirrored(genome, plan),
     )
-    write_atomically(output, write_model(model))
-    checkpoint.unlink(missing_ok=True)
+    save_model(model, output)
+    remove(checkpoint)
     test = evaluate(network_of(model, threads), data.test)
     return TrainingScores(result.epoch, result.validation, test)
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -11,6 +11,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 _REDRAW_SECONDS = 0.2
 _LOG_SECONDS = 10.0
+_SLOW_SECONDS = 2.0
 
 
 @contextmanager
@@ -43,6 +44,27 @@ def progress_bar(title: str) -> Iterator[Callable[..., None]]:
         shown_at = now
 
     with bar:
+        yield show
+
+
+@contextmanager
+def slow_progress(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields `show(done, total)`. A bar appears only once a step proves slow, and ends with it."""
+    began: float | None = None
+    bar: Callable[..., None] | None = None
+
+    def show(done: int, total: int) -> None:
+        nonlocal began, bar
+        began = began or time.monotonic()
+        if not bar and done < total and time.monotonic() - began > _SLOW_SECONDS:
+            bar = shown.enter_context(progress_bar(title))
+        if bar:
+            bar(done / total, f"{done:,} of {total:,}")
+        if done >= total:
+            shown.close()
+            began = bar = None
+
+    with ExitStack() as shown:
         yield show
 
 

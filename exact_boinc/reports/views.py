@@ -17,7 +17,10 @@ from typing import Any
 from exact_boinc.reports.terminal import progress_bar
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_boinc.studies.study import StudyError
-from exact_core.files import write_atomically
+from exact_core.data.suffixes import is_data
+from exact_core.files import begins_with, check_output, write_atomically
+
+_TELLING_BYTES = 24
 
 
 def headline(status: Mapping[str, Any]) -> str:
@@ -44,6 +47,7 @@ def page(study: AnyStudy, *, live: bool = False, test_all: bool = False) -> str:
 def write_report(study: AnyStudy, path: Path, *, test_all: bool = False) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise StudyError(f"{path} must end in .html")
+    check_output(path, study.input_paths())
     write_atomically(path, page(study, test_all=test_all).encode())
 
 
@@ -56,7 +60,23 @@ def export(study: AnyStudy, path: Path, **parts: int | None) -> None:
     if (write := exports.FORMATS.get(path.suffix.lower())) is None:
         suffixes = ", ".join(exports.FORMATS)
         raise StudyError(f"{study.name} is a {study.kind}, so {path} must end in {suffixes}")
-    write_atomically(path, write(study, parts.get(exports.PART)))
+    check_output(path, study.input_paths())
+    content = write(study, parts.get(exports.PART))
+    _check_not_in_data(study, path, content)
+    write_atomically(path, content)
+
+
+def _check_not_in_data(study: AnyStudy, path: Path, content: bytes) -> None:
+    """A table in a folder of data may hold its labels, unless it is an earlier export."""
+    if not (path.exists() and is_data(path.name)) or begins_with(path, content[:_TELLING_BYTES]):
+        return
+    above = [*path.absolute().parents, *path.resolve().parents]
+    for folder in filter(Path.is_dir, study.input_paths()):
+        is_linked = any(it.is_file() and it.samefile(path) for it in folder.iterdir())
+        if is_linked or any(map(folder.samefile, above)):
+            raise StudyError(
+                f"{path} is in the data {folder}, and would be lost; choose another name"
+            )
 
 
 def _module(kind: str, name: str) -> Any:

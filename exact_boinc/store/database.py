@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import logging
+import sqlite3
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self, TypeVar
 
 from sqlalchemy import URL, Connection, select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, OperationalError
 
-from exact_boinc.store import upgrade
+from exact_boinc.store import sqlite_files, upgrade
 from exact_boinc.store.engines import (
+    LOCK_WAIT_SECONDS,
     StoreError,
     StoreLocation,
     StoreUnavailable,
@@ -23,12 +28,14 @@ from exact_boinc.store.engines import (
 )
 from exact_boinc.store.tables import write_lock
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 Work = Callable[[Connection], T]
 
 _PATIENCE_SECONDS = 60.0
 _PATIENCE_AT_OPEN_SECONDS = 2.0
-_LONGEST_PAUSE_SECONDS = 2.0
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
 
 
 class _Transaction(threading.local):
@@ -49,9 +56,13 @@ class Store:
         self.read_only = read_only
         self.patience = _PATIENCE_AT_OPEN_SECONDS
         """For how many seconds a transaction is retried before `StoreUnavailable` is raised."""
+        self.is_interrupted: Callable[[], bool] = lambda: False
+        """Ends such a wait, for a caller that puts Ctrl-C off."""
         self._is_sqlite = url.drivername == "sqlite"
         self._engine = engine_for(url)
         self._current = _Transaction()
+        self._identity: tuple[int, int] | None = None
+        self._cleanup = ExitStack()
 
     @classmethod
     def open(
@@ -81,18 +92,39 @@ class Store:
     def read(self, work: Work[T]) -> T:
         if self._current.connection is not None:
             return work(self._current.connection)
-        return self._retried(lambda connection: self._transact(connection, work, writes=False))
+        return self._retried(lambda it: self._transact(it, work, writes=False), self.patience)
 
-    def write(self, work: Work[T]) -> T:
-        if self.read_only:
-            raise StoreError(f"store {self.name} is open for reading only")
+    def write(self, work: Work[T], *, is_patient: bool = True) -> T:
+        """One that is not patient sits out a lost connection, but no outage."""
+        self._check_writable()
         if self._current.connection is not None:
             assert self._current.writes, "a write cannot join a read's transaction"
             return work(self._current.connection)
-        return self._retried(lambda connection: self._transact(connection, work, writes=True))
+        patience = self.patience if is_patient else min(self.patience, _PATIENCE_AT_OPEN_SECONDS)
+        return self._retried(lambda it: self._transact(it, work, writes=True), patience)
+
+    def write_if_free(self, work: Work[object]) -> None:
+        """For what is merely worth remembering. A busy, read-only or full store goes without."""
+
+        def at_once(connection: Connection) -> None:
+            if not self._is_sqlite:
+                connection.execute(select(write_lock).with_for_update(nowait=True))
+                self._transact(connection, work, writes=True)
+                return
+            connection.exec_driver_sql("PRAGMA busy_timeout = 0")
+            try:
+                self._transact(connection, work, writes=True)
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * LOCK_WAIT_SECONDS}")
+
+        if self._current.connection is None:
+            with suppress(StoreError):
+                self._check_writable()
+                self._retried(at_once, patience=0)
 
     def close(self) -> None:
         self._engine.dispose()
+        self._cleanup.close()
 
     def __enter__(self) -> Self:
         return self
@@ -105,8 +137,6 @@ class Store:
             raise StoreError(f"there is no store at {self.name}; name one with --db or $EXACT_DB")
         version, tables = self.read(upgrade.describe)
         self.patience = _PATIENCE_SECONDS
-        if version == upgrade.latest_version():
-            return
         if version is None and self._is_sqlite and (tables or not create):
             raise not_a_store(self.name)
         if version is None and self.read_only:
@@ -115,11 +145,44 @@ class Store:
             raise StoreError(
                 f"store {self.name} was written by a later release; upgrade exact-boinc"
             )
-        if self.read_only:
+        is_old = version != upgrade.latest_version()
+        if self._is_sqlite and sqlite_files.is_read_only(Path(self.name)):
+            if is_old:
+                self._use_upgraded_copy()
+            return
+        if is_old and self.read_only:
             raise StoreError(
                 f"store {self.name} is from an earlier release; `exact status` upgrades it"
             )
-        self._retried(upgrade.to_latest)
+        if self._is_sqlite and not self.read_only:
+            self._retried(self._choose_journal, self.patience)
+            self._identity = sqlite_files.identity(Path(self.name))
+        if is_old:
+            self._retried(upgrade.to_latest, self.patience)
+
+    def _choose_journal(self, connection: Connection) -> None:
+        """With a write-ahead log, readers never block the writer. The file remembers the mode."""
+        mode = "delete" if sqlite_files.is_on_network(Path(self.name)) else "wal"
+        if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != mode:
+            with suppress(OperationalError):  # It is in use, and changes at a later opening.
+                connection.exec_driver_sql(f"PRAGMA journal_mode = {mode}")
+
+    def _use_upgraded_copy(self) -> None:
+        """For an earlier release's store that cannot be written."""
+        copy = Path(self._cleanup.enter_context(TemporaryDirectory(prefix="exact-")), "copy.db")
+        with (
+            closing(sqlite_files.connect_read_only(Path(self.name), LOCK_WAIT_SECONDS)) as original,
+            closing(sqlite3.connect(copy)) as target,
+        ):
+            original.backup(target)
+        self._engine, self.read_only = engine_for(locate(copy)), True
+        self._retried(upgrade.to_latest, self.patience)
+
+    def _check_writable(self) -> None:
+        if self.read_only:
+            raise StoreError(f"store {self.name} is open for reading only")
+        if self._identity and sqlite_files.identity(Path(self.name)) != self._identity:
+            raise StoreError(f"store {self.name} has been deleted, moved or replaced while in use")
 
     def _transact(self, connection: Connection, work: Work[T], writes: bool) -> T:
         if self._is_sqlite:
@@ -135,9 +198,9 @@ class Store:
         connection.commit()
         return outcome
 
-    def _retried(self, attempt: Work[T]) -> T:
+    def _retried(self, attempt: Work[T], patience: float) -> T:
         deadline = None
-        pause = 0.02
+        pause = _FIRST_PAUSE_SECONDS
         while True:
             try:
                 with self._engine.connect() as connection:
@@ -147,8 +210,13 @@ class Store:
                 if explained is None:
                     raise
                 if deadline is None:
-                    deadline = time.monotonic() + self.patience
+                    deadline = time.monotonic() + patience
                 if not isinstance(explained, StoreUnavailable) or time.monotonic() >= deadline:
                     raise explained from error
+                # A first failure is often just a connection that had gone stale.
+                if pause == 2 * _FIRST_PAUSE_SECONDS and patience > _PATIENCE_AT_OPEN_SECONDS:
+                    log.warning("%s; trying again for %.0f seconds", explained, patience)
+            if self.is_interrupted():
+                raise KeyboardInterrupt
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)

@@ -1,12 +1,15 @@
 """From a user's path or URL to a SQLAlchemy engine, and what its drivers' errors mean to us."""
 
+import hashlib
 import os
 import sqlite3
+from functools import partial
 from pathlib import Path
 
-from sqlalchemy import URL, Engine, create_engine, make_url
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
+from exact_boinc.store import sqlite_files
 from exact_core.errors import ExactError
 
 
@@ -20,13 +23,14 @@ class StoreUnavailable(StoreError):  # noqa: N818
 
 _NO_ROOM = "its disk is full; free some space and go on: what was saved is safe"
 _NO_STORE = "the file is not an exact-boinc store"
+_DAMAGED = "the file is damaged; restore it from a backup"
 
 _SQLITE_PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL}
 _SQLITE_CAUSES = {
     sqlite3.SQLITE_FULL: _NO_ROOM,
     sqlite3.SQLITE_IOERR: "the disk refused a read or a write; is it full?",
     sqlite3.SQLITE_NOTADB: _NO_STORE,
-    sqlite3.SQLITE_CORRUPT: "the file is damaged; restore it from a backup",
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_CANTOPEN: "the file cannot be opened; check its folder and its permissions",
     sqlite3.SQLITE_READONLY: "the file or its folder is read-only",
 }
@@ -43,10 +47,11 @@ _MYSQL_PASSING = {
     2006,  # the server has gone away
     2013,  # the connection was lost in a query
     2055,  # the same, with a system error
+    3572,  # a lock was not free at once
     4031,  # MySQL closed an idle connection
 }
-_MYSQL_CAUSES = {1021: _NO_ROOM, 1114: _NO_ROOM}
-_MYSQL_REFUSALS = {1044, 1045, 1049, 1130, 1142, 1698}
+_MYSQL_CAUSES = {1021: _NO_ROOM, 1114: _NO_ROOM, 1146: "its tables have been deleted"}
+_MYSQL_REFUSALS = {1036, 1044, 1045, 1049, 1130, 1142, 1290, 1698, 1792}
 
 
 def explain(error: DBAPIError, store_name: str) -> StoreError | None:
@@ -56,6 +61,8 @@ def explain(error: DBAPIError, store_name: str) -> StoreError | None:
     if isinstance(cause, sqlite3.Error):
         code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
         passing, message, known = code in _SQLITE_PASSING, str(cause), _SQLITE_CAUSES.get(code)
+        if message.startswith(("Could not decode", "no such table", "malformed")):
+            known = _DAMAGED
     else:
         code, message = cause.args[0], cause.args[-1]
         passing = code in _MYSQL_PASSING or error.connection_invalidated
@@ -99,6 +106,10 @@ def locate(location: StoreLocation) -> URL:
 
 
 def engine_for(url: URL) -> Engine:
+    if url.drivername == "sqlite" and sqlite_files.is_read_only(path := Path(str(url.database))):
+        # Each transaction looks afresh, since the store's owner may begin to write.
+        connect = partial(sqlite_files.connect_read_only, path, LOCK_WAIT_SECONDS)
+        return create_engine("sqlite://", creator=connect, poolclass=NullPool)
     if url.drivername == "sqlite":
         # The driver's own transactions start too late to lock, so `Store` issues BEGIN itself.
         options = {"timeout": LOCK_WAIT_SECONDS, "isolation_level": None}
@@ -115,3 +126,12 @@ def engine_for(url: URL) -> Engine:
         )
     except ImportError:
         raise StoreError("a MySQL store needs its driver: pip install mysqlclient") from None
+
+
+def lock_name(connection: Connection, purpose: str = "") -> str:
+    """For MySQL's named locks, which are short and shared by all databases of a server.
+
+    It is the name that earlier releases got from MD5(), which MySQL has since dropped.
+    """
+    database = connection.scalar(select(func.database()))
+    return hashlib.md5(f"{database}{purpose}".encode(), usedforsecurity=False).hexdigest()

@@ -1,6 +1,6 @@
 """The store's tables, alike on SQLite and MySQL. Digests name blobs, and most texts hold JSON."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from sqlalchemy import (
@@ -18,6 +18,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import mysql
 from sqlalchemy.schema import SchemaItem
+
+from exact_boinc.store.engines import StoreError
+
+_Value = TypeVar("_Value")
 
 metadata = MetaData()
 
@@ -181,3 +185,14 @@ heartbeats = table(
 
 def to_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
+
+
+def from_json(text: str | bytes, kind: type[_Value]) -> _Value:
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.MsgspecError, UnicodeError, TypeError) as error:
+        raise damaged(error) from None
+
+
+def damaged(error: Exception) -> StoreError:
+    return StoreError(f"the store holds damaged text ({error}); restore it from a backup")

@@ -4,12 +4,13 @@ import threading
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import Connection, column, inspect, select, table, text
+from sqlalchemy import Connection, column, func, inspect, select, table
+
+from exact_boinc.store.engines import lock_name
 
 VERSION_TABLE = "exact_schema"
 
 _SCRIPTS = Path(__file__).with_name("migrations")
-_LOCK_NAME = "CONCAT('exact_schema_', MD5(DATABASE()))"
 # Alembic keeps the running migration in module globals.
 _alembic_in_use = threading.Lock()
 
@@ -32,14 +33,13 @@ def describe(connection: Connection) -> tuple[str | None, list[str]]:
 def to_latest(connection: Connection) -> None:
     """Of several processes that call this at once, one migrates while the others wait."""
     if connection.dialect.name == "sqlite":
-        # Readers then never block the writer. The file remembers the mode.
-        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         _migrate(connection)
         return
     # MySQL commits at each CREATE, so a row lock would not last; a named lock does.
+    name = f"exact_schema_{lock_name(connection)}"
     try:
-        while not connection.scalar(text(f"SELECT GET_LOCK({_LOCK_NAME}, 10)")):
+        while not connection.scalar(select(func.get_lock(name, 10))):
             pass
         _migrate(connection)
     finally:

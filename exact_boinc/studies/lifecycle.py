@@ -11,7 +11,7 @@ from exact_boinc.store.database import Store
 from exact_boinc.store.engines import StoreError
 from exact_boinc.studies.federation.plugin import FEDERATION
 from exact_boinc.studies.kind import HasHost, Job, Kind
-from exact_boinc.studies.progress import Runner
+from exact_boinc.studies.progress import TICK_SECONDS, Runner
 from exact_boinc.studies.search.plugin import SEARCH
 from exact_boinc.studies.study import Study, StudyError, kind_named
 
@@ -20,7 +20,6 @@ KINDS: dict[str, Kind[Any]] = {kind.study_type.kind: kind for kind in (SEARCH, F
 AnyStudy = Study[Any]
 
 _LONGEST_REASON = 1000
-_TICK_SECONDS = 2.0
 
 
 def open_study(store: Store, name: str) -> AnyStudy:
@@ -140,7 +139,7 @@ def budget_options(study: AnyStudy) -> str:
 def claim(study: AnyStudy) -> Iterator[Callable[[], None]]:
     """Makes this process the one runner of a local study, and runs its clock.
 
-    Call the function that it yields every few seconds: that saves the clock, and shows other
+    Call the function that it yields at least once a second: that saves the clock, and shows other
     machines that the runner lives.
     """
     if study.engine != "local":
@@ -162,7 +161,7 @@ def claim(study: AnyStudy) -> Iterator[Callable[[], None]]:
 
     def tick() -> None:
         nonlocal ticked_at
-        if time.monotonic() - ticked_at >= _TICK_SECONDS:
+        if time.monotonic() - ticked_at >= TICK_SECONDS:
             study.store.write(hold)
             ticked_at = time.monotonic()
 
@@ -172,4 +171,4 @@ def claim(study: AnyStudy) -> Iterator[Callable[[], None]]:
     finally:
         # If the store has failed, the claim ends with this process.
         with suppress(StoreError):
-            study.store.write(let_go)
+            study.store.write(let_go, is_patient=False)

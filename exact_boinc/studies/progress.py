@@ -11,6 +11,9 @@ import psutil
 
 # A runner that has given no sign of life for this long is asleep or gone.
 SILENCE_SECONDS = 60.0
+# A runner saves its clock this often. After a far longer gap it was either busy or asleep.
+TICK_SECONDS = 1.0
+_LONGEST_GAP_SECONDS = 4.0
 
 State = Literal["running", "paused", "cancelled", "finished"]
 
@@ -47,12 +50,14 @@ class Progress(msgspec.Struct, kw_only=True):
     """Each kind of study adds its budget and its counters.
 
     `seconds` is the running time up to `clock_at`, which is None while the clock stands.
+    `cpu_at` is the CPU time that the runner had used by then.
     """
 
     state: State = "running"
     seconds: float = 0.0
     clock_at: float | None = None
     runner: Runner | None = None
+    cpu_at: float = 0.0
 
     @property
     def has_ended(self) -> bool:
@@ -72,10 +77,17 @@ class Progress(msgspec.Struct, kw_only=True):
             now = time.time()
             passed = max(now - self.clock_at, 0.0)
             if self.runner is not None:
-                passed = min(passed, SILENCE_SECONDS)
+                passed = self._at_work(self.runner, passed)
             self.seconds = min(self.seconds + passed, max(self.seconds, self.budget_seconds))
             self.clock_at = now
         if self.state != "cancelled" and self.is_spent:
             self.state = "finished"
         if self.state != "running":
             self.clock_at = None
+
+    def _at_work(self, runner: Runner, passed: float) -> float:
+        """The part of the time that has passed in which the runner's machine was awake."""
+        busy = 0.0
+        if (runner.host, runner.pid) == (socket.gethostname(), os.getpid()):
+            busy, self.cpu_at = time.process_time() - self.cpu_at, time.process_time()
+        return passed if passed <= _LONGEST_GAP_SECONDS else min(passed, TICK_SECONDS + busy)

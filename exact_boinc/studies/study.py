@@ -1,18 +1,20 @@
 """What all studies have in common, and how one is put in the store and found again."""
 
 import itertools
+import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar, cast
+from urllib.parse import quote, unquote_to_bytes
 
 import msgspec
 from sqlalchemy import Connection, select
 
 from exact_boinc.store import blobs
 from exact_boinc.store.database import Store
-from exact_boinc.store.tables import MAX_NAME_LENGTH, studies, to_json
+from exact_boinc.store.tables import MAX_NAME_LENGTH, damaged, from_json, studies, to_json
 from exact_boinc.studies.progress import Progress
 from exact_core.errors import ExactError, FormatError
 
@@ -41,6 +43,7 @@ class Study(Generic[ProgressT]):
     source: what the user called the data.
     arithmetic: the version that all its jobs name.
     tag: begins the names of its workunits.
+    inputs: the absolute paths of its data, percent-encoded. No export may replace them.
     """
 
     kind: ClassVar[str]
@@ -54,6 +57,7 @@ class Study(Generic[ProgressT]):
     source: str = field(repr=False)
     arithmetic: int = field(repr=False)
     tag: str = field(repr=False)
+    inputs: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r}"
@@ -69,6 +73,7 @@ class Study(Generic[ProgressT]):
         source: str,
         engine: Engine,
         arithmetic: int,
+        inputs: Iterable[str] = (),
     ) -> Self:
         """In one transaction: `define` gives its own fields, and `begin` adds its first rows.
 
@@ -76,6 +81,7 @@ class Study(Generic[ProgressT]):
         """
         source, created_at = source.encode(errors="replace").decode(), time.time()
         taken: str | None = None
+        paths = [quote(os.fsencode(Path(it).resolve())) for it in inputs if it]
 
         def insert(connection: Connection) -> str:
             nonlocal taken
@@ -94,8 +100,8 @@ class Study(Generic[ProgressT]):
                     created_at=created_at,
                     source=source,
                     arithmetic=arithmetic,
-                    definition=to_json(definition),
-                    progress=to_json(progress),
+                    definition=to_json({**definition, "inputs": paths}),
+                    progress=_readable_json(progress),
                     active=True,
                 )
             )
@@ -120,8 +126,11 @@ class Study(Generic[ProgressT]):
         found = []
         for row in store.read(lambda connection: connection.execute(query).mappings().all()):
             columns = {str(name): value for name, value in row.items()}
-            fields = {**columns, **msgspec.json.decode(row["definition"]), "store": store}
-            found.append(msgspec.convert(fields, cls))
+            fields = {**columns, **from_json(row["definition"], dict[str, Any]), "store": store}
+            try:
+                found.append(msgspec.convert(fields, cls))
+            except msgspec.ValidationError as error:
+                raise damaged(error) from None
         return found
 
     @property
@@ -133,7 +142,7 @@ class Study(Generic[ProgressT]):
         """As of now. The clock of a runner that died stands at its last sign of life."""
         query = select(studies.c.progress).filter_by(id=self.id)
         stored = self.store.read(lambda connection: connection.scalars(query).one())
-        progress = cast(ProgressT, msgspec.json.decode(stored, type=self.progress_type))
+        progress = cast(ProgressT, from_json(stored, self.progress_type))
         if progress.runner and not progress.runner.is_alive(progress.clock_at):
             progress.runner = progress.clock_at = None
         progress.settle()
@@ -142,7 +151,7 @@ class Study(Generic[ProgressT]):
     def save(self, connection: Connection, progress: ProgressT) -> None:
         """A study is `active` from here until the daemons have cleared up after its end."""
         progress.settle()
-        values = {"progress": to_json(progress), "active": True}
+        values = {"progress": _readable_json(progress), "active": True}
         connection.execute(studies.update().filter_by(id=self.id), values)
 
     def state(self) -> str:
@@ -154,6 +163,13 @@ class Study(Generic[ProgressT]):
     def file(self, digest: str) -> bytes:
         return self.store.read(lambda connection: blobs.get(connection, digest))
 
+    def input_paths(self) -> list[Path]:
+        """Earlier releases kept only the name that the user gave, from an unknown folder."""
+        if self.inputs:
+            return [Path(os.fsdecode(path)) for path in map(unquote_to_bytes, self.inputs)]
+        folders = Path(), Path(self.store.name).parent
+        return [folder / self.source for folder in folders if self.source]
+
     def data_files(self) -> set[str]:
         """The blobs that its jobs may take as their data."""
         raise NotImplementedError
@@ -161,6 +177,16 @@ class Study(Generic[ProgressT]):
     def agreed_files(self) -> dict[str, str]:
         """By tag, the blobs without which a result cannot be checked. No worker gets them."""
         return {}
+
+
+def _readable_json(progress: Progress) -> str:
+    """Nothing is stored that could not be read again, whatever a caller's arguments were."""
+    try:
+        text = to_json(progress)
+        msgspec.json.decode(text, type=type(progress))
+    except (msgspec.MsgspecError, TypeError, OverflowError) as error:
+        raise StudyError(f"the budget cannot be stored: {error}") from None
+    return text
 
 
 def kind_named(store: Store, name: str, sought: str = "study") -> str:

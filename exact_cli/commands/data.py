@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 import msgspec
@@ -9,12 +10,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from exact_boinc.reports.contact_sheet import check_sheet_path, write_contact_sheet
 from exact_cli.data_options import data_options
-from exact_core.data.dataset import DataSet
+from exact_cli.options import json_option, writable
+from exact_core.data.dataset import DataSet, ImageSet
 from exact_core.data.notes import first_few, spell_shape
 from exact_core.data.options import ReadOptions
 from exact_core.data.pipeline import load_either, load_features, load_images
 from exact_core.data.summary import DataSummary, summarise
+from exact_core.errors import DataError
 
 _LOADERS: dict[str | None, Callable[[str, ReadOptions], DataSet]] = {
     "images": load_images,
@@ -37,10 +41,28 @@ def data() -> None:
     type=click.Choice(["images", "features"]),
     help="Read DATA as a search does (images) or as a federation does (features).",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def inspect(source: str, read_options: ReadOptions, kind: str | None, as_json: bool) -> None:
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=writable,
+    metavar="SHEET.png",
+    help="Draw some images of each class, as a network will see them.",
+)
+@json_option
+def inspect(
+    source: str, read_options: ReadOptions, kind: str | None, output: Path | None, as_json: bool
+) -> None:
     """Show DATA's classes and shape, what reading changes or skips, and likely trouble."""
-    summary = summarise(_LOADERS[kind](source, read_options))
+    if output:
+        check_sheet_path(output)
+    found = _LOADERS[kind](source, read_options)
+    if output:
+        if not isinstance(found, ImageSet):
+            raise DataError(f"{source} holds features, which cannot be drawn; see --as and --shape")
+        write_contact_sheet(found, output)
+        click.echo(f"Wrote {output}", err=True)
+    summary = summarise(found)
     if as_json:
         click.echo(json.dumps(msgspec.to_builtins(summary), indent=2))
     else:

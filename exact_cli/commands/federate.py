@@ -75,7 +75,12 @@ def run(request: FederationRequest, sites: dict[int, str], workers: int | None, 
         show_notes(data.notes)
         with Store.open(request.db, create=True) as store:
             federation = creation.create_federation(
-                store, data, settings, name=request.name, source=request.source
+                store,
+                data,
+                settings,
+                name=request.name,
+                source=request.source,
+                inputs=[*request.sources, *sites.values()],
             )
             del data  # The store has it now.
             run_in_foreground(federation, pool)
@@ -136,6 +141,7 @@ def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -
             engine="boinc",
             policy=policy,
             hosts=hosts,
+            inputs=request.sources,
         )
         show_status(federation)
     if private:
@@ -167,14 +173,16 @@ def enrol(name: str, silo: int, host: int, db: str | None) -> None:
 @click.option(
     "--boinc-dir",
     type=click.Path(path_type=Path),
-    default="/var/lib/boinc-client",
-    show_default=True,
-    help="The BOINC client's data folder.",
+    help="The BOINC client's data folder.  [default: where this system's package has it]",
 )
 @click.option("--project", metavar="URL", help="Which project, if the client has several.")
 @data_options
 def join(
-    common: Path, source: str, boinc_dir: Path, project: str | None, read_options: ReadOptions
+    common: Path,
+    source: str,
+    boinc_dir: Path | None,
+    project: str | None,
+    read_options: ReadOptions,
 ) -> None:
     """At a site: check its private data, and point the BOINC client at it.
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from exact_boinc.local.training import adapted, recipe_for, train_model
+from exact_boinc.local.training import adapted, check_outputs, recipe_for, train_model
 from exact_boinc.local.workers import usable_cores
 from exact_boinc.reports.terminal import progress_bar
 from exact_cli.data_options import data_options, show_notes
@@ -88,13 +88,16 @@ def train(
     optimizer: Path | None,
     read_options: ReadOptions,
 ) -> None:
-    """Train one network, and write it as a model.
+    """Train one network, and write it as a .model or .onnx file.
 
     TOPOLOGY is convnet (layers that fit any images), small, medium, paper, layered (single maps
     for MNIST), a JSON topology, or a model to train further. If the command is interrupted, the
     same command takes up from its checkpoint.
     """
+    check_outputs(output, [Path(path) for path in (topology, source, optimizer) if path])
     genome, earlier = load_network(topology)
+    if earlier:
+        read_options = read_options.as_for(genome.input_shape, earlier.preprocessing)
     learned = read_file(optimizer, read_optimizer) if optimizer else None
     # The split ignores --seed, so that further training never meets earlier held-out images.
     data = adapted(prepare_images(source, read_options, report=show_notes), earlier, limit)

@@ -50,7 +50,10 @@ class _JsonOutput:
 @click.command()
 @click.argument("model_file", metavar="MODEL", type=EXISTING_FILE)
 @click.argument("sources", metavar="INPUT...", nargs=-1, required=True)
-@some_data_options("shape", "label", "ignore", "sheet", "decimal", "encoding")
+@some_data_options(
+    *("frames", "alpha", "range", "shape", "label", "images", "exclude", "ignore"),
+    *("sheet", "decimal", "encoding"),
+)
 @click.option(
     "--json", "as_json", is_flag=True, help="Print a JSON line an input, with every probability."
 )

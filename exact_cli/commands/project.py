@@ -1,14 +1,9 @@
 """`exact project`: add the suite to an existing BOINC project, and diagnose it."""
 
+import os
 from pathlib import Path
 
 import click
-
-from daemons.boinc.project import Project
-from daemons.install.bundle import read_offers
-from daemons.install.check import diagnose
-from daemons.install.installation import planned_install
-from exact_boinc.store.engines import locate
 
 _project_folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 
@@ -16,6 +11,8 @@ _project_folder = click.argument("folder", metavar="DIR", type=click.Path(path_t
 @click.group()
 def project() -> None:
     """Install the suite in a BOINC project, or check it."""
+    if os.name != "posix":  # The commands import what Windows lacks, so they do it late.
+        raise click.ClickException("a BOINC project runs on Linux; give this command there")
 
 
 @project.command()
@@ -52,6 +49,11 @@ def install(
     dry_run: bool,
 ) -> None:
     """Add the suite to the BOINC project in DIR, or upgrade it there."""
+    from daemons.boinc.project import Project
+    from daemons.install.bundle import read_offers
+    from daemons.install.installation import planned_install
+    from exact_boinc.store.engines import locate
+
     target = Project(folder)
     with planned_install(target, read_offers(bundles, wrappers), db) as changes:
         for change in changes:
@@ -75,6 +77,9 @@ def install(
 @_project_folder
 def check(folder: Path) -> None:
     """Name whatever would stop work from flowing in DIR, each with its fix."""
+    from daemons.boinc.project import Project
+    from daemons.install.check import diagnose
+
     findings = dict.fromkeys(diagnose(Project(folder)))
     for fix in dict.fromkeys(finding.fix for finding in findings):
         for problem, _, blocks in (finding for finding in findings if finding.fix == fix):

@@ -4,13 +4,14 @@ import math
 from collections.abc import Set
 
 from exact_core import limits
+from exact_core.data.options import ReadOptions
 from exact_core.errors import DataError
 from exact_core.genome.genes import Shape
 
 MAX_FILE_PIXELS = 80_000_000
+MAX_FILE_VALUES = 1 << 30
 MAX_LABEL_LENGTH = 1000
-# The difference of two values must fit single precision.
-MAX_VALUE = 1e38
+MAX_UNPACKED_BYTES = 16 << 30
 
 
 def check_classes(count: int) -> None:
@@ -38,6 +39,18 @@ def check_amount(examples: int, values_each: int = 1) -> None:
         raise DataError(
             f"{examples:,} examples of {values_each:,} values each are over the limit of "
             f"{limits.MAX_PACK_BYTES:,} values; use fewer or smaller ones"
+        )
+
+
+def check_resized(examples: int, options: ReadOptions) -> None:
+    """What the options alone decide, before any example is read."""
+    check_amount(examples, math.prod(options.size or ()) * (3 if options.colour == "rgb" else 1))
+
+
+def check_unpacked(name: object, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise DataError(
+            f"{name} unpacks to {size:,} bytes or more; the limit is {MAX_UNPACKED_BYTES:,}"
         )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_core.data.dataset import ImageSet, Pixels, number_labels
+from exact_core.data.levels import Levels, to_bytes
 from exact_core.data.options import ReadOptions
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.errors import DataError
@@ -14,29 +15,6 @@ from exact_core.genome.genes import Shape
 
 # ITU-R BT.601 in 16-bit fixed point, as image libraries have it.
 _LUMA = np.array([19595, 38470, 7471], np.uint32)
-
-
-class Levels(NamedTuple):
-    """The source values that become 0 and 255."""
-
-    black: float
-    white: float
-
-    @classmethod
-    def between(cls, low: float, high: float) -> "Levels":
-        return cls(float(low), float(high if high > low else low + max(1, abs(low))))
-
-    @property
-    def gain(self) -> np.float32:
-        return np.float32(255 / (self.white - self.black))
-
-    def __str__(self) -> str:
-        return f"{self.black:g} to {self.white:g}"
-
-
-BYTES = Levels(0.0, 255.0)
-UNIT = Levels(0.0, 1.0)
-SIXTEEN_BITS = Levels(0.0, 65535.0)
 
 
 class Chunk(NamedTuple):
@@ -52,13 +30,13 @@ class Chunk(NamedTuple):
     parts: Iterable[int]
 
     def pixels(self, shape: Shape) -> Pixels:
-        return _to_shape(to_bytes(self.values, self.levels), shape)
+        return to_shape(to_bytes(self.values, self.levels), shape)
 
 
 class Decoded(NamedTuple):
     """At most `size` images, with the shape and preprocessing that suit them.
 
-    `chunks` are decoded on demand, to spare memory, so `notes` are complete only after the last.
+    `chunks` are decoded on demand, to spare memory, so remarks are whole only after the last.
     """
 
     size: int
@@ -66,6 +44,7 @@ class Decoded(NamedTuple):
     preprocessing: Preprocessing
     chunks: Iterator[Chunk]
     notes: Iterable[str]
+    warnings: Iterable[str]
 
 
 def conform(decoded: Decoded) -> ImageSet:
@@ -83,6 +62,7 @@ def conform(decoded: Decoded) -> ImageSet:
         classes=classes,
         parts=np.array(parts, np.uint8),
         notes=tuple(decoded.notes),
+        warnings=tuple(decoded.warnings),
         preprocessing=decoded.preprocessing,
     )
 
@@ -92,16 +72,7 @@ def chosen_shape(natural: Shape, options: ReadOptions) -> Shape:
     return Shape(channels, *(options.size or natural[1:]))
 
 
-def to_bytes(values: NDArray[Any], levels: Levels) -> Pixels:
-    """In single precision and in this order, which an ONNX export repeats."""
-    if values.dtype == np.uint8 and levels == BYTES:
-        return values
-    spread = (values.astype(np.float32) - np.float32(levels.black)) * levels.gain
-    pixels: Pixels = np.rint(spread).clip(0, 255).astype(np.uint8)
-    return pixels
-
-
-def _to_shape(pixels: Pixels, shape: Shape) -> Pixels:
+def to_shape(pixels: Pixels, shape: Shape) -> Pixels:
     """`pixels` are [image][channel][row][column]."""
     channels = pixels.shape[1]
     if channels != shape.channels and {channels, shape.channels} != {1, 3}:

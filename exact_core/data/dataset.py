@@ -30,13 +30,14 @@ _VALUES_AT_ONCE = 1 << 18
 class DataSet(ABC):
     """Example n has the label `labels[classes[n]]`, and the source puts it in `parts[n]`.
 
-    `notes` tell the user what reading changed or skipped.
+    `notes` tell the user what reading changed or skipped, and `warnings` what it may have misread.
     """
 
     labels: tuple[str, ...]
     classes: Classes
     parts: Parts
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -103,8 +104,19 @@ class FeatureSet(DataSet):
         return self.features
 
     def aligned(self, feature_names: Sequence[str], labels: Sequence[str]) -> "FeatureSet":
-        """The same data with the features and classes of an agreed list, in that list's order."""
+        """The same data with the features and classes of an agreed list, in that list's order.
+
+        A category that no example here has is a feature of zeros.
+        """
         here = {name.casefold(): place for place, name in enumerate(self.feature_names)}
+        columns = {name.partition("=")[0] for name in here if "=" in name}
+        absent = [
+            name
+            for name in map(str.casefold, feature_names)
+            if name not in here and name.partition("=")[0] in columns
+        ]
+        here |= dict.fromkeys(absent, len(self.feature_names))
+        features = np.pad(self.features, ((0, 0), (0, 1))) if absent else self.features
         agreed = {name.casefold() for name in feature_names}
         if lacking := [name for name in feature_names if name.casefold() not in here]:
             raise DataError(f"these features are missing: {first_few(lacking)}")
@@ -114,7 +126,7 @@ class FeatureSet(DataSet):
             raise DataError(f"these labels are not among the agreed ones: {first_few(unknown)}")
         return replace(
             self,
-            features=self.features.take([here[name.casefold()] for name in feature_names], axis=1),
+            features=features.take([here[name.casefold()] for name in feature_names], axis=1),
             feature_names=tuple(feature_names),
             labels=tuple(labels),
             classes=np.array(list(map(labels.index, self.labels)), np.uint16)[self.classes],

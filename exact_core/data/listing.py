@@ -8,15 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.data.bounds import MAX_VALUE
 from exact_core.data.splits import Part, Parts
 from exact_core.errors import DataError
+from exact_core.limits import MAX_VALUE
 
 
 class ImageFile(NamedTuple):
+    """One that lies inside another file has its `content` here, and `path` is only its name."""
+
     path: Path
     label: str = ""
     part: Part = Part.TRAINING
+    content: bytes | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +51,13 @@ class Block:
         if values.dtype.kind == "b":
             values = values * np.uint8(255)
         if values.size and not _are_usable(np.array([values.min(), values.max()])).all():
-            first = _are_usable(values).reshape(len(values), -1).all(axis=1).argmin()
-            raise DataError(f"{name}: example {first} holds NaN or a value beyond {MAX_VALUE:g}")
+            usable = _are_usable(values).reshape(len(values), -1)
+            # An image may have pixels without data, but a flat row may be a federation's features.
+            sound = usable.all(axis=1) if values.ndim == 2 else usable.any(axis=1)
+            if not sound.all():
+                raise DataError(
+                    f"{name}: example {sound.argmin()} holds NaN or a value beyond {MAX_VALUE:g}"
+                )
         return cls(name, values, names, np.full(len(values), part, np.uint8), range(len(values)))
 
     def names(self, start: int, count: int) -> Iterator[str]:
@@ -61,19 +69,23 @@ class Listing:
     """A source holds either `blocks` of numbers or image `files`, which are still unopened.
 
     notes: what the reader chose or left aside.
+    warnings: where another reading is plausible, with the option that gives it.
     skipped: which examples could not be read, and why.
     columns: a table's names for the values in a row, if it has a header.
     other_columns: its label column, part column and ignored ones.
     silo_keys: each example's cell in the silo column, if one was asked for.
+    categories: for each column of text among the features, each example's cell.
     """
 
     blocks: list[Block] = field(default_factory=list)
     files: list[ImageFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     columns: tuple[str, ...] = ()
     other_columns: tuple[str, ...] = ()
     silo_keys: list[str] = field(default_factory=list)
+    categories: dict[str, list[str]] = field(default_factory=dict)
 
     def block_labels(self) -> list[str]:
         labels: list[str] = []
@@ -90,8 +102,8 @@ def _are_usable(values: NDArray[Any]) -> NDArray[np.bool_]:
 
 def _label_names(values: NDArray[Any]) -> list[str]:
     """Names for a vector of labels, a column of them, or one-hot rows."""
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
+    if values.ndim > 1 and values.size == len(values):
+        values = values.reshape(-1)
     elif values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
         values = values.argmax(axis=1)
     if values.ndim != 1:

@@ -3,14 +3,25 @@
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from exact_core.data.preprocessing import Preprocessing
+from exact_core.data.preprocessing import Alpha, Frames, Preprocessing
+from exact_core.errors import DataError
+from exact_core.genome.genes import Shape
+from exact_core.limits import MAX_VALUE
+
+LabelsFrom = Literal["folders", "inner-folders", "list", "names"]
+
+_COLOURS: dict[int, Literal["grey", "rgb"]] = {1: "grey", 3: "rgb"}
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True):
     """Whatever is left at None is worked out from the source.
 
-    label: the name of a table's label column.
+    label: the column or array that holds the labels.
+    images: the column or array that holds the images.
+    labels_from: what gives the images in a folder their labels.
+    exclude: patterns for the names or paths of files that are no examples.
     ignore: a table's columns that are neither pixels nor features.
     sheet: the sheet of a workbook.
     encoding: of a text table.
@@ -18,9 +29,15 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     shape: the axes of the image in each flat row, such as (24, 32), (32, 32, 3) or (3, 32, 32).
     size: (height, width) to which images are resized.
     colour: whether images become grey or RGB.
+    frames: what becomes of a file with several frames, such as a z-stack.
+    alpha: what a file's alpha band is.
+    range: the values that become black and white, unless they have 8 bits.
     """
 
     label: str | None = None
+    images: str | None = None
+    labels_from: LabelsFrom | None = None
+    exclude: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     sheet: str | None = None
     encoding: str = "utf-8"
@@ -28,6 +45,26 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     shape: tuple[int, ...] | None = None
     size: tuple[int, int] | None = None
     colour: Literal["grey", "rgb"] | None = None
+    frames: Frames | None = None
+    alpha: Alpha | None = None
+    range: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.range and not -MAX_VALUE <= self.range[0] < self.range[1] <= MAX_VALUE:
+            raise DataError("the range must be two numbers, the lower one first")
+        if min((*(self.size or ()), *(self.shape or ())), default=1) < 1:
+            raise DataError("an image's sides must be 1 or more")
+
+    def as_for(self, shape: Shape, trained_on: Preprocessing) -> "ReadOptions":
+        """With a model's choices wherever the user has made none."""
+        return replace(
+            self,
+            size=self.size or shape[1:],
+            colour=self.colour or _COLOURS.get(shape.channels),
+            frames=self.frames or trained_on.frames,
+            alpha=self.alpha or trained_on.alpha,
+            range=self.range or ((trained_on.black, trained_on.white) if trained_on.deep else None),
+        )
 
 
 DEFAULT_OPTIONS = ReadOptions()

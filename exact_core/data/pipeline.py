@@ -1,25 +1,30 @@
 """From what the user calls DATA to a labelled data set, in one pass.
 
-`prepare_images` shows the five steps. The other functions here, and `unlabelled` for prediction,
-take the same steps and leave out those that they have no use for.
+`load_images` and `prepare_images` show the five steps. The other functions here, and `unlabelled`
+for prediction, take the same steps and leave out those that they have no use for.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
+from exact_core.data.bounds import check_amount
 from exact_core.data.conform import conform
 from exact_core.data.dataset import FeatureSet, ImageSet, label_order, number_labels
 from exact_core.data.decoders import decode
 from exact_core.data.examples import PreparedData
 from exact_core.data.listing import Block, Listing
-from exact_core.data.notes import spell_shape
+from exact_core.data.notes import first_few, spell_shape
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions, Request
 from exact_core.data.readers import list_examples
 from exact_core.data.readers.tables.columns import are_pixels
-from exact_core.data.sources import Source, find_source
+from exact_core.data.sources import Location, Source, find_source
 from exact_core.data.splits import Validation
 from exact_core.errors import DataError
+
+_Data = TypeVar("_Data", ImageSet, FeatureSet)
 
 
 def prepare_images(
@@ -31,33 +36,32 @@ def prepare_images(
     report: Callable[[ImageSet], None],
 ) -> PreparedData:
     """`report` sees the images before the split, since their notes may explain its refusal."""
-    location = find_source(source)  # 1. Find the source.
-    listing = list_examples(location, Request(options))  # 2. List its examples.
-    decoded = decode(listing, options)  # 3. Decode them.
-    images = conform(decoded)  # 4. Conform them to 8 bits and one shape.
-    del location, listing, decoded  # The split copies the pixels, and needs the memory.
+    images = load_images(source, options)
     report(images)
     return images.prepare(validation, fraction)  # 5. Split them.
 
 
 def load_images(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> ImageSet:
-    listing = list_examples(find_source(source), Request(options))
-    return conform(decode(listing, options))
+    with find_source(source, options) as location:  # 1. Find the source.
+        listing = list_examples(location, Request(options))  # 2. List its examples.
+        decoded = decode(listing, options)  # 3. Decode them.
+        return _shown(conform(decoded), location)  # 4. Conform them to 8 bits and one shape.
 
 
-def load_arrays(blocks: list[Block]) -> ImageSet:
+def load_arrays(blocks: list[Block], options: ReadOptions = DEFAULT_OPTIONS) -> ImageSet:
     """For examples that are already in memory."""
-    return conform(decode(Listing(blocks), DEFAULT_OPTIONS))
+    return conform(decode(Listing(blocks), options))
 
 
 def load_features(
     source: Source, options: ReadOptions = DEFAULT_OPTIONS, silo_column: str | None = None
 ) -> FeatureSet:
     """A table's values stay as they are. An image becomes its pixels, from 0 to 1."""
-    listing = list_examples(find_source(source), Request(options, silo_column))
-    if _has_flat_rows(listing, options):
-        return _features(listing)
-    images = conform(decode(listing, options))
+    with find_source(source, options) as location:
+        listing = list_examples(location, Request(options, silo_column))
+        if _has_flat_rows(listing, options):
+            return _shown(_features(listing), location)
+        images = _shown(conform(decode(listing, options)), location)
     if listing.silo_keys and len(listing.silo_keys) != len(images):
         raise DataError(f"silos need every listed image, but {images.notes[-1]}")
     return FeatureSet(
@@ -68,18 +72,21 @@ def load_features(
         classes=images.classes,
         parts=images.parts,
         notes=images.notes,
+        warnings=images.warnings,
     )
 
 
 def load_feature_files(
     sources: Sequence[Source], options: ReadOptions = DEFAULT_OPTIONS
 ) -> list[FeatureSet]:
-    """All get the first one's order of features, and the labels that occur in any."""
+    """All get the first one's order of features, and the labels and categories of any."""
     sets = [load_features(source, options) for source in sources]
     labels = sorted({label for data in sets for label in data.labels}, key=label_order)
+    categories = [name for data in sets for name in data.feature_names if "=" in name]
+    names = {name.casefold(): name for name in (*sets[0].feature_names, *categories)}
     for place, source in enumerate(sources):
         try:
-            sets[place] = sets[place].aligned(sets[0].feature_names, labels)
+            sets[place] = sets[place].aligned(list(names.values()), labels)
         except DataError as error:
             raise DataError(f"{source} does not match {sources[0]}: {error}") from None
     return sets
@@ -87,12 +94,18 @@ def load_feature_files(
 
 def load_either(source: Source, options: ReadOptions) -> ImageSet | FeatureSet:
     """Flat rows count as features unless their columns look like pixels."""
-    listing = list_examples(find_source(source), Request(options))
-    if _has_flat_rows(listing, options):
-        count = listing.blocks[0].values.shape[1]
-        if not are_pixels(listing.columns, count):
-            return _features(listing)
-    return conform(decode(listing, options))
+    with find_source(source, options) as location:
+        listing = list_examples(location, Request(options))
+        if _has_flat_rows(listing, options):
+            count = listing.blocks[0].values.shape[1]
+            if listing.categories or not are_pixels(listing.columns, count):
+                return _shown(_features(listing), location)
+        return _shown(conform(decode(listing, options)), location)
+
+
+def _shown(data: _Data, location: Location) -> _Data:
+    notes, warnings = (tuple(map(location.shown, it)) for it in (data.notes, data.warnings))
+    return replace(data, notes=notes, warnings=warnings)
 
 
 def _has_flat_rows(listing: Listing, options: ReadOptions) -> bool:
@@ -107,12 +120,23 @@ def _features(listing: Listing) -> FeatureSet:
         if block.values.shape[1:] != first.values.shape[1:]:
             raise DataError(f"{first.name} and {block.name} differ in their number of features")
     numbered = tuple(str(place + 1) for place in range(first.values.shape[1]))
+    features = np.concatenate([block.values for block in listing.blocks], dtype=np.float32)
+    names, notes = [*(listing.columns or numbered)], [*listing.notes, *listing.skipped]
+    for column, cells in listing.categories.items():
+        categories, places = np.unique(cells, return_inverse=True)
+        names += [f"{column}={category}" for category in categories]
+        check_amount(len(features), len(names))
+        features = np.hstack([features, np.eye(len(categories), dtype=np.float32)[places]])
+        notes.append(
+            f"made a feature of each category in {column!r}: {first_few(list(categories))}"
+        )
     return FeatureSet(
-        features=np.concatenate([block.values for block in listing.blocks], dtype=np.float32),
-        feature_names=listing.columns or numbered,
+        features=features,
+        feature_names=tuple(names),
         silo_keys=tuple(listing.silo_keys),
         labels=labels,
         classes=classes,
         parts=np.concatenate([block.parts for block in listing.blocks]),
-        notes=(*listing.notes, *listing.skipped),
+        notes=tuple(notes),
+        warnings=tuple(listing.warnings),
     )

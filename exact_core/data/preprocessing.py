@@ -6,7 +6,11 @@ from urllib.parse import quote
 
 from msgspec import Meta, Struct
 
+Frames = Literal["auto", "first", "middle", "max", "mean", "channels"]
+Alpha = Literal["transparency", "channel"]
+
 _LONGEST_RECORDED = 65_000
+_SINCE_3 = Meta(extra={"since": 3})
 
 
 class Preprocessing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -18,6 +22,7 @@ class Preprocessing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     columns: the names of a table's columns of pixels, one a line, if it had a header.
     other_columns: its label column and the ignored ones.
     text_labels: the labels were given to Python as text, even if they look like numbers.
+    frames, alpha: what becomes of a file's several frames, and of its alpha band.
     """
 
     black: float = 0.0
@@ -28,6 +33,8 @@ class Preprocessing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     columns: str = ""
     other_columns: str = ""
     text_labels: bool = False
+    frames: Annotated[Frames, _SINCE_3] = "first"
+    alpha: Annotated[Alpha, _SINCE_3] = "transparency"
 
     def __post_init__(self) -> None:
         if not self.black < self.white:

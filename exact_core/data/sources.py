@@ -2,23 +2,21 @@
 
 import hashlib
 import os
-import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from exact_core.data.archives import unpacked
 from exact_core.data.listing import Listing
-from exact_core.data.notes import printable
+from exact_core.data.options import ReadOptions
+from exact_core.data.suffixes import is_data, is_image
+from exact_core.data.tree import Folder, scan, visible_entries
 from exact_core.errors import DataError
 
 Source = str | Path
-
-IMAGE_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jfif", ".tif", ".tiff"),
-    *(".bmp", ".gif", ".webp", ".pgm", ".ppm", ".pbm"),
-)
-_SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "desktop.ini", "thumbs.db"}
 
 
 class Known(NamedTuple):
@@ -48,17 +46,30 @@ _KNOWN_FILES = (
 SYSTEM_FOLDER = Path("/usr/share/datasets")
 
 
-class Location(NamedTuple):
+@dataclass
+class Location:
     """`entries` are what the folder `path` holds, or the file `path` itself.
 
     `given` is the path before any wrapping folders were entered. `known_as` is a key of `KNOWN`.
+    `archive` is the file that was unpacked into `given`.
     """
 
     path: Path
     entries: list[Path]
     given: Path
-    known_as: str | None
-    downloaded: bool
+    exclude: tuple[str, ...] = ()
+    known_as: str | None = None
+    downloaded: bool = False
+    archive: Path | None = None
+
+    @cached_property
+    def tree(self) -> Folder:
+        """Empty for a file."""
+        return scan(self.path, self.exclude) if self.path.is_dir() else Folder(self.path)
+
+    def shown(self, text: str) -> str:
+        """The user knows an unpacked file by its place in the archive."""
+        return text.replace(str(self.given), str(self.archive)) if self.archive else text
 
     def has_suffix(self, *suffixes: str) -> bool:
         return self.path.name.lower().endswith(suffixes) and not self.path.is_dir()
@@ -82,14 +93,32 @@ class Location(NamedTuple):
             raise DataError(f"{error}; the files are now removed, so try again") from None
 
 
-def find_source(source: Source) -> Location:
-    """A known name is sought in the package, $EXACT_DATA, the system's folder and the cache."""
-    if isinstance(source, str) and source in KNOWN:
-        roots = [Path(__file__).parent, os.environ.get("EXACT_DATA"), SYSTEM_FOLDER]
-        for folder in (Path(root, source) for root in roots if root):
-            if folder.is_dir():
-                return _locate(folder, source)
-        return _locate(_download(source), source, downloaded=True)
+@contextmanager
+def find_source(source: Source, options: ReadOptions) -> Iterator[Location]:
+    """The files are there until the block ends."""
+    location = _known(source) if isinstance(source, str) and source in KNOWN else _at(source)
+    with ExitStack() as cleanup:
+        if location.has_suffix(".zip"):
+            archive = location.path
+            location = _locate(cleanup.enter_context(unpacked(archive, options.encoding)))
+            location.archive = archive
+        location.exclude = options.exclude
+        try:
+            yield location
+        except DataError as error:
+            raise DataError(location.shown(str(error))) from None
+
+
+def _known(name: str) -> Location:
+    """It is sought in the package, $EXACT_DATA, the system's folder and the cache."""
+    roots = [Path(__file__).parent, os.environ.get("EXACT_DATA"), SYSTEM_FOLDER]
+    found = next(filter(Path.is_dir, (Path(root, name) for root in roots if root)), None)
+    location = _locate(found or _download(name))
+    location.known_as, location.downloaded = name, found is None
+    return location
+
+
+def _at(source: Source) -> Location:
     if not source or not Path(source).exists():
         raise DataError(
             f"there is no file or folder {str(source)!r}; "
@@ -98,14 +127,17 @@ def find_source(source: Source) -> Location:
     return _locate(Path(source))
 
 
-def _locate(given: Path, known_as: str | None = None, *, downloaded: bool = False) -> Location:
+def _locate(given: Path) -> Location:
     path, entries = given, visible_entries(given) if given.is_dir() else [given]
     # Archives often unpack into one more folder. If that holds images, it is a class.
     while len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink():
-        if any(map(_is_image, inner := visible_entries(entries[0]))):
+        inner = visible_entries(entries[0])
+        if any(is_image(entry.name) for entry in inner):
             break
         path, entries = entries[0], inner
-    return Location(path, entries, given, known_as, downloaded)
+    if len(entries) == 1 and is_data(entries[0].name) and not is_image(entries[0].name):
+        path = entries[0]
+    return Location(path, entries, given)
 
 
 def _content_digest(listing: Listing) -> str:
@@ -114,42 +146,6 @@ def _content_digest(listing: Listing) -> str:
         digest.update(f"{block.values.shape} {' '.join(block.labels or ())}".encode())
         digest.update(block.values.ravel().data)
     return digest.hexdigest()
-
-
-def visible_entries(folder: Path) -> list[Path]:
-    """Sorted, so that nothing depends on the file system."""
-    entries = [
-        entry
-        for entry in folder.iterdir()
-        if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
-    ]
-    return sorted(entries, key=normal_name)
-
-
-def images_under(folder: Path, others: list[Path]) -> list[Path]:
-    """At any depth. Files that are not images are added to `others`."""
-    images: list[Path] = []
-    for path in _files_under(folder, set()):
-        (images if _is_image(path) else others).append(path)
-    return images
-
-
-def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    visited.add(folder.resolve())
-    for entry in visible_entries(folder):
-        if not entry.is_dir():
-            yield entry
-        elif entry.resolve() not in visited:
-            yield from _files_under(entry, visited)
-
-
-def _is_image(path: Path) -> bool:
-    return path.name.lower().endswith(IMAGE_SUFFIXES)
-
-
-def normal_name(path: Path) -> str:
-    """macOS stores an accent apart from its letter."""
-    return unicodedata.normalize("NFC", printable(path.name))
 
 
 def _download(name: str) -> Path:

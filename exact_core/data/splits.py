@@ -25,15 +25,20 @@ class Part(IntEnum):
 
 PART_NAMES = {
     **dict.fromkeys(["train", "training"], Part.TRAINING),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], Part.VALIDATION),
-    **dict.fromkeys(["test", "testing", "t10k"], Part.TEST),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "publictest"], Part.VALIDATION),
+    **dict.fromkeys(["test", "testing", "t10k", "privatetest"], Part.TEST),
 }
+_WORD = re.compile(r"t10k|P(?:ublic|rivate)Test|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+
+
+def words_in(name: str) -> list[str]:
+    """Those of x_train, trainX or Train 2, in lower case."""
+    return [word.lower() for word in _WORD.findall(name)]
 
 
 def part_named_in(name: str) -> Part | None:
-    """By a word in the name of a file or an array, such as mnist_test.csv or x_train."""
-    words = re.split(r"[-._ ]", name.lower())
-    return next((PART_NAMES[word] for word in words if word in PART_NAMES), None)
+    """By a word in the name of a file, a folder or an array, such as mnist_test.csv or x_train."""
+    return next((PART_NAMES[word] for word in words_in(name) if word in PART_NAMES), None)
 
 
 def split(

@@ -15,6 +15,7 @@ from exact_core.data.splits import Part
 
 TINY_CLASS = 10
 LARGE_IMAGE = 128 * 128
+_FEWEST_LEVELS = 8
 
 
 class DataSummary(Struct, frozen=True, kw_only=True):
@@ -40,12 +41,13 @@ def summarise(data: DataSet) -> DataSummary:
         parts=parts,
         features=data.feature_names if isinstance(data, FeatureSet) else (),
         notes=data.notes,
-        warnings=(*quick_warnings(data), *_overlap_warnings(data)),
+        warnings=(*quick_warnings(data), *_flat_channels(data), *_overlap_warnings(data)),
     )
 
 
 def quick_warnings(data: DataSet) -> Iterator[str]:
     """The warnings that need no look at the values."""
+    yield from data.warnings
     if len(data.labels) < 2:
         yield "there is only one class; training needs at least 2"
     training = _counts(data, Part.TRAINING).items()
@@ -69,6 +71,14 @@ def _bare(label: str) -> str:
 def _counts(data: DataSet, part: Part) -> dict[str, int]:
     counts = np.bincount(data.classes[data.parts == part], minlength=len(data.labels))
     return dict(zip(data.labels, counts.tolist(), strict=True))
+
+
+def _flat_channels(data: DataSet) -> Iterator[str]:
+    """All channels share one range, so one on a far smaller scale than the others is lost."""
+    if isinstance(data, ImageSet) and data.preprocessing.deep and data.shape.channels > 1:
+        spans = np.ptp(data.pixels, axis=(0, 2, 3))
+        if flat := (np.flatnonzero(spans < _FEWEST_LEVELS) + 1).tolist():
+            yield f"these channels are almost flat within the range of all: {first_few(flat, 16)}"
 
 
 def _overlap_warnings(data: DataSet) -> Iterator[str]:

@@ -57,6 +57,7 @@ def make_federation_data(
     holdout = Holdout(schema, _rows(data, parts.training), _rows(data, parts.test))
     notes = [
         *data.notes,
+        *data.warnings,
         f"probe set: {counted(len(probe), 'row')}; holdout: {len(holdout.training):,} to train "
         f"on and {len(holdout.test):,} to test on",
     ]
@@ -102,7 +103,8 @@ def make_site_silo(
         data = data.aligned(features, agreed.schema.labels)
     except DataError as error:
         raise DataError(f"{source} does not match the federation: {error}") from None
-    return write_silo(replace(agreed, rows=_rows(data, np.arange(len(data))))), data.notes
+    silo = write_silo(replace(agreed, rows=_rows(data, np.arange(len(data)))))
+    return silo, (*data.notes, *data.warnings)
 
 
 def with_sites(
@@ -153,6 +155,7 @@ def _load(
             name for name, data in zip(names, sets, strict=True) for _ in range(len(data))
         ),
         notes=tuple(note for data in sets for note in data.notes),
+        warnings=tuple(warning for data in sets for warning in data.warnings),
     )
 
 

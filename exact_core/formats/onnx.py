@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from exact_core.data.conform import Levels
+from exact_core.data.levels import Levels
 from exact_core.formats.model import Model
 from exact_core.genome.genes import Edge, Node
 from exact_core.genome.graph import Genome
@@ -86,6 +86,7 @@ def to_onnx(model: Model) -> bytes:
         "labels": json.dumps(model.labels),
         "input_range": json.dumps([preprocessing.black, preprocessing.white]),
         "resize": preprocessing.resize,
+        **({} if preprocessing.frames == "first" else {"frames": preprocessing.frames}),
     }
     helper.set_model_props(exported, metadata)
     content: bytes = exported.SerializeToString()

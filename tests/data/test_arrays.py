@@ -7,7 +7,7 @@ import pytest
 from exact_core.data.options import ReadOptions
 from exact_core.data.pipeline import load_features, load_images
 from exact_core.errors import DataError
-from tests.support.datasets import noise, write_idx
+from tests.support.datasets import labels_of, noise, write_idx
 
 GREY = noise(6, 5, 7)
 LABELS = np.array([1, 5, 20, 1, 5, 20], np.uint8)
@@ -20,10 +20,6 @@ def npz(tmp_path):
         return tmp_path / "data.npz"
 
     return npz
-
-
-def labels_of(data):
-    return [data.labels[n] for n in data.classes]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +81,7 @@ def test_arrays_are_resized_on_request(npz):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"a": GREY, "b": LABELS}, "holds the arrays a, b; expected x and y"),
+        ({"a": GREY, "b": LABELS}, r"the arrays a \(6x5x7\), b \(6\); .* --images and --label"),
         ({"x": GREY}, "found no labels"),
         ({"x": GREY, "images": GREY, "y": LABELS}, "both x and images"),
         ({"x": GREY, "y": LABELS[1:]}, "6 examples but 5 labels"),

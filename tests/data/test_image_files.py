@@ -1,8 +1,7 @@
-import struct
-import zlib
-
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from exact_core.data.options import ReadOptions
@@ -125,7 +124,7 @@ def test_images_listed_in_a_table(tmp_path):
     rows += [["a", "me", r"images\a\1.png"], ["b", "you", tmp_path / "images/b/1.png"]]
     data = load_images(write_rows(tmp_path / "list.csv", [*rows, ["b", "me", "x.png"]], ";"))
     assert data.digest == load_images(tmp_path / "images").digest
-    assert "x.png: No such file" in data.notes[0]
+    assert "x.png: No such file" in data.notes[-1]
 
 
 def test_oversized_images_are_refused_from_their_headers(tmp_path):
@@ -157,51 +156,36 @@ def test_listed_images_are_found_below_the_list(tmp_path, listed):
 
 
 def test_an_ambiguous_list_is_refused(tmp_path):
-    for folder in "images", "masks":
+    for folder in "images", "masks", "thumbnails":
         save_image(tmp_path / folder / "1.png", RGB)
-    with pytest.raises(DataError, match=r"1.png may be .*images/1.png or .*masks/1.png"):
+    with pytest.raises(DataError, match=r"1.png may be .*images/1.png or .*thumbnails/1.png"):
         load_images(write_rows(tmp_path / "list.csv", [["1.png", "a"]]))
     rows = [["image", "mask", "label"], ["images/1.png", "masks/1.png", "a"]]
-    with pytest.raises(DataError, match="columns image, mask; --ignore all but one"):
+    with pytest.raises(DataError, match="columns image, mask; choose one with --images"):
         load_images(write_rows(tmp_path / "list.csv", rows))
 
 
 def save_deep_colour_png(path, values):
-    """Pillow cannot write one."""
-
-    def chunk(kind, body):
-        return (
-            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-        )
-
-    height, width, channels = values.shape
-    header = struct.pack(">IIBBBBB", width, height, 16, {3: 2, 4: 6}[channels], 0, 0, 0)
-    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
-    chunks = chunk(b"IHDR", header), chunk(b"IDAT", rows), chunk(b"IEND", b"")
-    path.write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunks))
+    path.write_bytes(imagecodecs.png_encode(values.astype(np.uint16)))
 
 
-def save_deep_colour_tiff(path, values, order, deflate):
-    strip = values.astype(f"{order}u2").tobytes()
-    strip = zlib.compress(strip) if deflate else strip
-    height, width, _ = values.shape
-    tags = {256: width, 257: height, 258: 16, 259: 8 if deflate else 1, 262: 2}
-    tags |= {273: 110, 277: 3, 279: len(strip)}
-    header = struct.pack(f"{order}2sHIH", b"II" if order == "<" else b"MM", 42, 8, len(tags))
-    entries = b"".join(struct.pack(f"{order}HHIHH", tag, 3, 1, tags[tag], 0) for tag in tags)
-    path.write_bytes(header + entries + bytes(4) + strip)
-
-
-@pytest.mark.parametrize("form", ["png", ("<", False), (">", False), ("<", True), (">", True)])
+@pytest.mark.parametrize("form", ["png", "ppm", "jp2", ("<", None), (">", None), (">", "zlib")])
 def test_deep_colour_keeps_its_low_bits(tmp_path, form):
     rgb = RGB.astype(np.uint16)
     rgb[0, 0] = 0, 255, 0
-    (tmp_path / "a").mkdir()
+    deep, folder = 300 + 4 * rgb, tmp_path / "a"
+    folder.mkdir()
     if form == "png":
-        save_deep_colour_png(tmp_path / "a" / "1.png", 300 + 4 * rgb)
+        save_deep_colour_png(folder / "1.png", deep)
+    elif form == "ppm":
+        (folder / "1.ppm").write_bytes(b"P6 9 6 4095\n" + deep.astype(">u2").tobytes())
+    elif form == "jp2":
+        (folder / "1.jp2").write_bytes(imagecodecs.jpeg2k_encode(deep, codecformat="jp2"))
     else:
-        save_deep_colour_tiff(tmp_path / "a" / "1.tif", 300 + 4 * rgb, *form)
-    assert np.array_equal(load_images(tmp_path).pixels[0], rgb.transpose(2, 0, 1))
+        tifffile.imwrite(folder / "1.tif", deep, byteorder=form[0], compression=form[1])
+    data = load_images(tmp_path)
+    assert np.array_equal(data.pixels[0], rgb.transpose(2, 0, 1))
+    assert (data.preprocessing.black, data.preprocessing.white) == (300, 1320)
 
 
 def test_deep_transparency_is_laid_on_white(tmp_path):

@@ -1,7 +1,10 @@
 import json
 
 import numpy as np
+from click.testing import CliRunner
+from PIL import Image
 
+from exact_cli.main import main
 from tests.support.cli import exact, refusal
 from tests.support.datasets import noise, save_image, write_rows
 
@@ -60,3 +63,26 @@ def test_labels_that_differ_by_a_slip_are_pointed_out(tmp_path):
     rows = [["x", "label"], *enumerate([*labels, "1", "-1", "1.5", "15"])]
     _, alike = inspect(write_rows(tmp_path / "a.csv", rows))["warnings"]
     assert alike.endswith(f": {labels[2]!r} and {labels[3]!r}, 'T-cell' and 't cell.'")
+
+
+def test_the_contact_sheet_shows_each_class_as_the_network_sees_it(tmp_path):
+    images = {"a": noise(8, 8, 3, seed=1), "b": noise(8, 8, 3, seed=2)}
+    for label, image in images.items():
+        save_image(tmp_path / "photos" / label / "1.png", image)
+    for _ in range(2):
+        inspect(tmp_path / "photos", "--colour", "grey", "-o", sheet := tmp_path / "sheet.png")
+    drawn = np.asarray(Image.open(sheet))
+    for top, image in zip([22, 112], images.values(), strict=True):
+        seen = np.asarray(Image.fromarray(image).convert("L"))
+        assert np.array_equal(drawn[top : top + 64 : 8, 4:68:8, 0], seen)
+    for output, message in ("photos/a/1.png", "no contact sheet"), ("sheet.pdf", "end in .png"):
+        assert message in refusal("data", "inspect", tmp_path / "photos", "-o", tmp_path / output)
+
+
+def test_only_slow_reading_shows_progress(tmp_path, monkeypatch):
+    for number in range(20):
+        save_image(tmp_path / "a" / f"{number}.png", noise(8, 8))
+    arguments = ["data", "inspect", str(tmp_path)]
+    assert CliRunner().invoke(main, arguments).stderr == ""
+    monkeypatch.setattr("exact_boinc.reports.terminal._SLOW_SECONDS", -1)
+    assert "reading: 20 of 20" in CliRunner().invoke(main, arguments).stderr

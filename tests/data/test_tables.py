@@ -263,3 +263,38 @@ def test_a_folder_with_a_table_for_each_part(tmp_path):
     write_rows(tmp_path / "val.csv", [["v", "u", "label"], [1, 2, "a"]])
     with pytest.raises(DataError, match=r"val\.csv does not have the columns of .*trial_train"):
         load_features(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "end",
+    ["-0.375,1283.25,Total\n", "TOTAL:,1283.25,3\n", "1,2,Sum\n1,2,Mean\nSource: the ward\n"],
+)
+def test_totals_at_the_end_are_left_out_with_a_note(read, end):
+    data = read(CLEAN + end)
+    assert data.digest == read(CLEAN).digest
+    assert "totals or averages in row 5" in data.notes[0]
+
+
+@pytest.mark.parametrize("labels", [["average", "good", "average"], ["good", "total", "total"]])
+def test_a_class_may_be_called_average(read, labels):
+    assert len(read("x,label\n" + "".join(f"1,{label}\n" for label in labels))) == 3
+
+
+def test_a_size_past_the_limit_is_refused_before_any_row_is_parsed(read):
+    with pytest.raises(DataError, match="5,001 examples of 1,048,576 values"):
+        read("x,label\n1e99,a\n" + "1,a\n" * 5000, size=(1024, 1024))
+
+
+def test_spaces_may_part_the_cells(read):
+    assert read(CLEAN.replace(",", "  "), "table.txt").digest == read(CLEAN).digest
+
+
+def test_files_and_parts_may_lack_some_categories(tmp_path):
+    for name, kinds in ("train", "xxy"), ("test", "zzy"):
+        write_rows(tmp_path / f"{name}.csv", [["kind", "label"], *([kind, 0] for kind in kinds)])
+    together, apart = load_features(tmp_path), load_feature_files(sorted(tmp_path.iterdir())[::-1])
+    assert together.feature_names == apart[1].feature_names == ("kind=x", "kind=y", "kind=z")
+    assert together.features.argmax(1).tolist() == [0, 0, 1, 2, 2, 1]
+    assert np.array_equal(together.features, np.concatenate([data.features for data in apart]))
+    with pytest.raises(DataError, match=r"'kind' holds text.*--ignore"):
+        load_images(tmp_path)

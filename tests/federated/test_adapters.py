@@ -126,6 +126,16 @@ def test_tensors_move_by_the_kernels_bits(path, learned, torch, adapter, handove
     assert moved.tobytes() == after_three_steps(learned).tobytes()
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_saved_state_is_not_rounded_to_its_parameters_type(path, torch, adapter, dtype):
+    parameter = torch.ones(5, dtype=getattr(torch, dtype), requires_grad=True)
+    first, second = adapter([parameter], path), adapter([parameter], path)
+    parameter.grad = torch.arange(5).to(parameter.dtype)
+    first.step()
+    second.load_state_dict(first.state_dict())
+    assert torch.equal(second.state[parameter]["lstm"], first.state[parameter]["lstm"])
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
 def test_a_pytorch_model_trains_with_a_closure_and_a_scheduler(path, torch, adapter, dtype):
     torch.manual_seed(0)

@@ -15,7 +15,7 @@ from exact_boinc.studies.lifecycle import (
     resume,
     take_in,
 )
-from exact_boinc.studies.progress import SILENCE_SECONDS, Runner
+from exact_boinc.studies.progress import SILENCE_SECONDS, TICK_SECONDS, Runner
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.search import Budget, Search
 from exact_boinc.studies.study import BadNameError, StudyError
@@ -103,7 +103,8 @@ def test_a_runner_may_wait_for_its_first_result_but_not_sleep_the_budget_away(tm
         with claim(short), claim(long):
             wait(8 * 3600)
             play(short, [1])
-            assert (short.state(), long.progress().seconds) == ("finished", SILENCE_SECONDS)
+            assert short.state() == "finished"
+            assert TICK_SECONDS <= long.progress().seconds < 10  # The rest is CPU time.
 
 
 def test_a_runner_is_gone_when_its_number_is_reused_or_it_is_silent_elsewhere():

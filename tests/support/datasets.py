@@ -70,3 +70,7 @@ def write_messy_folder(root, per_class, digits=(0, 1, 7), skip=0):
     save_image(root / ".ipynb_checkpoints" / "copy.png", noise(8, 8))
     (root / "notes.docx").write_text("not an image")
     return root
+
+
+def labels_of(data):
+    return [data.labels[n] for n in data.classes]

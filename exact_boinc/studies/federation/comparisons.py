@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from exact_boinc.store import blobs
 from exact_boinc.store.engines import StoreError
+from exact_boinc.store.tables import from_json
 from exact_boinc.studies.federation.federation import Federation, list_silos
 from exact_boinc.studies.federation.records import optimizer_file
 from exact_core.federated.comparison import Comparison, compare
@@ -29,7 +30,7 @@ def stored_comparison(federation: Federation) -> StoredComparison | None:
     def load(_: Connection) -> StoredComparison | None:
         if (digest := federation.progress().comparison) is None:
             return None
-        return msgspec.json.decode(federation.file(digest), type=StoredComparison)
+        return from_json(federation.file(digest), StoredComparison)
 
     return federation.store.read(load)
 

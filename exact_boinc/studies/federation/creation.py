@@ -1,6 +1,6 @@
 """Setting a federation up: its files in the store, and a host for each private silo."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sqlalchemy import Connection
 
@@ -59,6 +59,7 @@ def create_federation(
     engine: Engine = "local",
     policy: Policy | None = None,
     hosts: Mapping[int, int] = {},
+    inputs: Iterable[str] = (),
 ) -> Federation:
     """`hosts` enrols private silos at once. Without a name, it is named after its `source`."""
     if engine == "local" and None in data.silos:
@@ -91,7 +92,14 @@ def create_federation(
             enrol(federation, number, host)
 
     return Federation.create(
-        store, define, begin, name=name, source=source, engine=engine, arithmetic=ROUND_ARITHMETIC
+        store,
+        define,
+        begin,
+        name=name,
+        source=source,
+        engine=engine,
+        arithmetic=ROUND_ARITHMETIC,
+        inputs=inputs,
     )
 
 

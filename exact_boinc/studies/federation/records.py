@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-import msgspec
 from sqlalchemy import Connection, select
 
 from exact_boinc.store import tables
+from exact_boinc.store.tables import from_json
 from exact_boinc.studies.federation.federation import Federation, Silo, get_silo, list_silos
 from exact_boinc.studies.federation.rounds import (
     Contribution,
@@ -48,9 +48,7 @@ def rounds(federation: Federation, first: int = 1) -> list[Round]:
             )
             .order_by(tables.participants.c.round, tables.participants.c.silo)
         ):
-            found[row.round].silos[row.silo] = msgspec.json.decode(
-                row.contribution, type=Contribution
-            )
+            found[row.round].silos[row.silo] = from_json(row.contribution, Contribution)
         return list(found.values())
 
     return federation.store.read(load)

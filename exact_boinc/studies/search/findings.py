@@ -1,7 +1,6 @@
 """What a search has found. The unseen test images are used here alone, and decide nothing."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Any, get_args
@@ -9,8 +8,7 @@ from typing import Any, get_args
 import msgspec
 from sqlalchemy import Connection
 
-from exact_boinc.store.engines import StoreError
-from exact_boinc.store.tables import to_json
+from exact_boinc.store.tables import from_json, to_json
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.issuing import rebuild_job
 from exact_boinc.studies.search.rows import (
@@ -72,12 +70,9 @@ def test_score(search: Search, number: int) -> Score:
     """Computed at the first request, and remembered."""
     store = search.store
     if known := store.read(lambda connection: get_row(connection, search, number)).test_score:
-        return msgspec.json.decode(known, type=Score)
+        return from_json(known, Score)
     score = evaluate(network_of(model(search, number)), search.test_images())
-    # A store that is read-only or full can still answer.
-    with suppress(StoreError):
-        saved = to_json(score)
-        store.write(lambda connection: update_row(connection, search, number, test_score=saved))
+    store.write_if_free(lambda it: update_row(it, search, number, test_score=to_json(score)))
     return score
 
 

@@ -2,12 +2,11 @@
 
 import time
 
-import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from exact_boinc.store import blobs
-from exact_boinc.store.tables import genomes, to_json
+from exact_boinc.store.tables import from_json, genomes, to_json
 from exact_boinc.studies.kind import HasHost, Job
 from exact_boinc.studies.search.descent import next_descendant
 from exact_boinc.studies.search.pacing import growing_plan, last_part_ahead, last_plan
@@ -51,7 +50,7 @@ def rebuild_job(connection: Connection, search: Search, number: int) -> Job[Trai
         search,
         number,
         get_topology(search.store, row.topology),
-        msgspec.json.decode(row.hyperparameters, type=Hyperparameters),
+        from_json(row.hyperparameters, Hyperparameters),
         [get_row(connection, search, parent) for parent in parents_of(row)],
         origin_of(row),
     )

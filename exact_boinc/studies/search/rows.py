@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Row, select
 
 from exact_boinc.store import blobs
 from exact_boinc.store.database import Store
-from exact_boinc.store.tables import genomes
+from exact_boinc.store.tables import from_json, genomes
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import StudyError
 from exact_core.data.examples import Examples
@@ -59,11 +59,11 @@ def parents_of(row: GenomeRow) -> tuple[int, ...]:
 
 
 def origin_of(row: GenomeRow) -> Origin:
-    return msgspec.json.decode(row.origin, type=Origin)
+    return from_json(row.origin, Origin)
 
 
 def summary_of(row: GenomeRow) -> ResultSummary:
-    return msgspec.json.decode(row.outcome, type=ResultSummary)
+    return from_json(row.outcome, ResultSummary)
 
 
 def plan_of(search: Search, origin: Origin) -> Plan:
@@ -87,7 +87,7 @@ def member_of(row: GenomeRow) -> Member:
         UNEVALUATED if row.fitness is None else row.fitness,
         row.number,
         row.signature,
-        msgspec.json.decode(row.hyperparameters, type=Hyperparameters),
+        from_json(row.hyperparameters, Hyperparameters),
     )
 
 

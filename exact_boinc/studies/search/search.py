@@ -205,5 +205,11 @@ def create_search(
         return definition, SearchProgress(budget=budget, next_node=max(first.node) + 1)
 
     return Search.create(
-        store, define, name=name, source=source, engine=engine, arithmetic=first.arithmetic
+        store,
+        define,
+        name=name,
+        source=source,
+        engine=engine,
+        arithmetic=first.arithmetic,
+        inputs=[source],
     )

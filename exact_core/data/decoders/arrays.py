@@ -1,6 +1,7 @@
-"""Images that come as arrays: from IDX, CIFAR-10, NumPy or the rows of a table."""
+"""Images that come as arrays: from a container, or from the rows of a table."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,11 +10,21 @@ from numpy.typing import NDArray
 
 from exact_core import limits
 from exact_core.data.bounds import check_images, check_labels
-from exact_core.data.conform import BYTES, SIXTEEN_BITS, UNIT, Chunk, Decoded, Levels, chosen_shape
+from exact_core.data.conform import Chunk, Decoded, chosen_shape
+from exact_core.data.levels import (
+    BYTES,
+    SIXTEEN_BITS,
+    UNIT,
+    Levels,
+    blanked,
+    extremes,
+    robust_range,
+)
 from exact_core.data.listing import Block, Listing
-from exact_core.data.notes import counted, spell_shape
+from exact_core.data.notes import counted, first_few, spell_shape
 from exact_core.data.options import ReadOptions
 from exact_core.data.preprocessing import Preprocessing, recorded_names
+from exact_core.data.splits import words_in
 from exact_core.errors import DataError
 from exact_core.genome.genes import Shape
 
@@ -23,15 +34,19 @@ _VALUES_AT_ONCE = 1 << 20
 def decode_blocks(listing: Listing, options: ReadOptions) -> Decoded:
     blocks = listing.blocks
     check_labels(set(listing.block_labels()))
+    warnings = listing.warnings + _check_columns(listing, options)
     row_shape = _row_shape(blocks[0], options) if blocks[0].values.ndim == 2 else ()
     arrays = [_channels_first(block, row_shape) for block in blocks]
     count, shape = sum(map(len, arrays)), chosen_shape(Shape(*arrays[0].shape[1:]), options)
     check_images(count, shape)
-    levels = _natural_levels(blocks)
+    are_bytes = all(array.dtype == np.uint8 for array in arrays)
+    chosen = None if are_bytes else options.range
+    levels = Levels(*chosen) if chosen else _natural_levels(blocks, arrays)
 
     notes = listing.notes + listing.skipped
     if levels != BYTES:
         notes.append(f"spread the values from {levels} over 0 to 255")
+    notes += [] if are_bytes else notes_on_values(arrays, levels)
     if changed := sum(len(array) for array in arrays if array.shape[1:] != shape):
         notes.append(f"resized {counted(changed, 'image')} to {spell_shape(shape)}")
     preprocessing = Preprocessing(
@@ -42,7 +57,42 @@ def decode_blocks(listing: Listing, options: ReadOptions) -> Decoded:
         columns=recorded_names(listing.columns),
         other_columns=recorded_names(listing.other_columns),
     )
-    return Decoded(count, shape, preprocessing, chunks(blocks, arrays, levels, shape), notes)
+    decoded = chunks(blocks, arrays, levels, shape)
+    return Decoded(count, shape, preprocessing, decoded, notes, warnings)
+
+
+def _check_columns(listing: Listing, options: ReadOptions) -> list[str]:
+    """A table's columns are pixels only if nothing speaks against it. Returns any warning."""
+    name = listing.blocks[0].name
+    if text := list(listing.categories):
+        raise DataError(
+            f"{name}: the column {text[0]!r} holds text, which is not a number and so no pixel; "
+            f"leave it out with --ignore {text[0]!r}"
+        )
+    stems = {re.sub(r"\d+", "", column.lower()) for column in listing.columns}
+    if options.shape or len(stems) <= 1:
+        return []
+    if ids := [column for column in listing.columns if "id" in words_in(column)]:
+        raise DataError(
+            f"{name}: the column {ids[0]!r} holds ids, not pixels. If they name images, put those "
+            f"below the table's folder; else leave it out with --ignore {ids[0]!r}"
+        )
+    return [
+        f"{name}: took the columns {first_few(listing.columns)} for pixels, though they are named "
+        "like measurements; --shape confirms it, and --ignore leaves a column out"
+    ]
+
+
+def notes_on_values(arrays: list[NDArray[Any]], levels: Levels | None = None) -> list[str]:
+    """On those that have no data, and those beyond `levels`."""
+    blanks = clipped = 0
+    for array in arrays:
+        for values in (blanked(array[rows]) for rows in _slices(array)):
+            blanks += int(np.isnan(values).sum())
+            if levels:
+                clipped += int(((values < levels.black) | (values > levels.white)).sum())
+    remarks = (blanks, "without data made black"), (clipped, "clipped to that range")
+    return [f"{counted(count, 'pixel value')} {change}" for count, change in remarks if count]
 
 
 def chunks(
@@ -51,7 +101,7 @@ def chunks(
     """`arrays` are the blocks' values, as [image][channel][row][column]."""
     for block, array in zip(blocks, arrays, strict=True):
         for rows in _slices(array, shape):
-            values = array[rows]
+            values = blanked(array[rows])
             names = block.names(rows.start, len(values))
             labels = block.labels[rows] if block.labels else []
             yield Chunk(values, levels, names, labels, block.parts[rows])
@@ -80,11 +130,14 @@ def images_for_model(
     return _channels_first(block, ())
 
 
-def levels_for_model(blocks: list[Block], trained_on: Preprocessing) -> tuple[Levels, list[str]]:
+def levels_for_model(
+    blocks: list[Block], arrays: list[NDArray[Any]], trained_on: Preprocessing
+) -> tuple[Levels, list[str]]:
     """The recorded ones, unless the values are plainly on another usual scale; and any warning."""
     recorded = levels = Levels(trained_on.black, trained_on.white)
-    low = min(float(block.values.min()) for block in blocks)
-    high = max(float(block.values.max()) for block in blocks)
+    runs = (blanked(array[rows]) for array in arrays for rows in _slices(array))
+    ends = [reduce(run, axis=None) for run in runs for reduce in (np.fmin.reduce, np.fmax.reduce)]
+    low, high = float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))
     if recorded in (BYTES, UNIT) and low >= 0 and high > 0:
         if high <= 1:
             is_float = any(block.values.dtype.kind == "f" for block in blocks)
@@ -131,28 +184,37 @@ def _channels_first(block: Block, row_shape: tuple[int, ...]) -> NDArray[Any]:
     return values.transpose(0, 3, 1, 2) if is_last else values
 
 
-def _natural_levels(blocks: list[Block]) -> Levels:
+def _natural_levels(blocks: list[Block], arrays: list[NDArray[Any]]) -> Levels:
     """Values within 0 to 1 fill 0 to 255, and whole numbers within that range stay.
 
-    Anything else goes by its extremes. The source's validation and test parts have no say.
+    Anything else goes by its robust range. The source's validation and test parts have no say.
     """
     first_part = min(int(block.parts.min()) for block in blocks)
-    low, high, whole = math.inf, -math.inf, True
-    for block in blocks:
-        for rows in _slices(block.values):
-            values = block.values[rows][block.parts[rows] == first_part]
-            if values.size:
-                low, high = min(low, float(values.min())), max(high, float(values.max()))
-                whole = whole and _is_whole(values)
-    if low >= 0 and 0 < high <= 1:
-        return UNIT
-    return BYTES if whole and low >= 0 and high <= 255 else Levels.between(low, high)
+
+    def runs() -> Iterator[NDArray[Any]]:
+        for block, array in zip(blocks, arrays, strict=True):
+            for rows in _slices(array):
+                if len(values := array[rows][block.parts[rows] == first_part]):
+                    yield blanked(values)
+
+    if all(array.dtype == np.uint8 for array in arrays):
+        return UNIT if max(values.max() for values in runs()) == 1 else BYTES
+    if not len(ends := np.concatenate(list(map(extremes, runs())))):
+        raise DataError(f"no pixel of {blocks[0].name} has data")
+    whole = all(map(_is_whole, runs()))
+    for low, high in (ends.min(), ends.max()), robust_range(ends):
+        if low >= 0 and 0 < high <= 1:
+            return UNIT
+        if whole and low >= 0 and high <= 255:
+            return BYTES
+    return Levels.between(low, high)
 
 
 def _is_whole(values: NDArray[Any]) -> bool:
     if values.dtype.kind != "f":
         return True
-    return all(np.array_equal(values[rows], np.rint(values[rows])) for rows in _slices(values))
+    runs = (values[rows] for rows in _slices(values))
+    return all(np.array_equal(run, np.rint(run), equal_nan=True) for run in runs)
 
 
 def _row_shape(block: Block, options: ReadOptions) -> tuple[int, ...]:

@@ -1,115 +1,131 @@
-"""Images that come as files. Their headers settle the shape; then they are decoded one by one."""
+"""Images that come as files, decoded in their order on all cores."""
 
 import itertools
-import statistics
+import math
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from exact_core.data.bounds import check_images
-from exact_core.data.conform import BYTES, SIXTEEN_BITS, UNIT, Chunk, Decoded, Levels, chosen_shape
-from exact_core.data.decoders.pillow import Header, UnreadableError, read_header, read_picture
+from exact_core.data.bounds import check_images, check_resized
+from exact_core.data.conform import Chunk, Decoded
+from exact_core.data.decoders.conversion import Converted, Converter, Failure
+from exact_core.data.decoders.cores import all_cores, map_quietly
+from exact_core.data.decoders.picture import Picture
+from exact_core.data.decoders.survey import survey
+from exact_core.data.extras import MissingExtraError
+from exact_core.data.levels import BYTES
 from exact_core.data.listing import ImageFile, Listing
 from exact_core.data.notes import counted
 from exact_core.data.options import ReadOptions
-from exact_core.data.preprocessing import Preprocessing
+from exact_core.data.progress import report_progress
 from exact_core.errors import DataError
-from exact_core.genome.genes import Shape
 
-_Result = TypeVar("_Result")
+_FILES_AT_ONCE, _BYTES_AT_ONCE = 4096, 64 << 20
+_FEWEST_AT_ONCE = 32
 
 
 def decode_files(listing: Listing, options: ReadOptions) -> Decoded:
-    skipped = list(listing.skipped)
-    headers: Counter[Header] = Counter()
-    files, deep_files = [], []
-    for file, header in _readable(listing.files, lambda file: read_header(file.path), skipped):
-        headers[header] += 1
-        files.append(file)
-        if header.deep:
-            deep_files.append(file)
-    shape = chosen_shape(_typical_shape(headers), options)
-    check_images(len(files), shape)
-    preprocessing = _measured(deep_files) if 2 * len(deep_files) > len(files) else Preprocessing()
-
-    decoder = FileDecoder(shape, preprocessing)
-    notes = itertools.chain(decoder.notes(), listing.notes, skipped)  # Lazy: decoding adds some.
-    return Decoded(len(files), shape, preprocessing, decoder.chunks(files, skipped), notes)
-
-
-class FileDecoder:
-    """Decodes files that are to get one shape, and counts what that changes."""
-
-    def __init__(self, shape: Shape, preprocessing: Preprocessing) -> None:
-        self._shape = shape
-        self._preprocessing = preprocessing
-        self._changes: Counter[str] = Counter()
-
-    def notes(self) -> Iterator[str]:
-        for change, count in self._changes.items():
-            yield f"{counted(count, 'image')} {change}"
-
-    def chunks(self, files: list[ImageFile], skipped: list[str]) -> Iterator[Chunk]:
-        """One for each file. The reason why a file cannot be read is added to `skipped`."""
-        return (chunk for _, chunk in _readable(files, self.chunk, skipped))
-
-    def chunk(self, file: ImageFile) -> Chunk:
-        values, changes = read_picture(file.path)
-        levels = self._levels(values)
-        channels, height, width = self._shape
-        if levels != BYTES:
-            changes.append(f"spread from {levels} over 0 to 255")
-        if len(values) != channels:
-            changes.append("made grey" if channels == 1 else "made RGB")
-        if values.shape[1:] != (height, width):
-            changes.append(f"resized to {height}x{width}")
-        self._changes.update(changes)
-        return Chunk(values[None], levels, [str(file.path)], [file.label], [file.part])
-
-    def _levels(self, values: NDArray[Any]) -> Levels:
-        """Among mostly 8-bit images, a deeper one keeps the brightness that a viewer gives it."""
-        if values.dtype == np.uint8:
-            return BYTES
-        if self._preprocessing.deep:
-            return Levels(self._preprocessing.black, self._preprocessing.white)
-        return UNIT if values.dtype.kind == "f" else SIXTEEN_BITS
-
-
-def _readable(
-    files: list[ImageFile], read: Callable[[ImageFile], _Result], skipped: list[str]
-) -> Iterator[tuple[ImageFile, _Result]]:
-    """Passes over the files that cannot be read, unless that is all of them."""
-    earlier = len(skipped)
-    for file in files:
-        try:
-            yield file, read(file)
-        except UnreadableError as error:
-            skipped.append(str(error))
-    if len(skipped) - earlier == len(files):
-        preface = "none of the images can be read; for one, " if len(skipped) > 1 else ""
-        raise DataError(preface + skipped[-1])
-
-
-def _typical_shape(headers: Counter[Header]) -> Shape:
-    """Colour if any image has it, at the median height and the median width."""
-    return Shape(
-        max(header.shape.channels for header in headers),
-        statistics.median_low(header.shape.height for header in headers.elements()),
-        statistics.median_low(header.shape.width for header in headers.elements()),
+    files = listing.files
+    check_resized(len(files), options)
+    converter, seen, warnings = survey(files, options)
+    check_images(len(files), converter.shape)
+    decoder = FileDecoder(converter, frames_chosen=options.frames is not None)
+    return Decoded(
+        len(files),
+        converter.shape,
+        converter.preprocessing,
+        decoder.chunks(files, seen),
+        itertools.chain(decoder.notes(), listing.notes, listing.skipped, decoder.skipped),
+        itertools.chain(listing.warnings, warnings, decoder.warnings()),
     )
 
 
-def _measured(files: list[ImageFile]) -> Preprocessing:
-    """One range for all images, so that they keep their brightness relative to each other."""
-    first_part = min(file.part for file in files)
-    extremes = []
-    for file in (file for file in files if file.part == first_part):
-        with suppress(UnreadableError):  # It is reported when its pixels are wanted.
-            values = read_picture(file.path).values
-            extremes.append((float(values.min()), float(values.max())))
-    black, white = Levels.between(np.min(extremes), np.max(extremes)) if extremes else SIXTEEN_BITS
-    return Preprocessing(black=black, white=white, deep=True)
+class FileDecoder:
+    """Counts what decoding changes. `skipped` says why files could not be read."""
+
+    def __init__(self, converter: Converter, *, frames_chosen: bool) -> None:
+        self.skipped: list[str] = []
+        self._converter, self._frames_chosen = converter, frames_chosen
+        self._changes: Counter[str] = Counter()
+        self._doubts: Counter[str] = Counter()
+        self._depths: Counter[bool] = Counter()
+        self._blanks = 0
+
+    def notes(self) -> Iterator[str]:
+        yield from _spelled(self._changes)
+        if self._blanks:
+            yield f"{counted(self._blanks, 'pixel value')} without data made black"
+
+    def warnings(self) -> Iterator[str]:
+        yield from _spelled(self._doubts)
+        if len(self._depths) > 1:
+            yield (
+                f"the depths are mixed: {counted(self._depths[False], 'image')} of 8 bits and "
+                f"{self._depths[True]:,} of more, so brightness may not compare; see --range"
+            )
+
+    def chunks(
+        self,
+        files: list[ImageFile],
+        seen: dict[int, Picture | Failure] | None = None,
+        *,
+        skips: bool = True,
+    ) -> Iterator[Chunk]:
+        """Passes over files that cannot be read, unless that is all of them or it never `skips`.
+
+        Those that were `seen` are not opened again.
+        """
+        failures = 0
+        for run in self._runs(files, seen or {}):
+            kept = [(file, it) for file, it in run if isinstance(it, Converted)]
+            for failure in (it for _, it in run if not isinstance(it, Converted)):
+                failures += 1
+                if not skips or failures == len(files):
+                    preface = "none of the images can be read; for one, " if failures > 1 else ""
+                    raise DataError(f"{preface}{failure}")
+                if isinstance(failure, MissingExtraError):
+                    self._doubts[f"left out, as {failure}"] += 1
+                else:
+                    self.skipped.append(str(failure))
+            if kept:
+                yield self._chunk(kept)
+
+    def _runs(
+        self, files: list[ImageFile], seen: dict[int, Picture | Failure]
+    ) -> Iterator[list[tuple[ImageFile, Converted | Failure]]]:
+        converter = self._converter
+        step = max(
+            min(_BYTES_AT_ONCE // math.prod(converter.shape), _FILES_AT_ONCE), _FEWEST_AT_ONCE
+        )
+        done = {place: converter.convert(files[place], seen.pop(place)) for place in list(seen)}
+        with all_cores(len(files) - len(done)) as pool:
+            for start in range(0, len(files), step):
+                run = range(start, min(start + step, len(files)))
+                new = [place for place in run if place not in done]
+                found = map_quietly(pool, converter.read, [files[place] for place in new])
+                done.update(zip(new, found, strict=True))
+                report_progress(run.stop, len(files))
+                yield [(files[place], done.pop(place)) for place in run]
+
+    def _chunk(self, kept: list[tuple[ImageFile, Converted]]) -> Chunk:
+        for _, image in kept:
+            self._changes.update(image.changes)
+            self._doubts.update(image.doubts)
+            if self._frames_chosen:
+                self._changes.update(image.stacking)
+            else:
+                self._doubts.update(f"{way}; --frames sets another way" for way in image.stacking)
+            self._depths[image.is_deep] += 1
+            self._blanks += image.blanks
+        return Chunk(
+            np.concatenate([image.pixels for _, image in kept]),
+            BYTES,
+            (str(file.path) for file, _ in kept),
+            [file.label for file, _ in kept],
+            [file.part for file, _ in kept],
+        )
+
+
+def _spelled(changes: Counter[str]) -> Iterator[str]:
+    return (f"{counted(count, 'image')} {change}" for change, count in changes.items())

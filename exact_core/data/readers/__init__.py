@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from exact_core.data.listing import Listing
 from exact_core.data.options import Request
-from exact_core.data.readers import arrays, folders, tables
+from exact_core.data.readers import classics, containers, folders, tables
 from exact_core.data.sources import Location
 from exact_core.errors import DataError
 
@@ -24,12 +24,12 @@ class Reader(NamedTuple):
 
 
 READERS = [
-    Reader(tables.read_table, "a table (.csv, .tsv, .xlsx)", has_columns=True),
-    Reader(arrays.read_numpy, "an .npz file"),
-    Reader(arrays.read_idx, "IDX images"),
-    Reader(arrays.read_cifar, "a CIFAR-10 .bin batch"),
+    Reader(tables.read_table, "a table (.csv, .tsv, .xlsx, .json, .parquet)", has_columns=True),
+    Reader(classics.read_idx, "IDX images"),
+    Reader(classics.read_cifar, "a CIFAR-10 .bin batch"),
     Reader(tables.read_parts),
-    Reader(folders.read_images),  # Last, because it takes any folder.
+    Reader(containers.read_containers, "arrays (.npz, .npy, .h5, .mat)"),
+    Reader(folders.read_images, "a .zip of any of these"),  # Last, because it takes any folder.
 ]
 
 

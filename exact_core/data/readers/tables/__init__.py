@@ -1,129 +1,135 @@
-"""CSV, TSV and xlsx tables, as people save them. A row holds numbers or an image file's name."""
+"""Tables, as people and programs save them. A row holds numbers, an image or an image's name."""
 
-import unicodedata
-from collections import defaultdict
 from pathlib import Path
 
+from exact_core.data import suffixes
 from exact_core.data.listing import Listing
-from exact_core.data.notes import counted, first_few
+from exact_core.data.notes import first_few
 from exact_core.data.options import Request
-from exact_core.data.readers.tables.cells import TABLE_SUFFIXES
-from exact_core.data.readers.tables.columns import assign_columns
-from exact_core.data.readers.tables.header import find_table, key_of
+from exact_core.data.readers.tables.columns import Columns, NoLabelError, assign_columns
+from exact_core.data.readers.tables.header import Table, find_table, key_of
+from exact_core.data.readers.tables.image_index import ImageIndex
 from exact_core.data.readers.tables.records import list_records
-from exact_core.data.sources import Location, images_under
-from exact_core.data.splits import PART_NAMES, Part, part_named_in
+from exact_core.data.readers.tables.structured import ParquetRows
+from exact_core.data.sources import Location
+from exact_core.data.splits import Part, part_named_in
+from exact_core.data.tree import is_excluded
 from exact_core.errors import DataError
-
-_Ending = tuple[str, ...]
 
 
 def read_table(location: Location, request: Request) -> Listing | None:
-    is_table = location.has_suffix(*TABLE_SUFFIXES) and location.path.is_file()
+    is_table = location.has_suffix(*suffixes.TABLES) and location.path.is_file()
     return _list_rows(location.path, request) if is_table else None
 
 
 def read_parts(location: Location, request: Request) -> Listing | None:
-    """A folder with a table for each part, such as train.csv and test.csv."""
-    if not request.needs_labels or not (tables := _part_tables(location.entries)):
+    """A folder with a table for each part, such as train.csv and test.csv, or of Parquet shards."""
+    tables = _shards(location) or (_part_tables(location) if request.needs_labels else [])
+    if not tables:
         return None
-    whole = Listing()
-    for part, path in tables:
-        listing = _list_rows(path, request)
-        for block in listing.blocks:
-            block.parts[:] = part
-        listing.files = [file._replace(part=part) for file in listing.files]
-        if path == tables[0][1]:
-            whole = listing
+    whole = _list_part(*tables[0], request)
+    for part, path in tables[1:]:
+        try:
+            listing = _list_part(part, path, request)
+        except NoLabelError:
+            whole.notes.append(f"left out {path}, which has no labels")
             continue
-        if _layout(listing) != _layout(whole):
+        if (listing.files or listing.blocks) and _layout(listing) != _layout(whole):
             raise DataError(f"{path} does not have the columns of {tables[0][1]}, in that order")
         whole.blocks += listing.blocks
         whole.files += listing.files
-        whole.notes += listing.notes
+        whole.notes += [note for note in listing.notes if note not in whole.notes]
+        whole.warnings += listing.warnings
         whole.skipped += listing.skipped
+        for column, cells in listing.categories.items():
+            whole.categories[column] += cells
     return whole
+
+
+def list_images(path: Path, request: Request, index: ImageIndex) -> Listing | None:
+    """None for a table of anything else."""
+    try:
+        table = find_table(path, request.options)
+        columns = assign_columns(table, request, index, only_images=True)
+    except DataError as error:
+        # Most files with these suffixes are no tables at all.
+        if path.suffix.lower() in (".txt", ".json") and not isinstance(error, NoLabelError):
+            return None
+        raise
+    return None if columns.file is None else _list(table, columns, request, index)
+
+
+def is_submission(path: Path) -> bool:
+    """A competition's sample_submission.csv has made-up labels."""
+    return "submission" in path.name.lower()
+
+
+def _list_part(part: Part | None, path: Path, request: Request) -> Listing:
+    listing = _list_rows(path, request)
+    if part is not None:
+        for block in listing.blocks:
+            block.parts[:] = part
+        listing.files = [file._replace(part=part) for file in listing.files]
+    return listing
 
 
 def _list_rows(path: Path, request: Request) -> Listing:
     known_names = request.trained_on.columns.splitlines() if request.trained_on else []
     table = find_table(path, request.options, known_names)
-    columns = assign_columns(table, request)
-    listing = list_records(table, columns, request.options.decimal)
-    _find_listed_images(listing, path.parent)
+    index = ImageIndex(path.parent, exclude=request.options.exclude)
+    return _list(table, assign_columns(table, request, index), request, index)
+
+
+def _list(table: Table, columns: Columns, request: Request, index: ImageIndex) -> Listing:
+    listing, grid = list_records(table, columns, request.options), table.grid
+    column = "" if columns.file is None else table.names[columns.file]
+    if isinstance(grid, ParquetRows) and grid.embeds(column):
+        listing.files = grid.with_contents(column, listing.files)
+    else:
+        if exclude := request.options.exclude:
+            listing.files = [it for it in listing.files if not is_excluded(it.path, exclude)]
+        index.resolve(listing, grid.path)
     if nameless := [place + 1 for place in columns.nameless]:
         listing.notes.append(f"left out each column with no name: {first_few(nameless)}")
-    if text := [table.names[place] for place in columns.text]:
-        listing.notes.append(f"left out the text beside the pixels: {first_few(text)}")
+    if unused := [table.names[place] for place in columns.unused]:
+        kind = "text beside the pixels" if columns.values else "columns beside the images"
+        listing.notes.append(f"left out the {kind}: {first_few(unused)}")
+    listing.warnings += columns.warnings
     return listing
 
 
-def _part_tables(entries: list[Path]) -> list[tuple[Part, Path]]:
+def _part_tables(location: Location) -> list[tuple[Part | None, Path]]:
     """Empty unless there is one each for several parts, and no folder for a part."""
-    tables = sorted(
-        (part, entry)
-        for entry in entries
-        if entry.name.lower().endswith(TABLE_SUFFIXES)
-        and (part := part_named_in(entry.name)) is not None
-    )
-    has_part_folders = any(entry.name.lower() in PART_NAMES for entry in entries)
-    return tables if len(tables) == len(dict(tables)) > 1 and not has_part_folders else []
+    if any(part_named_in(folder.name) is not None for folder in location.tree.folders):
+        return []
+    for kinds in (*suffixes.TEXT_TABLES, *suffixes.WORKBOOKS), suffixes.JSON:
+        tables = sorted(
+            (part, entry)
+            for entry in location.entries
+            if entry.name.lower().endswith(kinds)
+            and not is_submission(entry)
+            and (part := part_named_in(entry.name)) is not None
+        )
+        if len(tables) == len(dict(tables)) > 1:
+            return [*tables]
+    return []
 
 
-def _layout(listing: Listing) -> tuple[bool, list[str]]:
-    return bool(listing.files), list(map(key_of, listing.columns))
+def _shards(location: Location) -> list[tuple[Part | None, Path]]:
+    """As in data/train-00000-of-00002.parquet. Beside folders of images they are lists instead."""
+    tree = location.tree
+    paths = [path for path in tree.all_others() if path.suffix.lower() in suffixes.PARQUET]
+    if not paths or tree.folders:
+        return []
+    shards = [(part_named_in(path.relative_to(tree.path).as_posix()), path) for path in paths]
+    named = [(part, path) for part, path in shards if part is not None]
+    variants = {path.parent for _, path in named if part_named_in(path.parent.name) is None}
+    if len(variants) > 1:
+        raise DataError(
+            f"{tree.path} holds several data sets; give one of {first_few(sorted(variants))}"
+        )
+    return [*sorted(named)] or shards
 
 
-def _find_listed_images(listing: Listing, folder: Path) -> None:
-    """Paths start at the table's `folder`. If none leads to a file, the images are sought below it.
-
-    Lists often give bare names or ids, or the paths of the computer on which they were made.
-    """
-    listed = listing.files
-    listing.files = [file._replace(path=_as_stored(folder / file.path)) for file in listed]
-    if not listed or any(file.path.is_file() for file in listing.files):
-        return
-    index, found = _ImageIndex(folder), 0
-    for place, file in enumerate(listed):
-        if path := index.only_match(file.path):
-            listing.files[place] = file._replace(path=path)
-            found += 1
-    listing.notes.append(f"found {counted(found, 'listed image')} by name, below {folder}")
-
-
-def _as_stored(path: Path) -> Path:
-    """Files that come from macOS may have each accent apart from its letter."""
-    decomposed = Path(unicodedata.normalize("NFD", str(path)))
-    return decomposed if decomposed != path and decomposed.exists() else path
-
-
-class _ImageIndex:
-    """The images below a folder, by each ending of their paths, with and without the suffix."""
-
-    def __init__(self, folder: Path) -> None:
-        self._whole: dict[_Ending, list[Path]] = defaultdict(list)
-        self._ending_in: dict[_Ending, list[Path]] = defaultdict(list)
-        for path in images_under(folder, []):
-            for spelling in path, path.with_suffix(""):
-                endings = _endings(spelling.relative_to(folder))
-                self._whole[endings[0]].append(path)
-                for ending in endings:
-                    self._ending_in[ending].append(path)
-
-    def only_match(self, listed: Path) -> Path | None:
-        """The image whose path ends in the listed one, or in whose path the listed one ends."""
-        whole, *shorter = _endings(listed)
-        candidates = self._ending_in.get(whole), *map(self._whole.get, shorter)
-        matches: list[Path] = next(filter(None, candidates), [])
-        if len(matches) > 1:
-            raise DataError(
-                f"the listed image {listed} may be {matches[0]} or {matches[1]}; "
-                "give its folder in the list"
-            )
-        return matches[0] if matches else None
-
-
-def _endings(path: Path) -> list[_Ending]:
-    """Longest first, and in any letter case."""
-    names = tuple(unicodedata.normalize("NFC", path.as_posix()).casefold().split("/"))
-    return [names[start:] for start in range(len(names))]
+def _layout(listing: Listing) -> tuple[bool, list[str], list[str]]:
+    return bool(listing.files), list(map(key_of, listing.columns)), list(listing.categories)

@@ -13,17 +13,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple, Protocol
 
-from exact_core.data.bounds import MAX_VALUE
 from exact_core.data.notes import first_few
 from exact_core.data.options import ReadOptions
+from exact_core.data.suffixes import WORKBOOKS, is_image
 from exact_core.errors import DataError
+from exact_core.limits import MAX_VALUE
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".csv.gz", ".tsv.gz", ".xlsx", ".xlsm")
 
 # A float is a workbook's own fraction, so its decimal mark is not in doubt.
 Cell = str | float
@@ -64,7 +63,7 @@ class Delimited:
 
     def __iter__(self) -> Iterator[Row]:
         number = 0
-        with self._opened() as file:
+        with self.opened() as file:
             rows = csv.reader(file, delimiter=self.delimiter, skipinitialspace=True, strict=True)
             try:
                 for number, cells in enumerate(rows, 1):
@@ -77,12 +76,12 @@ class Delimited:
     def count_lines(self, at_most: int) -> int:
         """Those that are not blank. It takes a small fraction of the time of parsing them."""
         filler = f"{self.delimiter} \r\n"
-        with self._opened() as file:
+        with self.opened() as file:
             filled = (True for line in file if line.lstrip(filler))
             return sum(itertools.islice(filled, at_most))
 
     @contextmanager
-    def _opened(self) -> Iterator[IO[str]]:
+    def opened(self) -> Iterator[IO[str]]:
         opener = gzip.open if self.path.suffix.lower() == ".gz" else open
         try:
             with opener(self.path, "rt", encoding=self.encoding, newline="") as file:
@@ -97,6 +96,20 @@ class Delimited:
 
 
 @dataclass(frozen=True)
+class Spaced(Delimited):
+    """Cells between spaces, as Caffe and NumPy write them. A first image's name may hold spaces."""
+
+    def __iter__(self) -> Iterator[Row]:
+        with self.opened() as file:
+            for number, line in enumerate(file, 1):
+                words = line.split()
+                end = next((n for n, word in enumerate(words[:9], 1) if is_image(word)), 1)
+                if is_number(line.partition(" ")[0]) and end > 1:
+                    end = 1
+                yield Row(number, [" ".join(words[:end]), *words[end:]])
+
+
+@dataclass(frozen=True)
 class Sheet:
     path: Path
     title: str
@@ -106,22 +119,19 @@ class Sheet:
             sheet = workbook[self.title]
             sheet.reset_dimensions()  # Some programs misstate them.
             for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-                yield Row(number, list(map(_cell, values)))
+                yield Row(number, list(map(as_cell, values)))
 
 
-Grid = Delimited | Sheet
+class Grid(Protocol):
+    @property
+    def path(self) -> Path: ...
+    def __iter__(self) -> Iterator[Row]: ...
 
 
 def candidate_grids(path: Path, options: ReadOptions) -> list[Grid]:
     """The ways to see the file as a table: by each delimiter, or each sheet."""
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        try:
-            encoding = codecs.lookup(options.encoding).name
-            "".encode(encoding)
-        except LookupError:
-            raise DataError(f"there is no text encoding named {options.encoding!r}") from None
-        encoding = "utf-8-sig" if encoding == "utf-8" else encoding
-        return [Delimited(path, encoding, delimiter) for delimiter in ",;\t|"]
+    if path.suffix.lower() not in WORKBOOKS:
+        return [Delimited(path, encoding_of(options), delimiter) for delimiter in ",;\t|"]
     with _workbook(path) as workbook:
         titles = [sheet.title for sheet in workbook.worksheets]
         visible = [sheet.title for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
@@ -131,6 +141,15 @@ def candidate_grids(path: Path, options: ReadOptions) -> list[Grid]:
         if title.casefold() == options.sheet.casefold():
             return [Sheet(path, title)]
     raise DataError(f"{path} has no sheet {options.sheet!r}, only {first_few(titles)}")
+
+
+def encoding_of(options: ReadOptions) -> str:
+    try:
+        encoding = codecs.lookup(options.encoding).name
+        "".encode(encoding)
+    except LookupError:
+        raise DataError(f"there is no text encoding named {options.encoding!r}") from None
+    return "utf-8-sig" if encoding == "utf-8" else encoding
 
 
 @contextmanager
@@ -146,7 +165,9 @@ def _workbook(path: Path) -> Iterator["Workbook"]:
         raise DataError(f"{path} is damaged, or is not an xlsx workbook: {error}") from None
 
 
-def _cell(value: object) -> Cell:
+def as_cell(value: object) -> Cell:
+    if isinstance(value, float) and math.isnan(value):
+        return ""
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else value
     return "" if value is None else str(value)

@@ -4,46 +4,61 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from exact_core.data.notes import first_few
 from exact_core.data.options import Request
 from exact_core.data.preprocessing import Preprocessing
-from exact_core.data.readers.tables.cells import is_number
-from exact_core.data.readers.tables.header import (
-    USUAL_LABEL_NAMES,
-    Table,
-    key_of,
-    names_an_image,
-    text_of,
-)
-from exact_core.data.sources import images_under
+from exact_core.data.readers.tables import image_columns
+from exact_core.data.readers.tables.cells import MISSING, is_number
+from exact_core.data.readers.tables.header import USUAL_LABEL_NAMES, Table, key_of, text_of
+from exact_core.data.readers.tables.image_index import ImageIndex
+from exact_core.data.splits import PART_NAMES
 from exact_core.errors import DataError
 
 _PART_COLUMNS = ("split", "subset")
-_ID_COLUMN = re.compile(r"\b(id|image|file)")
+# These may mean something else, so they count only if they hold the names of parts.
+_PERHAPS_PART_COLUMNS = ("usage", "set", "data set", "dataset", "partition", "part", "phase")
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})")
 _NAMELESS = re.compile(r"|unnamed: \d+")
 
 
+class NoLabelError(DataError):
+    def __init__(self, table: Table, asked: str | None = None) -> None:
+        problem = f" has no column {asked!r}" if asked else ": name the label column with --label"
+        super().__init__(
+            f"{table.grid.path}{problem}; the columns are {first_few(table.names, 12)}"
+        )
+        self.table = table.grid.path
+
+
 @dataclass(frozen=True, kw_only=True)
 class Columns:
-    """Places in a row. A table has either a `file` column or `values`.
+    """Places in a row. A table has a `file` column, a column of `packed` pixels, or `values`.
 
-    The `ignored`, the `nameless` and the `text` beside pixels are left out.
+    The label is in one column, or is the name of that `one_hot` column which holds a 1.
+    `categories` are text among the values. The `ignored`, `nameless` and `unused` are left out.
     """
 
     label: int | None = None
+    one_hot: Sequence[int] = ()
     part: int | None = None
     silo: int | None = None
     file: int | None = None
-    values: Sequence[int]
+    folder: int | None = None
+    packed: int | None = None
+    values: Sequence[int] = ()
+    categories: Sequence[int] = ()
     ignored: Sequence[int] = ()
     nameless: Sequence[int] = ()
-    text: Sequence[int] = ()
+    unused: Sequence[int] = ()
+    warnings: Sequence[str] = ()
 
 
-def assign_columns(table: Table, request: Request) -> Columns:
+def assign_columns(
+    table: Table, request: Request, index: ImageIndex, *, only_images: bool = False
+) -> Columns:
+    """With `only_images`, a table that lists none gets no columns."""
     options, silo_column, trained_on = request
     keys = list(map(key_of, table.names))
     nameless = [place for place, key in enumerate(keys) if _NAMELESS.fullmatch(key)]
@@ -58,47 +73,75 @@ def assign_columns(table: Table, request: Request) -> Columns:
     ignored += _known_others(table, trained_on) if trained_on else []
     silo = table.place_of(silo_column) if silo_column else None
     free = {key: place for place, key in enumerate(keys) if place not in (*ignored, silo)}
-    label = table.place_of(options.label) if options.label else _usual_label(free)
-    part = next((free[key] for key in _PART_COLUMNS if key in free and free[key] != label), None)
-
+    label = free.get(key_of(options.label)) if options.label else _usual_label(free)
+    part = _part_column(table, {key: place for key, place in free.items() if place != label})
     taken = {label, part, silo, *ignored, *nameless}
-    values = [place for place in range(len(keys)) if place not in taken]
-    file = _file_column(table, values)
-    if label is None and request.needs_labels:
-        if file is None or len(values) != 2:
-            raise DataError(
-                f"{table.grid.path}: name the label column with --label; "
-                f"the columns are {first_few(table.names, 12)}"
-            )
-        [label] = set(values) - {file}
-    if not values:
+    places = [place for place in range(len(keys)) if place not in taken]
+
+    file, packed = image_columns.find(table, places, options.images, index)
+    if only_images and file is None:
+        return Columns()
+    columns = Columns(part=part, silo=silo, ignored=ignored, nameless=nameless)
+    if file is None and packed is None:
+        columns = _with_values(columns, table, places, has_categories=request.needs_labels)
+    else:
+        folder = None if file is None else image_columns.folder_of(table, file, places)
+        unused = [place for place in places if place not in (file, packed, folder)]
+        columns = replace(columns, file=file, folder=folder, packed=packed, unused=unused)
+    if not request.needs_labels:
+        return replace(columns, part=None)
+    if label is not None:
+        return replace(columns, label=label)
+    if columns.values or columns.categories or options.label:
+        raise NoLabelError(table, options.label)
+    return _with_label_beside_images(columns, table)
+
+
+def _with_values(
+    columns: Columns, table: Table, places: list[int], *, has_categories: bool
+) -> Columns:
+    """Beside pixels, text is a remark. Beside features, it is a category."""
+    if not places:
         raise DataError(f"{table.grid.path} has no column of numbers or of image files")
-    text = _text_beside_pixels(table, values) if file is None else []
-    values = [place for place in values if place not in text] if file is None else []
-    return Columns(
-        label=label if request.needs_labels else None,
-        part=part if request.needs_labels else None,
-        silo=silo,
-        file=file,
-        values=_in_numbered_order(table, values),
-        ignored=ignored,
-        nameless=nameless,
-        text=text,
-    )
+    numeric = {place for place in places if any(map(is_number, table.sample_of(place)))}
+    text = [place for place in places if place not in numeric]
+    if are_pixels([table.names[place] for place in numeric], len(numeric)):
+        columns = replace(columns, unused=text)
+    else:
+        text = [place for place in text if has_categories and _has_words(table, place)]
+        columns = replace(columns, categories=text)
+    values = [place for place in places if place not in text]
+    return replace(columns, values=_in_numbered_order(table, values))
+
+
+def _has_words(table: Table, place: int) -> bool:
+    return any(text_of(cell).lower() not in MISSING for cell in table.sample_of(place))
+
+
+def _with_label_beside_images(columns: Columns, table: Table) -> Columns:
+    label, one_hot = image_columns.label_among(table, columns.unused, columns.file)
+    if label is None and not one_hot:
+        raise NoLabelError(table)
+    unused = [place for place in columns.unused if place != label and place not in one_hot]
+    warnings = []
+    if label is not None and unused and not table.has_header:
+        warnings = [f"{table.grid.path}: took the labels from column {label + 1}; see --label"]
+    return replace(columns, label=label, one_hot=one_hot, unused=unused, warnings=warnings)
+
+
+def _part_column(table: Table, free: dict[str, int]) -> int | None:
+    def names_parts(key: str) -> bool:
+        return all(text_of(cell).lower() in PART_NAMES for cell in table.sample_of(free[key]))
+
+    certain = [key for key in _PART_COLUMNS if key in free]
+    likely = [key for key in _PERHAPS_PART_COLUMNS if key in free and names_parts(key)]
+    return next((free[key] for key in certain + likely), None)
 
 
 def are_pixels(names: Sequence[str], count: int) -> bool:
     """Whether `count` columns make a square of 4x4 or more, and their `names` only number them."""
     stems = {re.sub(r"\d+", "", name.lower()) for name in names}
     return len(stems) <= 1 and count >= 16 and math.isqrt(count) ** 2 == count
-
-
-def _text_beside_pixels(table: Table, places: list[int]) -> list[int]:
-    """Beside features, text may be a category that matters, so there it is refused instead."""
-    numeric = [place for place in places if any(map(is_number, table.sample_of(place)))]
-    if not are_pixels([table.names[place] for place in numeric], len(numeric)):
-        return []
-    return sorted(set(places) - set(numeric))
 
 
 def _known_pixels(table: Table, trained_on: Preprocessing) -> list[int]:
@@ -123,30 +166,6 @@ def _known_others(table: Table, trained_on: Preprocessing) -> list[int]:
 def _usual_label(free: dict[str, int]) -> int | None:
     usual = [key for key in USUAL_LABEL_NAMES if key in free]
     return free[usual[0]] if "label" in usual or len(usual) == 1 else None
-
-
-def _file_column(table: Table, places: list[int]) -> int | None:
-    def lists_images(place: int) -> bool:
-        cells = table.sample_of(place)[:9]
-        return 2 * sum(map(names_an_image, cells)) > len(cells)
-
-    found = list(filter(lists_images, places))
-    if len(found) > 1:
-        raise DataError(
-            f"{table.grid.path} lists images in the columns "
-            f"{first_few([table.names[place] for place in found])}; --ignore all but one"
-        )
-    if not found and len(places) == 1 and _holds_ids_of_images(table, places[0]):
-        return places[0]
-    return found[0] if found else None
-
-
-def _holds_ids_of_images(table: Table, place: int) -> bool:
-    """File names without their suffix."""
-    ids = set(map(text_of, table.sample_of(place)))
-    if all(map(is_number, ids)) and not _ID_COLUMN.search(key_of(table.names[place])):
-        return False
-    return any(path.stem in ids for path in images_under(table.grid.path.parent, []))
 
 
 def _in_numbered_order(table: Table, places: list[int]) -> list[int]:

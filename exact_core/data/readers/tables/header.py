@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from exact_core.data import suffixes
 from exact_core.data.notes import first_few
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
 from exact_core.data.readers.tables.cells import (
@@ -18,10 +19,12 @@ from exact_core.data.readers.tables.cells import (
     MalformedTextError,
     Row,
     Sheet,
+    Spaced,
     candidate_grids,
+    encoding_of,
     is_number,
 )
-from exact_core.data.sources import IMAGE_SUFFIXES
+from exact_core.data.readers.tables.structured import JsonRecords, ParquetRows
 from exact_core.errors import DataError
 
 USUAL_LABEL_NAMES = ("label", "labels", "class", "target", "category", "y")
@@ -39,7 +42,7 @@ def key_of(name: Cell) -> str:
 
 
 def names_an_image(cell: Cell) -> bool:
-    return text_of(cell).lower().endswith(IMAGE_SUFFIXES)
+    return isinstance(cell, str) and "." in cell and suffixes.is_image(cell.strip())
 
 
 def _filled_width(cells: list[Cell]) -> int:
@@ -105,16 +108,28 @@ class Table:
 
 def find_table(path: Path, options: ReadOptions, known_names: Iterable[str] = ()) -> Table:
     """A row that has all the `known_names` is the header, whatever it looks like."""
+    if path.name.lower().endswith(suffixes.PARQUET):
+        return _with_own_header(ParquetRows(path))
+    if path.name.lower().endswith(suffixes.JSON):
+        return _with_own_header(JsonRecords(path, encoding_of(options)))
     known_keys = set(map(key_of, known_names))
     label_keys = {key_of(options.label)} if options.label else set(USUAL_LABEL_NAMES)
-    tables, malformed = [], []
-    for grid in candidate_grids(path, options):
+    tables: list[Table] = []
+    malformed = []
+
+    def try_as(grid: Grid) -> None:
         filled = (row for row in grid if _filled_width(row.cells))
         try:
             if rows := list(itertools.islice(filled, _ROWS_SAMPLED)):
                 tables.append(_below_titles(grid, rows, label_keys, known_keys))
         except MalformedTextError as error:
             malformed.append(error)
+
+    for grid in candidate_grids(path, options):
+        try_as(grid)
+    is_text = not path.name.lower().endswith(suffixes.WORKBOOKS)
+    if is_text and not malformed and all(len(table.names) == 1 for table in tables):
+        try_as(Spaced(path, encoding_of(options), " "))
     if malformed and all(len(table.names) == 1 for table in tables):
         raise malformed[0]
     if not tables:
@@ -125,6 +140,12 @@ def find_table(path: Path, options: ReadOptions, known_names: Iterable[str] = ()
     if len(sheets) > 1:
         raise DataError(f"{path} has tables on the sheets {first_few(sheets)}; choose with --sheet")
     return best
+
+
+def _with_own_header(grid: Grid) -> Table:
+    header, *sample = itertools.islice(grid, _ROWS_SAMPLED)
+    names = list(map(text_of, header.cells))
+    return Table(grid, names, header.number + 1, sample, has_header=True, has_label=True)
 
 
 def stream_columns(
@@ -140,7 +161,10 @@ def stream_columns(
 def _below_titles(grid: Grid, rows: list[Row], label_keys: set[str], known_keys: set[str]) -> Table:
     width = statistics.median_high(_filled_width(row.cells) for row in rows[len(rows) // 2 :])
     wide = [row for row in rows if _filled_width(row.cells) >= width]
-    data_start = next((row.number for row in wide if _looks_like_data(row)), math.inf)
+    # Above a list of images, a header may name its classes by numbers.
+    naming = [any(map(names_an_image, row.cells[:50])) for row in wide]
+    below = wide[1:] if len(wide) > 1 and not naming[0] and all(naming[1:]) else wide
+    data_start = next((row.number for row in below if _looks_like_data(row)), math.inf)
     above = [row for row in rows if row.number < data_start and len(_texts(row)) >= min(2, width)]
     labelled = [row for row in above if label_keys & set(map(key_of, row.cells))]
     # Columns may have numbers as names, such as wavelengths. But y is a label as often as a name.

@@ -8,16 +8,18 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.data.bounds import check_amount, check_classes
+from exact_core.data.bounds import check_amount, check_classes, check_resized
 from exact_core.data.listing import Block, ImageFile, Listing
 from exact_core.data.notes import counted, first_few
+from exact_core.data.options import ReadOptions
+from exact_core.data.progress import report_progress
 from exact_core.data.readers.tables.cells import (
     Cell,
     Delimited,
@@ -28,6 +30,8 @@ from exact_core.data.readers.tables.cells import (
 )
 from exact_core.data.readers.tables.columns import Columns
 from exact_core.data.readers.tables.header import Table, text_of
+from exact_core.data.readers.tables.image_columns import packed_cells
+from exact_core.data.readers.tables.structured import ParquetRows
 from exact_core.data.splits import PART_NAMES, Part
 from exact_core.errors import DataError
 from exact_core.limits import MAX_EXAMPLES
@@ -35,6 +39,11 @@ from exact_core.limits import MAX_EXAMPLES
 _VALUES_IN_A_BLOCK = 1 << 20
 _INVISIBLE = str.maketrans("", "", "\0\N{ZERO WIDTH SPACE}\N{SOFT HYPHEN}\N{BOM}")
 _DECIMAL = re.compile(r"(-?\d+)(?:[.,](\d+))?")
+_SEVERAL_LABELS = re.compile(r'\["|\[\d+, |\{"')
+_SUMMARY = re.compile(
+    r"(?i)(grand |column )?(totals?|totale|sum|summe|gesamt|mean|average|avg|median|sd|std)\W*"
+)
+_MOST_CATEGORIES = 100
 
 
 class _Record(NamedTuple):
@@ -44,35 +53,39 @@ class _Record(NamedTuple):
     silo: str
     file: str
     values: NDArray[np.float32]
+    categories: list[str]
 
 
-def list_records(table: Table, columns: Columns, decimal: str | None) -> Listing:
+def list_records(table: Table, columns: Columns, options: ReadOptions) -> Listing:
     """The paths of listed images stay as the table gives them."""
-    return _RecordParser(table, columns, decimal).listing()
+    return _RecordParser(table, columns, options).listing()
 
 
 class _RecordParser:
-    def __init__(self, table: Table, columns: Columns, decimal: str | None) -> None:
+    def __init__(self, table: Table, columns: Columns, options: ReadOptions) -> None:
         self._path = table.grid.path
         self._table = table
         self._columns = columns
-        self._decimal = decimal
+        self._options = options
+        self._summaries: list[int] = []
         self._labels: set[str] = set()
         self._incomplete_rows: list[int] = []
         self._gaps: Counter[int] = Counter()
         self._name = lru_cache(1 << 14)(_as_seen)
         self._number = lru_cache(1 << 14)(self._parse)
+        self._plain_number = lru_cache(1 << 14)(partial(parse_number, mark="."))
 
     def listing(self) -> Listing:
-        self._check_length()
+        total = self._counted_rows()
         names, columns = self._table.names, self._columns
         others = [n for n in (columns.label, columns.part, *columns.ignored) if n is not None]
         listing = Listing(
             columns=tuple(names[place] for place in columns.values if self._table.has_header),
             other_columns=tuple(names[place] for place in others),
+            categories={names[place]: [] for place in columns.categories},
         )
         records = self._records()
-        block_rows = 1 + _VALUES_IN_A_BLOCK // max(len(columns.values), 256)
+        block_rows = 1 + _VALUES_IN_A_BLOCK // max(self._width, 256)
         while some := list(itertools.islice(records, block_rows)):
             if columns.file is None:
                 listing.blocks.append(self._block(some))
@@ -82,7 +95,16 @@ class _RecordParser:
                 )
             if columns.silo is not None:
                 listing.silo_keys += [record.silo for record in some]
+            for place, cells in enumerate(listing.categories.values()):
+                cells += [record.categories[place] for record in some]
+            report_progress(min(some[-1].number, total - 1), total)
+        report_progress(total, total)
+        self._check_categories(listing)
         _respell_numeric_labels(listing, self._labels)
+        if self._summaries:
+            listing.skipped.append(
+                f"{self._path}: left out the totals or averages in row {first_few(self._summaries)}"
+            )
         if rows := self._incomplete_rows:
             gaps = [f"{names[place]!r} ({count:,})" for place, count in self._gaps.most_common()]
             listing.skipped.append(
@@ -91,45 +113,108 @@ class _RecordParser:
             )
         return listing
 
-    def _check_length(self) -> None:
-        grid, above = self._table.grid, self._table.first_row - 1
+    @cached_property
+    def _width(self) -> int:
+        """The values in a row."""
+        if (place := self._columns.packed) is None:
+            return len(self._columns.values)
+        return len(packed_cells(next(filter(None, self._table.sample_of(place)), "")))
+
+    def _counted_rows(self) -> int:
+        """0 if that would take as long as reading them."""
+        grid, above, rows = self._table.grid, self._table.first_row - 1, 0
         if isinstance(grid, Delimited):
             rows = grid.count_lines(above + MAX_EXAMPLES + 1) - above
-            check_amount(rows, len(self._columns.values))
+        elif isinstance(grid, ParquetRows):
+            rows = grid.count
+        check_amount(rows, self._width)
+        check_resized(rows, self._options)
+        return rows
 
     def _records(self) -> Iterator[_Record]:
         columns = self._columns
-        text_places = columns.label, columns.silo, columns.file
-        for count, row in enumerate(self._table, 1):
-            check_amount(count, len(columns.values))
+        text_places = columns.label, columns.silo, columns.file, columns.packed
+        for count, row in enumerate(self._without_summaries(), 1):
+            check_amount(count, self._width)
             texts = ["" if n is None else text_of(row.cells[n]) for n in text_places]
+            categories = [self._name(text_of(row.cells[n])) or "?" for n in columns.categories]
             gaps = [
                 n for n, text in zip(text_places, texts, strict=True) if n is not None and not text
             ]
+            label = self._label(row, texts[0])
+            gaps += [] if label else columns.one_hot[:1]
             values = np.empty(0, np.float32) if gaps else self._values(row)
             gaps += [columns.values[n] for n in np.isnan(values).nonzero()[0].tolist()]
             if gaps:
                 self._incomplete_rows.append(row.number)
                 self._gaps.update(gaps)
                 continue
-            label, silo, file = self._name(texts[0]), self._name(texts[1]), texts[2]
             self._labels.add(label)
             check_classes(len(self._labels))
-            yield _Record(row.number, label, self._part(row), silo, file, values)
+            silo, file = self._name(texts[1]), texts[2]
+            if columns.folder is not None and (folder := text_of(row.cells[columns.folder])):
+                file = f"{folder}/{file}"
+            yield _Record(row.number, label, self._part(row), silo, file, values, categories)
+
+    def _without_summaries(self) -> Iterator[Row]:
+        """Rows such as Total at the table's end, unless that word is also a label further up."""
+        places = {0, self._columns.label or 0, *self._columns.ignored, *self._columns.categories}
+        held: list[tuple[Row, set[str]]] = []
+        ordinary: set[str] = set()
+        for row in self._table:
+            cells = (text_of(row.cells[place]) for place in places)
+            words = {text.lower() for text in cells if _SUMMARY.fullmatch(text)} - ordinary
+            is_footnote = bool(held) and sum(bool(text_of(cell)) for cell in row.cells) == 1
+            if is_footnote or (words and not any(words == earlier for _, earlier in held)):
+                held.append((row, words))
+                continue
+            for earlier_row, earlier in held:
+                ordinary |= earlier
+                yield earlier_row
+            held.clear()
+            yield row
+        self._summaries = [row.number for row, words in held if words]
+
+    def _label(self, row: Row, text: str) -> str:
+        columns = self._columns
+        if columns.label is not None and _SEVERAL_LABELS.match(text):
+            raise self._error(row, columns.label, "is several labels, and an example can have one")
+        marked = [place for place in columns.one_hot if self._plain_number(row.cells[place]) == 1]
+        if len(marked) > 1:
+            raise DataError(
+                f"{self._path}, row {row.number} is marked in the columns "
+                f"{first_few([self._table.names[place] for place in marked])}, and an example can "
+                "have one label; to learn one column, name it with --label"
+            )
+        return self._name(self._table.names[marked[0]] if marked else text)
+
+    def _check_categories(self, listing: Listing) -> None:
+        """Text that hardly repeats is an id or a remark."""
+        for place, cells in zip(self._columns.categories, listing.categories.values(), strict=True):
+            if cells and len(set(cells)) > min(len(cells) - 1, _MOST_CATEGORIES):
+                row = next(row for row in self._table if text_of(row.cells[place]))
+                raise self._not_a_number(row, place)
+
+    def _not_a_number(self, row: Row, place: int) -> DataError:
+        advice = f"mend it, or leave the column out with --ignore {self._table.names[place]!r}"
+        return self._error(row, place, f"is not a number; {advice}")
+
+    def _packed_values(self, row: Row, place: int) -> NDArray[np.float32]:
+        values = np.array(list(map(self._plain_number, packed_cells(row.cells[place]))), np.float32)
+        if len(values) != self._width or np.isnan(values).any():
+            raise self._error(row, place, f"is not {self._width:,} numbers, as the first row has")
+        return values
 
     def _values(self, row: Row) -> NDArray[np.float32]:
+        if self._columns.packed is not None:
+            return self._packed_values(row, self._columns.packed)
         places = self._columns.values
         numbers = list(map(self._number, map(row.cells.__getitem__, places)))
         values = np.array(numbers, np.float32)
         if np.isnan(values).any() and None in numbers:
             place = places[numbers.index(None)]
             if sum(bool(text_of(cell)) for cell in row.cells) > 1:  # Else it is a footnote.
-                raise self._error(
-                    row,
-                    place,
-                    "is not a number; mend it, or leave the column out with "
-                    f"--ignore {self._table.names[place]!r}",
-                )
+                raise self._not_a_number(row, place)
         return values
 
     def _parse(self, cell: Cell) -> float | None:
@@ -140,7 +225,7 @@ class _RecordParser:
     @cached_property
     def _decimal_mark(self) -> str:
         """One for the whole table. It is looked for only once a cell needs it."""
-        if mark := self._decimal or evident_mark(cell for *_, cell in self._value_cells()):
+        if mark := self._options.decimal or evident_mark(cell for *_, cell in self._value_cells()):
             return mark
         grid = self._table.grid
         points_are_usual = not (isinstance(grid, Delimited) and grid.delimiter == ";")

@@ -1,30 +1,24 @@
-"""Files of arrays: NumPy's, MNIST's IDX and CIFAR-10's batches. Nothing is unpickled."""
+"""The formats of the classic data sets: MNIST's IDX files and CIFAR-10's batches."""
 
 import gzip
 import math
 import re
 import struct
-import zipfile
 import zlib
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from exact_core.data.bounds import check_amount
 from exact_core.data.listing import Block, Listing
-from exact_core.data.notes import first_few
 from exact_core.data.options import Request
-from exact_core.data.sources import IMAGE_SUFFIXES, Location
-from exact_core.data.splits import PART_NAMES, Part, part_named_in
+from exact_core.data.sources import Location
+from exact_core.data.splits import Part, part_named_in
+from exact_core.data.suffixes import CONTAINERS, is_image
 from exact_core.errors import DataError
 
-_NPZ_ROLES = {
-    **dict.fromkeys(["x", "images", "image", "imgs", "data", "features", "arr_0"], "values"),
-    **dict.fromkeys(["y", "labels", "label", "target", "targets", "arr_1"], "labels"),
-}
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _IDX_IMAGES = re.compile(r"(?!\.)(.*)images([-._]idx)\d((?:[-._]\w+)?(?:\.gz)?)", re.IGNORECASE)
 _CIFAR_RECORD = np.dtype([("label", "u1"), ("image", "u1", (3, 32, 32))])
@@ -32,71 +26,14 @@ _CIFAR_BATCH = re.compile(r"(data_batch_\d+|test_batch)\.bin")
 _CIFAR_CLASSES = 10
 
 
-def read_numpy(location: Location, request: Request) -> Listing | None:
-    path = location.path
-    try:
-        if location.has_suffix(".npy"):
-            with path.open("rb") as file:
-                return Listing([Block.of(str(path), _npy_array(file, str(path)))])
-        return _read_npz(path) if location.has_suffix(".npz") else None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise DataError(f"{path} is damaged, or is not a NumPy file: {error}") from None
-
-
-def _read_npz(path: Path) -> Listing:
-    with zipfile.ZipFile(path) as archive:
-
-        def read(key: str) -> NDArray[Any]:
-            with archive.open(f"{key}.npy") as file:
-                return _npy_array(file, f"{path}:{key}")
-
-        keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-        by_role = _keys_by_role(path, keys)
-        listing = Listing()
-        for part in Part:
-            if key := by_role.pop((part, "values"), None):
-                labels = by_role.pop((part, "labels"), None)
-                block = Block.of(f"{path}:{key}", read(key), read(labels) if labels else None, part)
-                listing.blocks.append(block)
-                keys = [other for other in keys if other not in (key, labels)]
-    if not listing.blocks:
-        raise DataError(
-            f"{path} holds the arrays {first_few(keys) or '(none)'}; expected x and y, "
-            "x_train and y_train, or train_images and train_labels"
-        )
-    if keys:
-        listing.notes.append(f"left out these arrays: {first_few(keys)}")
-    return listing
-
-
-def _keys_by_role(path: Path, keys: list[str]) -> dict[tuple[Part, str], str]:
-    """A key is a role, with or without a part before or after it: x, y_test, val_images."""
-    by_role: dict[tuple[Part, str], str] = {}
-    for key in keys:
-        words = re.split(r"[-_]", key.lower())
-        part = part_named_in(key) or Part.TRAINING
-        role = _NPZ_ROLES.get("_".join(word for word in words if word not in PART_NAMES))
-        if role and (other := by_role.setdefault((part, role), key)) != key:
-            raise DataError(f"{path} holds both {other} and {key}; keep one of them")
-    return by_role
-
-
-def _npy_array(file: IO[bytes], name: str) -> NDArray[Any]:
-    is_first_version = npy.read_magic(file) == (1, 0)
-    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
-    if dtype.hasobject:
-        raise DataError(f"{name} holds pickled objects; save it as an array of numbers or strings")
-    check_amount(shape[0] if shape else 1, math.prod(shape[1:]))
-    file.seek(0)
-    return npy.read_array(file, allow_pickle=False)
-
-
 def read_idx(location: Location, request: Request) -> Listing | None:
     """Each file of images with the file of labels beside it. Its name says which part it is."""
     named = (path for path in location.entries if _IDX_IMAGES.fullmatch(path.name))
     paths = list(filter(Path.is_file, named))
-    if not paths or location.has_suffix(".bin", *IMAGE_SUFFIXES):  # A suffix outweighs a name.
+    is_picture = location.path.is_file() and is_image(location.path.name)
+    if (
+        not paths or is_picture or location.has_suffix(".bin", *CONTAINERS)
+    ):  # These outweigh a name.
         return None
     chosen: dict[Part, Path] = {}
     for path in sorted(paths):

@@ -1,0 +1,46 @@
+"""What an SQLite store needs to know of the place where its file lies."""
+
+import os
+import sqlite3
+from pathlib import Path
+
+import psutil
+
+_NETWORK_SYSTEMS = {
+    *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "afs", "9p", "sshfs", "davfs", "webdav"),
+    *("lustre", "gpfs", "beegfs", "ceph", "glusterfs", "panfs", "wekafs", "dvs"),
+}
+
+
+def is_on_network(path: Path) -> bool:
+    """The write-ahead log needs shared memory, which machines on a network do not have."""
+    real = path.resolve()
+    holding = [it for it in psutil.disk_partitions(all=True) if real.is_relative_to(it.mountpoint)]
+    if not holding:
+        return real.drive.startswith("\\\\")  # A Windows share without a drive letter.
+    mount = max(reversed(holding), key=lambda it: len(it.mountpoint))
+    return mount.fstype.removeprefix("fuse.") in _NETWORK_SYSTEMS or "remote" in mount.opts.split(
+        ","
+    )
+
+
+def is_read_only(path: Path) -> bool:
+    """Writing takes files beside the store too."""
+    return path.exists() and not all(os.access(it, os.W_OK) for it in (path, path.resolve().parent))
+
+
+def connect_read_only(path: Path, timeout: float) -> sqlite3.Connection:
+    """Without a log beside it nobody is writing, and SQLite need not try to make one."""
+    real = path.resolve()
+    is_at_rest = not any(Path(f"{real}-{kind}").exists() for kind in ("wal", "journal"))
+    uri = f"{real.as_uri()}?mode=ro&immutable={int(is_at_rest)}"
+    return sqlite3.connect(uri, timeout, isolation_level=None, check_same_thread=False, uri=True)
+
+
+def identity(path: Path) -> tuple[int, int] | None:
+    """It changes if the file is deleted or replaced, which an open connection does not notice."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_dev, status.st_ino

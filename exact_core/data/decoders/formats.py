@@ -1,0 +1,79 @@
+"""One image file, opened once and decoded by its format's own library."""
+
+import io
+import pkgutil
+from collections.abc import Callable
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+from PIL import Image, UnidentifiedImageError
+
+from exact_core.data import suffixes
+from exact_core.data.bounds import MAX_FILE_PIXELS
+from exact_core.data.decoders.picture import Picture, TooLargeError, array_axes, as_planes
+from exact_core.data.decoders.pillow import read_with_pillow
+from exact_core.data.extras import EXTRAS, require
+from exact_core.data.listing import ImageFile
+from exact_core.data.preprocessing import Frames
+from exact_core.errors import DataError
+
+_TIFF_MARKS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_HEIC_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"
+_HEAD_BYTES = 132
+
+
+class UnreadableError(DataError):
+    """One file cannot be decoded; the others may be fine."""
+
+
+def read_picture(image: ImageFile, frames: Frames) -> Picture:
+    """With the axes CYX."""
+    path = image.path
+    try:
+        with path.open("rb") if image.content is None else io.BytesIO(image.content) as file:
+            read = _reader_for(file.read(_HEAD_BYTES), path.name.lower())
+            file.seek(0)
+            return as_planes(read(file, frames), frames)
+    except TooLargeError as limit:
+        raise DataError(f"{path} is over the limit of {limit}") from None
+    except Image.DecompressionBombError:
+        raise DataError(f"{path} is over the limit of {MAX_FILE_PIXELS:,} pixels") from None
+    except UnidentifiedImageError:
+        raise UnreadableError(f"could not read {path}: it is not an image") from None
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:  # Each library fails on a damaged file in ways of its own.
+        cause = str(getattr(error, "strerror", None) or error).partition("\n")[0]
+        raise UnreadableError(f"could not read {path}: {cause or 'it is damaged'}") from None
+
+
+def _reader_for(head: bytes, name: str) -> Callable[[IO[bytes], Frames], Picture]:
+    """By the content, since files are often misnamed. A format's module is loaded on demand."""
+    if head.startswith(npy.MAGIC_PREFIX):
+        return _read_array
+    if head[128:] == b"DICM":
+        module = "dicom"
+    elif head.startswith(_TIFF_MARKS):
+        module = "tiff"
+    elif head.startswith(b"SIMPLE  =") or name.endswith(".fits.gz"):
+        module = "fits"
+    elif head[4:8] == b"ftyp" and head[8:12] in _HEIC_BRANDS and b"avif" not in head[:40]:
+        module = "heif"
+    elif name.endswith(suffixes.DICOM) and head.startswith((b"\x02\0", b"\x08\0")):
+        module = "dicom"
+    else:
+        return read_with_pillow
+    if module in EXTRAS:
+        require(module)
+    read: Callable[[IO[bytes], Frames], Picture]
+    read = pkgutil.resolve_name(f"{__package__}.{module}:read_{module}")
+    return read
+
+
+def _read_array(file: IO[bytes], frames: Frames) -> Picture:
+    is_first_version = npy.read_magic(file) == (1, 0)
+    shape, *_ = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)
+    axes = array_axes(shape)
+    file.seek(0)
+    return Picture(np.load(file, allow_pickle=False), axes, is_rgb=shape[-1] == 3)

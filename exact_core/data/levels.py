@@ -1,0 +1,91 @@
+"""From values of any depth to bytes: which pixels have no data, and what is black and white."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exact_core.limits import MAX_VALUE
+
+# What stands for "no data" by custom, if it is an image's lowest value.
+_CUSTOMARY_BLANKS = (-9999, -99999, -32768)
+# A thousandth of an image's pixels may be faulty, and so may a hundredth of the images.
+_PIXELS_PER_FAULT, _FEWEST_PIXELS = 1000, 16
+_IMAGES_PER_FAULT, _FEWEST_IMAGES = 100, 20
+
+
+class Levels(NamedTuple):
+    """The source values that become 0 and 255."""
+
+    black: float
+    white: float
+
+    @classmethod
+    def between(cls, low: float, high: float) -> "Levels":
+        return cls(float(low), float(high if high > low else low + max(1, abs(low))))
+
+    @property
+    def gain(self) -> np.float32:
+        return np.float32(255 / (self.white - self.black))
+
+    def __str__(self) -> str:
+        return f"{self.black:g} to {self.white:g}"
+
+
+BYTES = Levels(0.0, 255.0)
+UNIT = Levels(0.0, 1.0)
+SIXTEEN_BITS = Levels(0.0, 65535.0)
+
+
+def to_bytes(values: NDArray[Any], levels: Levels) -> NDArray[np.uint8]:
+    """In single precision and in this order, which an ONNX export repeats. NaN becomes black."""
+    if values.dtype == np.uint8 and levels == BYTES:
+        return values
+    with np.errstate(over="ignore"):
+        spread = (values.astype(np.float32) - np.float32(levels.black)) * levels.gain
+    pixels: NDArray[np.uint8] = np.fmax(np.rint(spread), 0).clip(max=255).astype(np.uint8)
+    return pixels
+
+
+def blanked(images: NDArray[Any]) -> NDArray[Any]:
+    """With NaN in all pixels that have no data. `images` are [image][channel][row][column]."""
+    if images.dtype.kind == "u":
+        return images
+    lowest = np.fmin.reduce(images, axis=(1, 2, 3), keepdims=True)
+    blank = (images == lowest) & np.isin(lowest, _CUSTOMARY_BLANKS)
+    if images.dtype.kind == "f":
+        blank |= np.abs(images) > np.float64(MAX_VALUE)
+    return with_nan(images, blank)
+
+
+def with_nan(values: NDArray[Any], blank: NDArray[np.bool_]) -> NDArray[Any]:
+    return np.where(blank, np.float32("nan"), values) if blank.any() else values
+
+
+def extremes(images: NDArray[Any]) -> NDArray[np.float64]:
+    """For each image that has data: its lowest value, its two ends less any faults, its highest."""
+    channels, pixels = images.shape[1], images[0, 0].size
+    faults = channels * max(pixels // _PIXELS_PER_FAULT, 1) if pixels >= _FEWEST_PIXELS else 0
+
+    def ends(rows: NDArray[Any]) -> NDArray[np.float64]:
+        last = rows.shape[1] - 1
+        places = [0, min(faults, last // 2), last - min(faults, last // 2), last]
+        return np.partition(rows, places, axis=1)[:, places].astype(np.float64)
+
+    flat = images.reshape(len(images), -1)
+    if not np.isnan(flat).any():
+        return ends(flat)
+    known = (row[~np.isnan(row)] for row in flat)
+    return np.concatenate([np.empty((0, 4)), *(ends(row[None]) for row in known if row.size)])
+
+
+def robust_range(ends: NDArray[np.float64]) -> tuple[float, float]:
+    """The extremes of the values that lie within the bulk's own width of the bulk.
+
+    So a hot pixel is cut off, and data without one keeps all its values.
+    """
+    odd = max(len(ends) // _IMAGES_PER_FAULT, 1) if len(ends) >= _FEWEST_IMAGES else 0
+    low, high = np.sort(ends[:, 1])[odd], np.sort(ends[:, 2])[-1 - odd]
+    if high > low:
+        ends = ends[(ends >= 2 * low - high) & (ends <= 2 * high - low)]
+    return float(ends.min()), float(ends.max())

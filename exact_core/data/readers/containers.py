@@ -1,0 +1,144 @@
+"""Files of arrays, in which the names say which array holds the images and labels of each part."""
+
+import math
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from exact_core.data import suffixes
+from exact_core.data.bounds import check_amount, check_resized
+from exact_core.data.listing import Block, Listing
+from exact_core.data.notes import first_few, spell_shape
+from exact_core.data.options import Request
+from exact_core.data.readers.stored_arrays import StoredArray, arrays_in
+from exact_core.data.sources import Location
+from exact_core.data.splits import PART_NAMES, Part, part_named_in, words_in
+from exact_core.errors import DataError
+
+Role = Literal["images", "label"]
+
+_USUAL_NAMES: dict[Role, set[str]] = {
+    "images": {"x", "images", "image", "imgs", "img", "data", "features", "arr 0"},
+    "label": {"y", "labels", "label", "target", "targets", "arr 1"},
+}
+# With more, each file is an example.
+_MOST_FILES = 32
+
+
+def read_containers(location: Location, request: Request) -> Listing | None:
+    """One file, or a folder of a few such as X_train.npy and y_train.npy."""
+    is_file = location.has_suffix(*suffixes.CONTAINERS)
+    paths = [location.path] if is_file else _containers_in(location)
+    arrays = _Arrays(location.path, [array for path in paths for array in arrays_in(path)], request)
+    images = arrays.by_part("images")
+    if not images and is_file and len(arrays.all) == 1:
+        images = {part_named_in(arrays.name(arrays.all[0])) or Part.TRAINING: arrays.all[0]}
+    if not images:
+        if is_file or any(array.key for array in arrays.all):
+            raise arrays.question("images")
+        return None
+    if is_file and request.needs_labels and len(arrays.all) == 1:
+        arrays.add_labels_beside(location.path)
+    labels, listing = arrays.by_part("label"), Listing()
+    if request.needs_labels and not labels.keys() & images.keys() and len(arrays.all) > len(images):
+        raise arrays.question("label")
+    for part, array in sorted(images.items()):
+        if request.needs_labels and labels and part not in labels:
+            listing.notes.append(f"left out {array}, which has no labels")
+        else:
+            listing.blocks.append(_block(array, labels.get(part), part, request))
+    if is_file and not arrays.all[0].key:
+        listing.blocks[0].parts[:] = Part.TRAINING  # Even X_test.npy, if it is all there is.
+    used = *images.values(), *labels.values()
+    if unused := [arrays.name(array) for array in arrays.all if array not in used]:
+        listing.notes.append(f"left out these arrays: {first_few(unused)}")
+    return listing
+
+
+def _containers_in(location: Location) -> list[Path]:
+    """None if folders of images are there, since those are then the data."""
+    tree = location.tree
+    files = [*tree.all_images(), *tree.all_others()]
+    paths = [path for path in files if path.suffix.lower() in suffixes.CONTAINERS]
+    has_images = any(suffixes.is_image(it.name) for sub in tree.folders for it in sub.all_images())
+    return [] if has_images or len(paths) > _MOST_FILES else paths
+
+
+class _Arrays:
+    def __init__(self, root: Path, arrays: list[StoredArray], request: Request) -> None:
+        self.all = arrays
+        self._root, self._options = root, request.options
+
+    def name(self, array: StoredArray) -> str:
+        """Its key, after its file's name if there are several files or it has none."""
+        if array.path == self._root and array.key:
+            return array.key
+        folder = self._root if self._root.is_dir() else self._root.parent
+        file = array.path.relative_to(folder).with_suffix("").as_posix()
+        return f"{file}/{array.key}" if array.key else file
+
+    def by_part(self, role: Role) -> dict[Part, StoredArray]:
+        """A name that is just the role and a part counts before one that only ends in the role."""
+        asked = getattr(self._options, role)
+        wanted = {_without_part(asked)} if asked else _USUAL_NAMES[role]
+        names = [(array, _without_part(self.name(array))) for array in self.all]
+        found = [array for array, name in names if name in wanted] or [
+            array for array, name in names if name.endswith(tuple(f" {it}" for it in wanted))
+        ]
+        if asked and not found:
+            raise self.question(role)
+        chosen: dict[Part, StoredArray] = {}
+        for array in found:
+            part = part_named_in(array.key) or part_named_in(self.name(array)) or Part.TRAINING
+            if (other := chosen.setdefault(part, array)) is not array:
+                raise DataError(
+                    f"{self._root} holds both {self.name(other)} and {self.name(array)}; "
+                    f"choose with --{role}"
+                )
+        return chosen
+
+    def add_labels_beside(self, path: Path) -> None:
+        """Those of X_train.npy are in y_train.npy."""
+        words = words_in(path.stem)
+        for other in sorted(path.parent.glob(f"*{path.suffix}")):
+            differing = set(words_in(other.stem)) - set(words)
+            is_twin = len(words_in(other.stem)) == len(words) and len(differing) == 1
+            if is_twin and differing <= {*_USUAL_NAMES["label"], self._options.label}:
+                self.all += arrays_in(other)
+
+    def question(self, role: Role) -> DataError:
+        arrays = [f"{self.name(array)} ({spell_shape(array.shape)})" for array in self.all]
+        options = "--images and --label" if role == "images" else "--label"
+        return DataError(
+            f"{self._root} holds the arrays {first_few(arrays, 12) or '(none)'}; expected names "
+            f"such as x and y, or x_train and y_train. Choose among them with {options}"
+        )
+
+
+def _without_part(name: str) -> str:
+    return " ".join(word for word in words_in(name) if word not in PART_NAMES)
+
+
+def _block(images: StoredArray, labels: StoredArray | None, part: Part, request: Request) -> Block:
+    shape = images.shape or (1,)
+    axis = -1 if images.is_matlabs and _examples_come_last(shape, labels) else 0
+    check_amount(shape[axis], math.prod(shape) // max(shape[axis], 1))
+    check_resized(shape[axis], request.options)
+    values, names = images.load(), None
+    if labels and request.needs_labels:
+        check_amount((labels.shape or (1,))[0], math.prod(labels.shape[1:]))
+        names = labels.load()
+        if names.ndim == 2 and len(names) != shape[axis] == names.shape[1]:
+            names = names.T
+    return Block.of(str(images), np.moveaxis(values, -1, 0) if axis else values, names, part)
+
+
+def _examples_come_last(shape: tuple[int, ...], labels: StoredArray | None) -> bool:
+    """As is MATLAB's custom for images, though not for flat rows or for what Python wrote."""
+    count = max(labels.shape, default=0) if labels else None
+    if (shape[0] == count) != (shape[-1] == count):
+        return shape[-1] == count
+    if len(shape) == 4:
+        return shape[2] <= 4 < shape[1] or shape[3] > 4
+    return len(shape) == 3 and not shape[0] != shape[1] == shape[2]

@@ -1,0 +1,83 @@
+"""The tables in a folder that give its images their labels."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from exact_core.data import suffixes
+from exact_core.data.listing import ImageFile, Listing
+from exact_core.data.options import Request
+from exact_core.data.readers.tables import is_submission, list_images
+from exact_core.data.readers.tables.header import USUAL_LABEL_NAMES, key_of
+from exact_core.data.readers.tables.image_index import ImageIndex
+from exact_core.data.splits import Part, part_named_in
+from exact_core.data.tree import Folder
+from exact_core.errors import DataError
+
+# With more in one folder, each belongs to one image.
+_MOST_TABLES = 12
+_DEEPEST = 3
+
+
+@dataclass
+class LabelLists:
+    """`labelled` is by absolute path, with the list that names each image.
+
+    `problems` say why other tables gave no labels.
+    """
+
+    listings: dict[Path, Listing] = field(default_factory=dict)
+    labelled: dict[str, tuple[ImageFile, Path]] = field(default_factory=dict)
+    problems: list[DataError] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, tree: Folder, request: Request) -> "LabelLists":
+        found, index = cls(), ImageIndex(tree.path, tree)
+        for path in sorted(_tables_in(tree), key=lambda path: part_named_in(path.name) or 0):
+            try:
+                if listing := list_images(path, request, index):
+                    found._add(path, listing)
+            except DataError as problem:
+                found.problems.append(problem)
+        return found
+
+    def within(self, folder: Folder) -> tuple[list[ImageFile], list[Path]]:
+        """The listed images of this folder, in the lists' order; and the lists that name them."""
+        if not self.labelled:
+            return [], []
+        present = set(map(os.path.abspath, folder.all_images()))
+        found = [pair for path, pair in self.labelled.items() if path in present]
+        return [file for file, _ in found], list(dict.fromkeys(table for _, table in found))
+
+    def check_agreement(self, tables: list[Path]) -> None:
+        for table in tables:
+            for file in self.listings[table].files:
+                other, source = self.labelled[os.path.abspath(file.path)]  # noqa: PTH100
+                if other.label != file.label:
+                    raise DataError(
+                        f"{file.path} is {other.label!r} in {source}, but {file.label!r} in "
+                        f"{table}; give one list as DATA, with one label for each image"
+                    )
+
+    def name_their_labels(self, tables: list[Path]) -> bool:
+        """Whether each has a column that is called label, or the like."""
+        columns = (self.listings[table].other_columns[:1] for table in tables)
+        return all(names and key_of(names[0]) in USUAL_LABEL_NAMES for names in columns)
+
+    def _add(self, table: Path, listing: Listing) -> None:
+        """An image in all.csv and in test.csv is of the test part."""
+        self.listings[table] = listing
+        named = part_named_in(table.name) or Part.TRAINING
+        for file in listing.files:
+            key = os.path.abspath(file.path)  # noqa: PTH100
+            first, source = self.labelled.get(key, (file, table))
+            self.labelled[key] = first._replace(part=max(first.part, file.part, named)), source
+
+
+def _tables_in(tree: Folder) -> Iterator[Path]:
+    for folder in tree.walk():
+        tables = [path for path in folder.others if path.name.lower().endswith(suffixes.TABLES)]
+        depth = len(folder.path.parts) - len(tree.path.parts)
+        if len(tables) <= _MOST_TABLES and depth <= _DEEPEST:
+            yield from (table for table in tables if not is_submission(table))
