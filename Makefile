@@ -12,7 +12,7 @@ ORDINARY := not packaging and not portability
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo install test test-slow test-packaging test-portability test-portability-quick lint app reference
+.PHONY: demo install test test-slow test-packaging test-portability test-portability-quick test-lowest lint app reference
 .PRECIOUS: .venv/with-%
 
 demo: install
@@ -38,6 +38,13 @@ test-portability: .venv/with-test+app+portability$(SERVER)
 
 test-portability-quick: .venv/with-test+app+portability$(SERVER)
 	$(BIN)/pytest -m 'portability and quick' tests/portability $(PYTEST_FLAGS)
+
+test-lowest: .venv/with-portability
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps --extra formats \
+		pyproject.toml -o build/lowest.txt
+	$(BIN)/uv pip install --quiet --python build/lowest -c build/lowest.txt --editable ".[test]"
+	build/lowest/bin/pytest -m 'not slow and $(ORDINARY)' $(PYTEST_FLAGS)
 
 lint: .venv/with-lint+mpi+app+plots+reference
 	$(BIN)/ruff check .

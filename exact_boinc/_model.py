@@ -87,9 +87,10 @@ def load_model(path: FilePath) -> Model:
 
 def _batches(loader: InputLoader, images: Images) -> Iterator[Batch]:
     if isinstance(images, str | PathLike):
-        if not is_image(Path(images).name):
-            return loader.read(images if isinstance(images, str) else Path(images))
-        images = [images]
+        path = Path(images)
+        if not is_image(path.name) or path.is_dir():
+            return loader.read(images if isinstance(images, str) else path)
+        images = [path]
     if isinstance(images, Sequence) and all(isinstance(one, str | PathLike) for one in images):
         return loader.paths(list(map(Path, cast(Sequence[FilePath], images))))
     block = block_of("images", cast(ArrayLike, images))

@@ -59,7 +59,8 @@ def _row(data: ImageSet, number: int) -> tuple[str, list[Image.Image]]:
     count = min(_TILES_IN_A_ROW // (channels if are_bands else 1), len(members))
     chosen = members[np.linspace(0, len(members) - 1, count).round().astype(int)]
     label = " ".join(data.labels[number].split())[:80]
-    caption = f"{number + 1}. {label}: {counted(len(members), 'image')}"
+    place = "" if label.isascii() else f"class {number + 1}, "  # The font has few other letters.
+    caption = f"{label} ({place}{counted(len(members), 'image')})"
     caption += f", each with its {channels} channels side by side" if are_bands else ""
     return caption, [_tile(data.pixels[member]) for member in chosen]
 

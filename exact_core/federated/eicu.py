@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from exact_core.data import suffixes
 from exact_core.data.bounds import check_amount
 from exact_core.data.dataset import FeatureSet
 from exact_core.data.notes import counted
 from exact_core.data.options import ReadOptions
-from exact_core.data.readers.tables.cells import MISSING, TABLE_SUFFIXES
+from exact_core.data.readers.tables.cells import MISSING
 from exact_core.data.readers.tables.header import stream_columns
 from exact_core.errors import DataError
 
@@ -119,7 +120,7 @@ def _drug(name: str) -> str:
 
 
 def _tables(folder: Path, table: str) -> list[Path]:
-    names = {table + suffix for suffix in TABLE_SUFFIXES}
+    names = {table + suffix for suffix in suffixes.TABLES}
     return sorted(path for path in folder.iterdir() if path.name.lower() in names)
 
 

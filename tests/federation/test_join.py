@@ -41,6 +41,14 @@ def files_named(folder):
     return [(folder / "slots" / "0" / path).resolve() for path in named]
 
 
+def test_the_clients_folder_is_sought_where_packages_put_it(join, folder, monkeypatch):
+    arguments = join()[:-2]
+    monkeypatch.setattr("daemons.install.site.USUAL_FOLDERS", ["/nowhere", "$PLACE"])
+    assert "none of the usual places" in refusal(*arguments)
+    monkeypatch.setenv("PLACE", str(folder))
+    assert "enrol host 17" in exact(*arguments)
+
+
 def test_the_file_is_the_clients_alone_and_the_setting_names_it(join, folder):
     assert "enrol host 17" in exact(*join())
     [file] = files_named(folder)

@@ -9,7 +9,8 @@ from typing import TypeVar
 
 import loky
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 # Threads start at once, and serve for large files. Small ones spend their time in Python.
 _WORTH_PROCESSES = 4000

@@ -1,16 +1,16 @@
 """DICOM in the units of its modality, such as Hounsfield's, with higher values brighter."""
 
-from typing import IO
+from typing import BinaryIO
 
 import pydicom
-from pydicom.pixels import apply_color_lut, apply_modality_lut
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 from pydicom.uid import ImplicitVRLittleEndian
 
 from exact_core.data.decoders.picture import Picture, check_size
 from exact_core.data.preprocessing import Frames
 
 
-def read_dicom(file: IO[bytes], frames: Frames) -> Picture:
+def read_dicom(file: BinaryIO, frames: Frames) -> Picture:
     dataset = pydicom.dcmread(file, force=True)  # Old files have no preamble.
     if "Rows" not in dataset:
         raise ValueError("it holds no image")

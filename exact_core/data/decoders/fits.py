@@ -1,6 +1,6 @@
 """FITS in physical units, with the rows in the order of the file."""
 
-from typing import IO
+from typing import BinaryIO
 
 import numpy as np
 from astropy.io import fits
@@ -9,7 +9,7 @@ from exact_core.data.decoders.picture import SEVERAL_IMAGES, Picture, check_axes
 from exact_core.data.preprocessing import Frames
 
 
-def read_fits(file: IO[bytes], frames: Frames) -> Picture:
+def read_fits(file: BinaryIO, frames: Frames) -> Picture:
     with fits.open(file, memmap=False) as units:
         images = [unit for unit in units if unit.is_image and len(unit.shape) > 1]
         if not (images := [unit for unit in images if all(unit.shape)]):

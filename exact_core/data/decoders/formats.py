@@ -3,7 +3,7 @@
 import io
 import pkgutil
 from collections.abc import Callable
-from typing import IO
+from typing import BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -17,6 +17,8 @@ from exact_core.data.extras import EXTRAS, require
 from exact_core.data.listing import ImageFile
 from exact_core.data.preprocessing import Frames
 from exact_core.errors import DataError
+
+_Reader = Callable[[BinaryIO, Frames], Picture]
 
 _TIFF_MARKS = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _HEIC_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"
@@ -48,7 +50,7 @@ def read_picture(image: ImageFile, frames: Frames) -> Picture:
         raise UnreadableError(f"could not read {path}: {cause or 'it is damaged'}") from None
 
 
-def _reader_for(head: bytes, name: str) -> Callable[[IO[bytes], Frames], Picture]:
+def _reader_for(head: bytes, name: str) -> _Reader:
     """By the content, since files are often misnamed. A format's module is loaded on demand."""
     if head.startswith(npy.MAGIC_PREFIX):
         return _read_array
@@ -66,12 +68,11 @@ def _reader_for(head: bytes, name: str) -> Callable[[IO[bytes], Frames], Picture
         return read_with_pillow
     if module in EXTRAS:
         require(module)
-    read: Callable[[IO[bytes], Frames], Picture]
-    read = pkgutil.resolve_name(f"{__package__}.{module}:read_{module}")
+    read: _Reader = pkgutil.resolve_name(f"{__package__}.{module}:read_{module}")
     return read
 
 
-def _read_array(file: IO[bytes], frames: Frames) -> Picture:
+def _read_array(file: BinaryIO, frames: Frames) -> Picture:
     is_first_version = npy.read_magic(file) == (1, 0)
     shape, *_ = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)
     axes = array_axes(shape)

@@ -139,5 +139,5 @@ def _merged(values: NDArray[Any], axis: int, way: Frames) -> NDArray[Any]:
         return np.asarray(np.fmax.reduce(values, axis, keepdims=True))
     if way == "mean":
         mean = np.nanmean(values, axis, np.float64, keepdims=True)
-        return np.asarray(np.rint(mean), values.dtype) if values.dtype == np.uint8 else mean
+        return np.asarray(np.rint(mean).astype(np.uint8) if values.dtype == np.uint8 else mean)
     return values.take([0 if way == "first" else values.shape[axis] // 2], axis)

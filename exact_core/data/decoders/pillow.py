@@ -1,6 +1,6 @@
 """Everyday formats, as a viewer would show them. Pillow leaves their deep forms to others."""
 
-from typing import IO, Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from exact_core.data.preprocessing import Frames
 from exact_core.data.suffixes import pillow_formats
 
 
-def read_with_pillow(file: IO[bytes], frames: Frames) -> Picture:
+def read_with_pillow(file: BinaryIO, frames: Frames) -> Picture:
     image = Image.open(file, formats=pillow_formats())
     check_size(image.height, image.width)
     # A photograph's further frames are previews or a second lens's.
@@ -29,11 +29,11 @@ def read_with_pillow(file: IO[bytes], frames: Frames) -> Picture:
     if frames in ("auto", "first"):
         return picture._replace(stacking=(stacking_change("first"),))
     check_size(image.height, image.width, count * picture.values.shape[-1])
-    stack = [np.atleast_3d(frame.convert(mode)) for frame in ImageSequence.Iterator(image)]
-    return picture._replace(values=np.stack(stack), axes="TYXS")
+    stack = np.array([frame.convert(mode) for frame in ImageSequence.Iterator(image)])
+    return picture._replace(values=stack.reshape(-1, *picture.values.shape), axes="TYXS")
 
 
-def _at_full_depth(image: ImageFile, file: IO[bytes]) -> NDArray[Any] | None:
+def _at_full_depth(image: ImageFile, file: BinaryIO) -> NDArray[Any] | None:
     """Of more than one channel, Pillow would keep only 8 bits."""
     layout = image.tile[0].args if image.tile else None
     is_deep_png = image.format == "PNG" and layout in ("LA;16B", "RGB;16B", "RGBA;16B")
@@ -48,7 +48,7 @@ def _at_full_depth(image: ImageFile, file: IO[bytes]) -> NDArray[Any] | None:
         import netpbmfile
 
         file.seek(0)
-        return np.asarray(netpbmfile.imread(file)).reshape(-1, image.height, image.width, 3)[0]
+        return np.asarray(netpbmfile.imread(file).reshape(-1, image.height, image.width, 3)[0])
     return None
 
 

@@ -1,12 +1,12 @@
 """TIFF with all its bands and depths, and with the axes that OME, ImageJ and others name."""
 
 import logging
-from typing import IO, Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from exact_core.data.decoders.picture import SEVERAL_IMAGES, Picture, array_axes, check_axes
 from exact_core.data.decoders.pillow import read_with_pillow
@@ -14,17 +14,19 @@ from exact_core.data.preprocessing import Frames
 
 # tifffile gives these as they are stored, where Pillow makes them RGB.
 _OTHER_COLOUR_SPACES = PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB
-_OLD_JPEG = 6
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # It remarks on every odd tag.
 
 
-def read_tiff(file: IO[bytes], frames: Frames) -> Picture:
+def read_tiff(file: BinaryIO, frames: Frames) -> Picture:
     # An OME file may name others, which are examples of their own.
     with tifffile.TiffFile(file, _multifile=False) as tiff:
         series = tiff.series[0]
         page, axes = series.keyframe, series.axes
-        if page.photometric in _OTHER_COLOUR_SPACES or page.compression == _OLD_JPEG:
+        is_rgb = page.photometric == PHOTOMETRIC.RGB or _is_decoded_to_rgb(page)
+        if page.compression == COMPRESSION.OJPEG or (
+            page.photometric in _OTHER_COLOUR_SPACES and not is_rgb
+        ):
             return read_with_pillow(file, frames)
         if series.kind == "shaped" and axes.startswith("Q") and "S" not in axes:
             axes = array_axes(series.shape)  # It was saved from an array, perhaps channels last.
@@ -32,7 +34,7 @@ def read_tiff(file: IO[bytes], frames: Frames) -> Picture:
         picture = Picture(
             series.asarray(maxworkers=1),
             axes,
-            is_rgb=page.photometric == PHOTOMETRIC.RGB,
+            is_rgb=is_rgb,
             orientation=page.tags.valueof("Orientation"),
             doubts=(SEVERAL_IMAGES,) if _has_further_images(tiff) else (),
         )
@@ -43,6 +45,11 @@ def read_tiff(file: IO[bytes], frames: Frames) -> Picture:
             return _through_palette(picture, page.colormap)
         picture = _with_alpha(picture._replace(values=_brightness(picture.values, page)), page)
         return picture if blank is None else picture.without(blank)
+
+
+def _is_decoded_to_rgb(page: tifffile.TiffPage) -> bool:
+    coding = page.photometric, page.compression, page.planarconfig
+    return coding == (PHOTOMETRIC.YCBCR, COMPRESSION.JPEG, PLANARCONFIG.CONTIG)
 
 
 def _has_further_images(tiff: tifffile.TiffFile) -> bool:
@@ -57,9 +64,9 @@ def _brightness(values: NDArray[Any], page: tifffile.TiffPage) -> NDArray[Any]:
     top = (1 << bits) - 1
     if bits < 8:
         values, top = values.astype(np.uint8) * np.uint8(255 // top), 255
-    if page.photometric != PHOTOMETRIC.MINISWHITE:
+    if page.tags.valueof("PhotometricInterpretation") != PHOTOMETRIC.MINISWHITE:  # It may lack one.
         return values
-    return {"u": top, "i": -1, "f": 1}[values.dtype.kind] - values
+    return np.asarray({"u": top, "i": -1, "f": 1}[values.dtype.kind] - values)
 
 
 def _through_palette(picture: Picture, palette: NDArray[Any] | None) -> Picture:

@@ -128,11 +128,14 @@ def _hdf5_arrays(path: Path) -> list[StoredArray]:
 
 def _matlab_arrays(path: Path) -> list[StoredArray]:
     from scipy.io import loadmat, whosmat
+    from scipy.sparse import issparse
 
     def load(key: str, kind: str) -> NDArray[Any]:
         if kind not in ("cell", "char", "logical", "single", "double") and "int" not in kind:
             raise DataError(f"{path}:{key} is a {kind}; save it as a plain array")
         values: NDArray[Any] = loadmat(path, variable_names=[key])[key]
+        if issparse(values):
+            raise DataError(f"{path}:{key} is sparse; save it as a plain array")
         if kind == "char":
             return np.char.rstrip(values)  # MATLAB pads the rows.
         if kind != "cell":

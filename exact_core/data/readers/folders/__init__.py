@@ -17,12 +17,9 @@ from exact_core.errors import DataError
 
 
 def read_images(location: Location, request: Request) -> Listing | None:
-    """Takes any folder. A lone image has no label, so it can only be classified."""
+    """Takes any folder. Any other file is tried as a lone image, which can only be classified."""
     if not location.path.is_dir():
-        is_wanted = not request.needs_labels and (
-            is_image(location.path.name) or not location.path.suffix.strip(".0123456789")
-        )
-        return Listing(files=[ImageFile(location.path)]) if is_wanted else None
+        return None if request.needs_labels else Listing(files=[ImageFile(location.path)])
     tree = location.tree
     masks = _skipped(remove_masks(tree), "taken for segmentation masks")
     if request.needs_labels:
@@ -104,6 +101,8 @@ class _Labeller:
             return False
         by_path = {file.path: file.label for file in in_folders}
         pairs = {(by_path.get(file.path), file.label) for file in listed}
+        if len({name for name, _ in pairs}) == 1:
+            return False  # The other folders hold illustrations or the like.
         return len(pairs) <= len(classes) or not self._lists.name_their_labels(tables)
 
     def _take_lists(self, tables: list[Path], *, over_folders: bool) -> None:

@@ -83,7 +83,7 @@ class ImageIndex:
 
 def _by_ending(images: list[Path]) -> dict[tuple[str, ...], list[Path]]:
     """By name, and by folder and name, with and without the suffix."""
-    found = defaultdict(list)
+    found: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for path in images:
         folder = _bare(path.parent.name)
         for name in {_bare(path.name), _bare(path.stem)}:

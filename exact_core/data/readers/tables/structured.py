@@ -74,9 +74,13 @@ def _flattened(record: dict[str, Any]) -> dict[str, list[Any]]:
 
 def _joined(values: list[Any]) -> Cell:
     """Several numbers are pixels. Several texts are one if they agree, as annotations may."""
-    if any(isinstance(value, str) for value in values):
+    if all(isinstance(value, str) for value in values):
         values = list(dict.fromkeys(values))
-    return json.dumps(values) if len(values) > 1 else as_cell(values[0] if values else None)
+    return (
+        json.dumps(values, default=str)
+        if len(values) > 1
+        else as_cell(values[0] if values else None)
+    )
 
 
 class ParquetRows:
