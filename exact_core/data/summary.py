@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from msgspec import Struct
@@ -53,13 +53,20 @@ def quick_warnings(data: DataSet) -> Iterator[str]:
     training = _counts(data, Part.TRAINING).items()
     if tiny := [f"{label!r} ({count})" for label, count in training if count < TINY_CLASS]:
         yield f"tiny classes, with fewer than {TINY_CLASS} training examples: {first_few(tiny, 20)}"
-    spellings = defaultdict(list)
-    for label in data.labels:
-        spellings[_bare(label)].append(repr(label))
-    if alike := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
+    if alike := _spelled_alike(data.labels):
         yield f"these are separate classes, though spelled alike: {first_few(alike)}"
+    names = data.feature_names if isinstance(data, FeatureSet) else ()
+    if alike := _spelled_alike([name for name in names if "=" in name]):
+        yield f"these are separate categories, though spelled alike: {first_few(alike)}"
     if isinstance(data, ImageSet) and data.shape.height * data.shape.width > LARGE_IMAGE:
         yield "a search on images this large is slow; consider a smaller --size, such as 64"
+
+
+def _spelled_alike(names: Iterable[str]) -> list[str]:
+    spellings = defaultdict(list)
+    for name in names:
+        spellings[_bare(name)].append(repr(name))
+    return [" and ".join(found) for found in spellings.values() if len(found) > 1]
 
 
 def _bare(label: str) -> str:

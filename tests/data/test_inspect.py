@@ -86,3 +86,11 @@ def test_only_slow_reading_shows_progress(tmp_path, monkeypatch):
     assert CliRunner().invoke(main, arguments).stderr == ""
     monkeypatch.setattr("exact_boinc.reports.terminal._SLOW_SECONDS", -1)
     assert "reading: 20 of 20" in CliRunner().invoke(main, arguments).stderr
+
+
+def test_categories_that_differ_by_a_slip_are_pointed_out(tmp_path):
+    rows = [["ward", "label"], *([ward, 1] for ward in ("north", "north", "North."))]
+    assert (
+        "'ward=North.' and 'ward=north'"
+        in inspect(write_rows(tmp_path / "a.csv", rows))["warnings"][-1]
+    )

@@ -181,3 +181,16 @@ def test_a_list_takes_the_namesake_of_its_part_and_no_other_folders(read):
     images = "set/train/1.png set/test/1.png"
     assert read(images, texts, "labels.csv")[0] == "set/train/1.png a 0"
     assert read(images, texts, "other.csv")[0] == "set/test/1.png b 0"
+
+
+def test_an_image_that_is_listed_with_two_labels_is_pointed_out(read):
+    assert "several labels" in read("1.png", {"l.csv": "file,label\n1.png,a\n1.png,b"}, "l.csv")[1]
+
+
+def test_a_column_for_each_class_survives_a_spreadsheet(read):
+    images, rows = [f"{n}.png" for n in range(8)], "".join(f"{n};1,0;0\n" for n in range(7))
+    found, remarks = read(images, {"l.csv": f"image;a;b\n{rows}7;;1\nTotal;7;1"})
+    assert [example.split()[1] for example in found.split(", ")] == [*"aaaaaaab"]
+    assert "left out the totals" in remarks
+    with pytest.raises(DataError, match="row 9, column 'a': 'x' is neither 0 nor 1"):
+        read(images, {"l.csv": f"image;a;b\n{rows}7;x;1"})

@@ -65,6 +65,7 @@ class _Labeller:
         has_classes = self._are_classes(inner, in_folders) or chosen == "folders"
         listed, tables = self._lists.within(folder)
         if listed and not (has_classes and self._folders_win(folder, in_folders, listed, tables)):
+            self._lists.check_agreement(listed)
             self._take_lists(tables, over_folders=has_classes)
             return listed
         if not has_classes:
@@ -106,7 +107,6 @@ class _Labeller:
         return len(pairs) <= len(classes) or not self._lists.name_their_labels(tables)
 
     def _take_lists(self, tables: list[Path], *, over_folders: bool) -> None:
-        self._lists.check_agreement(list(self._lists.listings))
         listing, new = self._listing, [it for it in tables if it not in self._used_lists]
         self._used_lists += new
         for table in new:

@@ -46,14 +46,15 @@ class LabelLists:
         """The listed images of this folder, in the lists' order; and the lists that name them."""
         if not self.labelled:
             return [], []
-        present = set(map(os.path.abspath, folder.all_images()))
+        present = set(map(_key, folder.all_images()))
         found = [pair for path, pair in self.labelled.items() if path in present]
         return [file for file, _ in found], list(dict.fromkeys(table for _, table in found))
 
-    def check_agreement(self, tables: list[Path]) -> None:
-        for table in tables:
-            for file in self.listings[table].files:
-                other, source = self.labelled[os.path.abspath(file.path)]  # noqa: PTH100
+    def check_agreement(self, taken: list[ImageFile]) -> None:
+        wanted = {_key(file.path) for file in taken}
+        for table, listing in self.listings.items():
+            for file in (file for file in listing.files if _key(file.path) in wanted):
+                other, source = self.labelled[_key(file.path)]
                 if other.label != file.label:
                     raise DataError(
                         f"{file.path} is {other.label!r} in {source}, but {file.label!r} in "
@@ -70,9 +71,14 @@ class LabelLists:
         self.listings[table] = listing
         named = part_named_in(table.name) or Part.TRAINING
         for file in listing.files:
-            key = os.path.abspath(file.path)  # noqa: PTH100
+            key = _key(file.path)
             first, source = self.labelled.get(key, (file, table))
             self.labelled[key] = first._replace(part=max(first.part, file.part, named)), source
+
+
+def _key(path: Path) -> str:
+    """Links are not followed, since two may lead to one file."""
+    return os.path.normpath(path.absolute())
 
 
 def _tables_in(tree: Folder) -> Iterator[Path]:

@@ -18,8 +18,13 @@ from exact_core.errors import DataError
 
 
 def read_table(location: Location, request: Request) -> Listing | None:
-    is_table = location.has_suffix(*suffixes.TABLES) and location.path.is_file()
-    return _list_rows(location.path, request) if is_table else None
+    if not (location.has_suffix(*suffixes.TABLES) and location.path.is_file()):
+        return None
+    listing = _list_rows(location.path, request)
+    labels = {file.path: file.label for file in listing.files}
+    if torn := sorted({file.path for file in listing.files if file.label != labels[file.path]}):
+        listing.warnings.append(f"these images are listed with several labels: {first_few(torn)}")
+    return listing
 
 
 def read_parts(location: Location, request: Request) -> Listing | None:

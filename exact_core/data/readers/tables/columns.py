@@ -131,7 +131,8 @@ def _with_label_beside_images(columns: Columns, table: Table) -> Columns:
 
 def _part_column(table: Table, free: dict[str, int]) -> int | None:
     def names_parts(key: str) -> bool:
-        return all(text_of(cell).lower() in PART_NAMES for cell in table.sample_of(free[key]))
+        cells = table.sample_of(free[key])
+        return sum(text_of(cell).lower() in PART_NAMES for cell in cells) > 0.9 * len(cells)
 
     certain = [key for key in _PART_COLUMNS if key in free]
     likely = [key for key in _PERHAPS_PART_COLUMNS if key in free and names_parts(key)]

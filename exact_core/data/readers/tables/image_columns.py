@@ -26,6 +26,12 @@ def packed_cells(cell: Cell) -> list[str]:
     return re.sub(r"[][,;]", " ", str(cell)).split()
 
 
+def mark_in(cell: Cell) -> int | None:
+    """In a column that stands for a class. A blank is 0, and None is neither 0 nor 1."""
+    number = parse_number(str(cell).replace(",", "."), ".") if text_of(cell) else 0
+    return int(number) if number in (0, 1) else None
+
+
 def find(
     table: Table, places: list[int], asked: str | None, index: ImageIndex
 ) -> tuple[int | None, int | None]:
@@ -77,8 +83,8 @@ def label_among(
         return candidates[0], ()
     binary = [place for place in candidates if _is_binary(table, place)]
     rows = zip(*map(table.sample_of, binary), strict=False)
-    single = sum(sum(parse_number(cell, ".") or 0 for cell in row) == 1 for row in rows)
-    is_one_hot = len(binary) > 1 and (binary == candidates or single == len(table.sample))
+    single = sum(sum(mark_in(cell) or 0 for cell in row) == 1 for row in rows)
+    is_one_hot = len(binary) > 1 and (binary == candidates or single >= 0.9 * len(table.sample))
     return None, binary if is_one_hot else ()
 
 
@@ -110,4 +116,7 @@ def _may_hold_ids(table: Table, place: int, words: set[str] | None, places: list
 
 
 def _is_binary(table: Table, place: int) -> bool:
-    return all(parse_number(cell, ".") in (0, 1) for cell in table.sample_of(place))
+    """But for a slip or two, which are then named."""
+    cells = table.sample_of(place)
+    marks = [mark_in(cell) for cell in cells if text_of(cell)]
+    return 5 * marks.count(None) < len(marks)

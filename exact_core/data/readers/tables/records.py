@@ -30,7 +30,7 @@ from exact_core.data.readers.tables.cells import (
 )
 from exact_core.data.readers.tables.columns import Columns
 from exact_core.data.readers.tables.header import Table, text_of
-from exact_core.data.readers.tables.image_columns import packed_cells
+from exact_core.data.readers.tables.image_columns import mark_in, packed_cells
 from exact_core.data.readers.tables.structured import ParquetRows
 from exact_core.data.splits import PART_NAMES, Part
 from exact_core.errors import DataError
@@ -151,7 +151,7 @@ class _RecordParser:
                 continue
             self._labels.add(label)
             check_classes(len(self._labels))
-            silo, file = self._name(texts[1]), texts[2]
+            silo, file = self._name(texts[1]), texts[2].translate(_INVISIBLE)
             if columns.folder is not None and (folder := text_of(row.cells[columns.folder])):
                 file = f"{folder}/{file}"
             yield _Record(row.number, label, self._part(row), silo, file, values, categories)
@@ -179,7 +179,12 @@ class _RecordParser:
         columns = self._columns
         if columns.label is not None and _SEVERAL_LABELS.match(text):
             raise self._error(row, columns.label, "is several labels, and an example can have one")
-        marked = [place for place in columns.one_hot if self._plain_number(row.cells[place]) == 1]
+        marks = {place: mark_in(row.cells[place]) for place in columns.one_hot}
+        if odd := [place for place, mark in marks.items() if mark is None]:
+            raise self._error(
+                row, odd[0], "is neither 0 nor 1, though its column stands for a class"
+            )
+        marked = [place for place, mark in marks.items() if mark]
         if len(marked) > 1:
             raise DataError(
                 f"{self._path}, row {row.number} is marked in the columns "
