@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from numpy.typing import ArrayLike
@@ -27,7 +27,7 @@ from exact_core.data.summary import quick_warnings
 from exact_core.errors import DataError
 from exact_core.evolution.presets import DEFAULT_PRESET, load_settings, overridden
 
-Labelled = tuple[ArrayLike, ArrayLike]
+Labelled = tuple[ArrayLike, ArrayLike | None]
 
 
 def search(
@@ -65,8 +65,6 @@ def search(
             raise DataError(f"{images} has its own labels and parts; give none beside it")
         source = images if isinstance(images, str) else Path(images)
         data = load_images(source, read_options(read))
-    elif labels is None:
-        raise DataError("an array of images needs labels")
     else:
         source = "arrays"
         data = _image_set({Part.TRAINING: (images, labels), **parts}, read_options(read))
@@ -97,6 +95,6 @@ def _image_set(parts: dict[Part, Labelled | None], options: ReadOptions) -> Imag
     if empty := [block.name for block in blocks if not len(block.values)]:
         raise DataError(f"{empty[0]} holds no examples")
     data = load_arrays(blocks, options)
-    text_labels = are_text(given[Part.TRAINING][1])
+    text_labels = are_text(cast(ArrayLike, given[Part.TRAINING][1]))
     preprocessing = msgspec.structs.replace(data.preprocessing, text_labels=text_labels)
     return replace(data, preprocessing=preprocessing)

@@ -288,3 +288,9 @@ def test_volunteer_app_obeys_each_order(run, like_mnist, app_bundle):
 def test_the_papers_operators_are_valid_settings():
     weights = load_settings(config=FOLDER / "paper_operators.toml").mutation.weights
     assert (weights.split_edge, weights.add_layers) == (3, 0)
+
+
+def test_random_architectures_differ_and_learn(run, small_images):
+    output = run(small_images, "--minutes=0.05", "--networks=2")
+    assert len(set(re.findall(r"^([\d,]+) weights", output, re.MULTILINE))) == 2
+    assert numbers("test #%", output)[0] > 60

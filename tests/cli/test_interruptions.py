@@ -63,8 +63,10 @@ def wait_for_genomes(runner, count):
     """Returns the runner's descendants at that moment."""
     while runner.poll() is None:
         with suppress(ExactError), Store.open(read_only=True) as store:
-            if Search.open(store, "bars").progress().evaluated >= count:
-                return psutil.Process(runner.pid).children(recursive=True)
+            is_due = Search.open(store, "bars").progress().evaluated >= count
+            # A search may be past the count when it is resumed, and have no worker yet.
+            if is_due and (workers := psutil.Process(runner.pid).children(recursive=True)):
+                return workers
         time.sleep(0.01)
     pytest.fail(f"the search ended too soon: {runner.communicate()}")
 

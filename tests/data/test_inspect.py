@@ -92,5 +92,5 @@ def test_categories_that_differ_by_a_slip_are_pointed_out(tmp_path):
     rows = [["ward", "label"], *([ward, 1] for ward in ("north", "north", "North."))]
     assert (
         "'ward=North.' and 'ward=north'"
-        in inspect(write_rows(tmp_path / "a.csv", rows))["warnings"][-1]
+        in inspect(write_rows(tmp_path / "a.csv", rows))["warnings"][-2]
     )

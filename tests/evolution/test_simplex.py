@@ -1,5 +1,4 @@
 import pytest
-from msgspec.structs import asdict
 
 from exact_core.evolution.population import UNEVALUATED, Member, Population
 from exact_core.evolution.presets import load_settings, overridden
@@ -24,7 +23,7 @@ def draws(population, reported, settings=PAPER, count=1000):
 
 def test_the_first_values_fill_the_initial_ranges_of_all_11_hyperparameters():
     drawn = draws(population_of(Hyperparameters(), Hyperparameters()), reported=499)
-    ranges = asdict(PAPER.simplex.initial)
+    ranges = PAPER.simplex.initial.by_name()
     assert len(ranges) == 11
     assert tuple(ranges) == Hyperparameters.__struct_fields__[:11]
     for name, (low, high) in ranges.items():
@@ -53,7 +52,7 @@ def test_later_values_lie_on_one_line_from_the_others_mean_through_the_best():
 
 @pytest.mark.parametrize("best_end", [0, 1])
 def test_values_are_clamped_to_the_relaxed_ranges(best_end):
-    ranges = asdict(PAPER.simplex.relaxed)
+    ranges = PAPER.simplex.relaxed.by_name()
     ends = [
         Hyperparameters(**{name: pair[end] for name, pair in ranges.items()})
         for end in (best_end, 1 - best_end)

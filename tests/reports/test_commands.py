@@ -45,7 +45,8 @@ def test_a_report_refuses_an_unknown_name_and_never_overwrites_the_store(store, 
     assert "the store has 's'" in refusal(
         "report", "t", "--db", store.name, "-o", tmp_path / "t.html"
     )
-    assert "must end in .html" in refusal("report", "s", "--db", store.name, "-o", store.name)
+    assert "belongs to a store" in refusal("report", "s", "--db", store.name, "-o", store.name)
+    assert "end in .html" in refusal("report", "s", "--db", store.name, "-o", tmp_path / "t.pdf")
     assert not (tmp_path / "t.html").exists()
 
 

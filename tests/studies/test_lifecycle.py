@@ -87,12 +87,12 @@ def test_a_local_search_has_one_runner_whose_time_alone_counts(store, wait):
     search = small_search(store)
     wait(100)
     with claim(search):
-        wait(7)
+        wait(3)
         with pytest.raises(StudyError, match=f"run by process {os.getpid()}"), claim(search):
             pass
         assert search.state() == "running"
     wait(100)
-    assert (search.state(), search.progress().seconds) == ("interrupted", 7)
+    assert (search.state(), search.progress().seconds) == ("interrupted", 3)
 
 
 def test_a_runner_may_wait_for_its_first_result_but_not_sleep_the_budget_away(tmp_path, wait):

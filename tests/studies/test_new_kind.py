@@ -15,6 +15,7 @@ from exact_boinc.studies.study import Study, StudyError
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import read_job, write_job
 from exact_core.jobs import run_job
+from exact_core.training.cost import PackSize
 
 JOB, DATA = sample_training()
 
@@ -44,7 +45,8 @@ class Repeats(Study[Tally]):
 
 
 def rebuild_job(connection, study, seed):
-    files = {"content": with_seed(seed), "data": study.data, "data_size": None, "spec": None}
+    content, size = with_seed(seed), PackSize(0, 70, 70)
+    files = {"content": content, "data": study.data, "data_size": size, "spec": read_job(content)}
     return Job(number=seed, title=f"seed {seed}", label=f"n{seed}", **files)
 
 

@@ -40,6 +40,17 @@ class _OnlyParent:
         return Weights()
 
 
+def mutated(genome: Genome, generations: int, settings: Settings, seed: int = 0) -> Genome:
+    """The end of a line of children that nothing selects."""
+    next_node = max(genome.node) + 1
+    only_parent = Population([Member(0.0, 0, "", settings.hyperparameters)], size=1)
+    for generation in range(generations):
+        stream = Stream(seed, "breeding", generation)
+        child = breed(only_parent, _OnlyParent(genome), next_node, stream, settings)
+        genome, next_node = child.genome, child.next_node
+    return genome
+
+
 @dataclass(frozen=True)
 class JobLengths:
     settings: Settings
@@ -57,13 +68,7 @@ class JobLengths:
     @cached_property
     def grown(self) -> Genome:
         """A line of `GENERATIONS` children. A real search's depends on which of them survive."""
-        genome, next_node = self.first, max(self.first.node) + 1
-        only_parent = Population([Member(0.0, 0, "", self.settings.hyperparameters)], size=1)
-        for generation in range(GENERATIONS):
-            stream = Stream(0, "breeding", generation)
-            child = breed(only_parent, _OnlyParent(genome), next_node, stream, self.settings)
-            genome, next_node = child.genome, child.next_node
-        return genome
+        return mutated(self.first, GENERATIONS, self.settings)
 
     @property
     def first_memory(self) -> float:

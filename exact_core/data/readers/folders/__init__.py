@@ -11,7 +11,6 @@ from exact_core.data.readers.masks import check_unpaired, remove_masks
 from exact_core.data.readers.tables.columns import NoLabelError
 from exact_core.data.sources import Location
 from exact_core.data.splits import PART_NAMES, Part
-from exact_core.data.suffixes import is_image
 from exact_core.data.tree import Folder
 from exact_core.errors import DataError
 
