@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -11,7 +12,7 @@ from exact_core.configuration import with_changes
 from exact_core.data.listing import Block
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
 from exact_core.data.splits import Part
-from exact_core.errors import DataError
+from exact_core.errors import DataError, SettingsError
 
 _TRUTHS = {"False": False, "True": True}
 
@@ -26,9 +27,21 @@ def block_of(
     return Block.of(name, *arrays, part)
 
 
+def plain_table(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """With Python's own numbers and lists in place of NumPy's."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, np.generic | np.ndarray):
+            return value.tolist()
+        raise SettingsError(f"{value!r} is not a number, a text, a list or a table")
+
+    table: dict[str, Any] = msgspec.to_builtins(dict(given or {}), enc_hook=plain)
+    return table
+
+
 def read_options(given: Mapping[str, Any] | None) -> ReadOptions:
     """As on the command line, one side stands for a square, and one text for a list of them."""
-    options = dict(given or {})
+    options = plain_table(given)
     for name, value in options.items():
         if name in ("size", "shape") and isinstance(value, int):
             options[name] = value, value

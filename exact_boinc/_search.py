@@ -10,7 +10,7 @@ from typing import Any, cast
 import msgspec
 from numpy.typing import ArrayLike
 
-from exact_boinc._arrays import are_text, block_of, read_options
+from exact_boinc._arrays import are_text, block_of, plain_table, read_options
 from exact_boinc._model import FilePath, Model
 from exact_boinc._study import run_here
 from exact_boinc.local.workers import ProcessWorkers
@@ -56,7 +56,7 @@ def search(
     `exact` command finds it.
     """
     pool = ProcessWorkers(workers)
-    chosen = overridden(load_settings(preset), dict(settings or {}))
+    chosen = overridden(load_settings(str(preset)), plain_table(settings))
     pool.share_cores(useful_threads(chosen))
     budget = Budget(genomes, minutes)
     parts = {Part.VALIDATION: validation, Part.TEST: test}

@@ -190,7 +190,7 @@ def test_a_model_classifies_them_all_from_python(tmp_path):
 def test_a_search_from_python_takes_a_path(tmp_path):
     path = save_hdf5(tmp_path / "a.h5", {"cutouts": noise(12, 9, 9), "y": [0, 1] * 6})
     options = {"genomes": 1, "db": tmp_path / "exact.db", "progress": False}
-    model = exact_boinc.search(path, read={"images": "cutouts", "size": 6}, **options)
+    model = exact_boinc.search(path, read={"images": "cutouts", "size": np.int64(6)}, **options)
     assert (model.shape, model.status["name"]) == ((1, 6, 6), "a")
     with pytest.raises(exact_boinc.ExactError, match="did you mean size"):
         exact_boinc.search(path, read={"sise": 6}, **options)

@@ -5,7 +5,8 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import loky
 
@@ -22,23 +23,33 @@ _IDLE_SECONDS = 30  # Bounds the life of a worker whose parent was killed.
 def all_cores(items: int) -> Iterator[Executor]:
     """loky's processes, unlike multiprocessing's, do not import the caller's script again."""
     cores = loky.cpu_count()
+    pool: Any
     if cores == 1 or items < _WORTH_PROCESSES:
-        with ThreadPoolExecutor(cores) as threads:
-            yield threads
-        return
-    processes = loky.ProcessPoolExecutor(cores, timeout=_IDLE_SECONDS, initializer=_quieten)
+        pool = ThreadPoolExecutor(cores)
+        stop = partial(pool.shutdown, cancel_futures=True)
+    else:
+        pool = loky.ProcessPoolExecutor(cores, timeout=_IDLE_SECONDS, initializer=_quieten)
+        stop = partial(pool.shutdown, kill_workers=True)
     try:
-        yield processes
+        yield pool
     finally:
-        processes.shutdown(kill_workers=True)
+        stop()
 
 
 def map_quietly(
     pool: Executor, function: Callable[[_Item], _Result], items: Sequence[_Item]
 ) -> list[_Result]:
     """The libraries warn of odd metadata, and of sizes that are checked here."""
+    step = 1 if isinstance(pool, ThreadPoolExecutor) else _ITEMS_A_MESSAGE
     with warnings.catch_warnings(action="ignore"):
-        return list(pool.map(function, items, chunksize=_ITEMS_A_MESSAGE))
+        # Not `pool.map`: on Ctrl-C that cancels its futures, which loky then trips over.
+        runs = [items[start : start + step] for start in range(0, len(items), step)]
+        futures = [pool.submit(_each, function, run) for run in runs]
+        return [result for future in futures for result in future.result()]
+
+
+def _each(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    return list(map(function, items))
 
 
 def _quieten() -> None:
