@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import sys
 import time
 from collections import Counter
@@ -73,8 +74,8 @@ def submit(boinc_server, tmp_path):
 
 @pytest.fixture
 def attach(boinc_server, tmp_path):
-    def start_client(name, own_app=None):
-        client = boinc_server.new_client(tmp_path / name)
+    def start_client(name, own_app=None, cpus=1):
+        client = boinc_server.new_client(tmp_path / name, cpus=cpus)
         if own_app:
             use_own_app(client, "exact_cnn", own_app)
         return running.enter_context(client)
@@ -117,6 +118,15 @@ def test_three_clients_finish_a_search_and_a_forger_earns_nothing(boinc_server, 
     assert "Nothing stops work" in exact("project", "check", boinc_server.project.root)
     print(boinc_server.exact("status", submitted.name), *work.hosts, sep="\n")
     print(f"{time.monotonic() - started:.0f} s")
+
+
+def test_a_threaded_host_and_a_plain_one_validate_each_other(boinc_server, submit, attach):
+    submitted = submit(genomes=3)
+    attach("plain"), attach("threaded", cpus=4)
+    submitted.wait_until_settled()
+    valid = submitted.tasks("validate_state = 1")
+    assert len(valid) == 6
+    assert {re.search(rb"threads: (\d+)", task.stderr_out)[1] for task in valid} == {b"1", b"4"}
 
 
 def test_a_fault_of_the_validator_costs_no_credit(boinc_server, submit, attach):
