@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Self, TypeVar
 
 from sqlalchemy import URL, Connection, select
-from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.exc import DBAPIError
 
 from exact_boinc.store import sqlite_files, upgrade
 from exact_boinc.store.engines import (
@@ -155,17 +155,22 @@ class Store:
                 f"store {self.name} is from an earlier release; `exact status` upgrades it"
             )
         if self._is_sqlite and not self.read_only:
-            self._retried(self._choose_journal, self.patience)
+            self._choose_journal(is_new=version is None)
             self._identity = sqlite_files.identity(Path(self.name))
         if is_old:
             self._retried(upgrade.to_latest, self.patience)
 
-    def _choose_journal(self, connection: Connection) -> None:
+    def _choose_journal(self, *, is_new: bool) -> None:
         """With a write-ahead log, readers never block the writer. The file remembers the mode."""
-        mode = "delete" if sqlite_files.is_on_network(Path(self.name)) else "wal"
-        if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != mode:
-            with suppress(OperationalError):  # It is in use, and changes at a later opening.
-                connection.exec_driver_sql(f"PRAGMA journal_mode = {mode}")
+
+        def setting(mode: str) -> Work[object]:
+            return lambda it: it.exec_driver_sql(f"PRAGMA journal_mode = {mode}").scalar()
+
+        if sqlite_files.is_on_network(Path(self.name)):
+            with suppress(StoreUnavailable):  # It is in use, and changes at a later opening.
+                self._retried(setting("DELETE"), patience=0)
+        elif is_new:
+            self._retried(setting("WAL"), self.patience)
 
     def _use_upgraded_copy(self) -> None:
         """For an earlier release's store that cannot be written."""

@@ -20,4 +20,6 @@ def watching(watcher: Watcher) -> Iterator[None]:
 
 
 def report_progress(done: int, total: int) -> None:
-    _watcher.get()(done, total)
+    """A total of 0 is unknown."""
+    if total:
+        _watcher.get()(done, total)

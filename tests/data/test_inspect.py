@@ -86,6 +86,8 @@ def test_only_slow_reading_shows_progress(tmp_path, monkeypatch):
     assert CliRunner().invoke(main, arguments).stderr == ""
     monkeypatch.setattr("exact_boinc.reports.terminal._SLOW_SECONDS", -1)
     assert "reading: 20 of 20" in CliRunner().invoke(main, arguments).stderr
+    (uncounted := tmp_path / "rows.json").write_text('[{"x": 1, "label": "a"}]')
+    assert inspect(uncounted)["examples"] == 1
 
 
 def test_categories_that_differ_by_a_slip_are_pointed_out(tmp_path):

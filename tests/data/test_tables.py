@@ -142,6 +142,7 @@ def test_rows_with_missing_values_are_left_out_and_counted(read):
         (["10", "2", "7"], ("2", "7", "10")),
         (["1,0", "2,5", "1"], ("1", "2.5")),
         (["a b", "a\N{NO-BREAK SPACE}b", '"a\nb"', "a  b"], ("a b",)),
+        (["[0, 10]", "(10, 20]"], ("(10, 20]", "[0, 10]")),
         (["007", "NA", "None"], ("007", "NA", "None")),
     ],
 )

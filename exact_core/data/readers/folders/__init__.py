@@ -74,7 +74,8 @@ class _Labeller:
             )
             if not (may_be_one and in_folders) or in_folders[0].label.lower() in PART_NAMES:
                 return []
-        self._remark_on_folders(inner, in_folders, tables)
+        differs = listed and not {it[:2] for it in listed} <= {it[:2] for it in in_folders}
+        self._remark_on_folders(inner, in_folders, tables if differs else [])
         return in_folders
 
     def _are_classes(self, folder: Folder, files: list[ImageFile]) -> bool:

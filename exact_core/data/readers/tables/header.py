@@ -93,6 +93,10 @@ class Table:
             )
         return self.places[key_of(name)]
 
+    def error(self, row: Row, place: int, problem: str) -> DataError:
+        where = f"{self.grid.path}, row {row.number}, column {self.names[place]!r}"
+        return DataError(f"{where}: {text_of(row.cells[place])[:60]!r} {problem}")
+
     def _repeats_header(self, row: Row) -> bool:
         pairs = itertools.zip_longest(map(text_of, row.cells), self.names, fillvalue="")
         return self.has_header and all(itertools.starmap(operator.eq, pairs))

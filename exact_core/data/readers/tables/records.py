@@ -5,7 +5,6 @@ The one rule for missing values: a row that lacks its label or any value is left
 
 import itertools
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property, lru_cache, partial
@@ -30,19 +29,20 @@ from exact_core.data.readers.tables.cells import (
 )
 from exact_core.data.readers.tables.columns import Columns
 from exact_core.data.readers.tables.header import Table, text_of
-from exact_core.data.readers.tables.image_columns import mark_in, packed_cells
+from exact_core.data.readers.tables.image_columns import packed_cells
+from exact_core.data.readers.tables.labels import (
+    INVISIBLE,
+    as_seen,
+    label_in,
+    respell_numeric_labels,
+)
 from exact_core.data.readers.tables.structured import ParquetRows
+from exact_core.data.readers.tables.totals import without_totals
 from exact_core.data.splits import PART_NAMES, Part
 from exact_core.errors import DataError
 from exact_core.limits import MAX_EXAMPLES
 
 _VALUES_IN_A_BLOCK = 1 << 20
-_INVISIBLE = str.maketrans("", "", "\0\N{ZERO WIDTH SPACE}\N{SOFT HYPHEN}\N{BOM}")
-_DECIMAL = re.compile(r"(-?\d+)(?:[.,](\d+))?")
-_SEVERAL_LABELS = re.compile(r'\["|\[\d+, |\{"')
-_SUMMARY = re.compile(
-    r"(?i)(grand |column )?(totals?|totale|sum|summe|gesamt|mean|average|avg|median|sd|std)\W*"
-)
 _MOST_CATEGORIES = 100
 
 
@@ -67,11 +67,11 @@ class _RecordParser:
         self._table = table
         self._columns = columns
         self._options = options
-        self._summaries: list[int] = []
+        self._totals: list[int] = []
         self._labels: set[str] = set()
         self._incomplete_rows: list[int] = []
         self._gaps: Counter[int] = Counter()
-        self._name = lru_cache(1 << 14)(_as_seen)
+        self._name = lru_cache(1 << 14)(as_seen)
         self._number = lru_cache(1 << 14)(self._parse)
         self._plain_number = lru_cache(1 << 14)(partial(parse_number, mark="."))
 
@@ -100,10 +100,10 @@ class _RecordParser:
             report_progress(min(some[-1].number, total - 1), total)
         report_progress(total, total)
         self._check_categories(listing)
-        _respell_numeric_labels(listing, self._labels)
-        if self._summaries:
+        respell_numeric_labels(listing, self._labels)
+        if self._totals:
             listing.skipped.append(
-                f"{self._path}: left out the totals or averages in row {first_few(self._summaries)}"
+                f"{self._path}: left out the totals or averages in row {first_few(self._totals)}"
             )
         if rows := self._incomplete_rows:
             gaps = [f"{names[place]!r} ({count:,})" for place, count in self._gaps.most_common()]
@@ -134,14 +134,15 @@ class _RecordParser:
     def _records(self) -> Iterator[_Record]:
         columns = self._columns
         text_places = columns.label, columns.silo, columns.file, columns.packed
-        for count, row in enumerate(self._without_summaries(), 1):
+        worded = {0, columns.label or 0, *columns.ignored, *columns.categories}
+        for count, row in enumerate(without_totals(self._table, worded, self._totals), 1):
             check_amount(count, self._width)
             texts = ["" if n is None else text_of(row.cells[n]) for n in text_places]
             categories = [self._name(text_of(row.cells[n])) or "?" for n in columns.categories]
             gaps = [
                 n for n, text in zip(text_places, texts, strict=True) if n is not None and not text
             ]
-            label = self._label(row, texts[0])
+            label = self._name(label_in(row, self._table, columns))
             gaps += [] if label else columns.one_hot[:1]
             values = np.empty(0, np.float32) if gaps else self._values(row)
             gaps += [columns.values[n] for n in np.isnan(values).nonzero()[0].tolist()]
@@ -151,47 +152,10 @@ class _RecordParser:
                 continue
             self._labels.add(label)
             check_classes(len(self._labels))
-            silo, file = self._name(texts[1]), texts[2].translate(_INVISIBLE)
+            silo, file = self._name(texts[1]), texts[2].translate(INVISIBLE)
             if columns.folder is not None and (folder := text_of(row.cells[columns.folder])):
                 file = f"{folder}/{file}"
             yield _Record(row.number, label, self._part(row), silo, file, values, categories)
-
-    def _without_summaries(self) -> Iterator[Row]:
-        """Rows such as Total at the table's end, unless that word is also a label further up."""
-        places = {0, self._columns.label or 0, *self._columns.ignored, *self._columns.categories}
-        held: list[tuple[Row, set[str]]] = []
-        ordinary: set[str] = set()
-        for row in self._table:
-            cells = (text_of(row.cells[place]) for place in places)
-            words = {text.lower() for text in cells if _SUMMARY.fullmatch(text)} - ordinary
-            is_footnote = bool(held) and sum(bool(text_of(cell)) for cell in row.cells) == 1
-            if is_footnote or (words and not any(words == earlier for _, earlier in held)):
-                held.append((row, words))
-                continue
-            for earlier_row, earlier in held:
-                ordinary |= earlier
-                yield earlier_row
-            held.clear()
-            yield row
-        self._summaries = [row.number for row, words in held if words]
-
-    def _label(self, row: Row, text: str) -> str:
-        columns = self._columns
-        if columns.label is not None and _SEVERAL_LABELS.match(text):
-            raise self._error(row, columns.label, "is several labels, and an example can have one")
-        marks = {place: mark_in(row.cells[place]) for place in columns.one_hot}
-        if odd := [place for place, mark in marks.items() if mark is None]:
-            raise self._error(
-                row, odd[0], "is neither 0 nor 1, though its column stands for a class"
-            )
-        marked = [place for place, mark in marks.items() if mark]
-        if len(marked) > 1:
-            raise DataError(
-                f"{self._path}, row {row.number} is marked in the columns "
-                f"{first_few([self._table.names[place] for place in marked])}, and an example can "
-                "have one label; to learn one column, name it with --label"
-            )
-        return self._name(self._table.names[marked[0]] if marked else text)
 
     def _check_categories(self, listing: Listing) -> None:
         """Text that hardly repeats is an id or a remark."""
@@ -202,12 +166,14 @@ class _RecordParser:
 
     def _not_a_number(self, row: Row, place: int) -> DataError:
         advice = f"mend it, or leave the column out with --ignore {self._table.names[place]!r}"
-        return self._error(row, place, f"is not a number; {advice}")
+        return self._table.error(row, place, f"is not a number; {advice}")
 
     def _packed_values(self, row: Row, place: int) -> NDArray[np.float32]:
         values = np.array(list(map(self._plain_number, packed_cells(row.cells[place]))), np.float32)
         if len(values) != self._width or np.isnan(values).any():
-            raise self._error(row, place, f"is not {self._width:,} numbers, as the first row has")
+            raise self._table.error(
+                row, place, f"is not {self._width:,} numbers, as the first row has"
+            )
         return values
 
     def _values(self, row: Row) -> NDArray[np.float32]:
@@ -236,7 +202,7 @@ class _RecordParser:
         points_are_usual = not (isinstance(grid, Delimited) and grid.delimiter == ";")
         for row, place, cell in self._value_cells():
             if needs_mark(cell) and ("," in str(cell) or not points_are_usual):
-                raise self._error(
+                raise self._table.error(
                     row, place, "may hold thousands or decimals; give --decimal . or --decimal ,"
                 )
         return "."
@@ -249,7 +215,9 @@ class _RecordParser:
         if (place := self._columns.part) is None:
             return Part.TRAINING
         if (name := text_of(row.cells[place]).lower()) not in PART_NAMES:
-            raise self._error(row, place, "is not train, val or test; mend it, or use --ignore")
+            raise self._table.error(
+                row, place, "is not train, val or test; mend it, or use --ignore"
+            )
         return PART_NAMES[name]
 
     def _block(self, records: list[_Record]) -> Block:
@@ -263,30 +231,7 @@ class _RecordParser:
             [record.number for record in records],
         )
 
-    def _error(self, row: Row, place: int, problem: str) -> DataError:
-        where = f"{self._path}, row {row.number}, column {self._table.names[place]!r}"
-        return DataError(f"{where}: {text_of(row.cells[place])[:60]!r} {problem}")
-
 
 def _listed_path(text: str) -> Path:
     """Whatever system wrote the list, and whatever this one's locale."""
     return Path(os.fsdecode(text.replace("\\", "/").encode()))
-
-
-def _as_seen(name: str) -> str:
-    """Names that a spreadsheet shows alike are the same name."""
-    return " ".join(name.translate(_INVISIBLE).split())
-
-
-def _respell_numeric_labels(listing: Listing, labels: set[str]) -> None:
-    """If all labels are numbers, 1,5 is 1.5 and 2.0 is 2, as they would be in a workbook."""
-    spelling = {}
-    for label in labels:
-        if not (match := _DECIMAL.fullmatch(label)):
-            return
-        whole, fraction = match.groups("")
-        spelling[label] = f"{whole}.{fraction}" if fraction.strip("0") else whole
-    listing.files = [file._replace(label=spelling[file.label]) for file in listing.files]
-    for block in listing.blocks:
-        if block.labels:
-            block.labels[:] = map(spelling.__getitem__, block.labels)

@@ -1,0 +1,61 @@
+"""A row's label, as the person who typed it meant it."""
+
+import re
+
+from exact_core.data.listing import Listing
+from exact_core.data.notes import first_few
+from exact_core.data.readers.tables.cells import Row
+from exact_core.data.readers.tables.columns import Columns
+from exact_core.data.readers.tables.header import Table, text_of
+from exact_core.data.readers.tables.image_columns import mark_in
+from exact_core.data.readers.tables.structured import JsonRecords, ParquetRows
+from exact_core.errors import DataError
+
+INVISIBLE = str.maketrans("", "", "\0\N{ZERO WIDTH SPACE}\N{SOFT HYPHEN}\N{BOM}")
+
+_DECIMAL = re.compile(r"(-?\d+)(?:[.,](\d+))?")
+# In a text table, [0, 10] is more likely an interval than two labels.
+_LIST_OF_TEXTS, _LIST_OF_NUMBERS = re.compile(r'[\[{]"'), re.compile(r"\[\d+(, \d+)+\]$")
+
+
+def label_in(row: Row, table: Table, columns: Columns) -> str:
+    """Empty if it has none."""
+    if columns.label is None:
+        return _marked_class(row, table, columns)
+    text = text_of(row.cells[columns.label])
+    has_lists = isinstance(table.grid, JsonRecords | ParquetRows)
+    if _LIST_OF_TEXTS.match(text) or (has_lists and _LIST_OF_NUMBERS.match(text)):
+        raise table.error(row, columns.label, "is several labels, and an example can have one")
+    return text
+
+
+def _marked_class(row: Row, table: Table, columns: Columns) -> str:
+    marks = {place: mark_in(row.cells[place]) for place in columns.one_hot}
+    if odd := [place for place, mark in marks.items() if mark is None]:
+        raise table.error(row, odd[0], "is neither 0 nor 1, though its column stands for a class")
+    marked = [table.names[place] for place, mark in marks.items() if mark]
+    if len(marked) > 1:
+        raise DataError(
+            f"{table.grid.path}, row {row.number} is marked in the columns {first_few(marked)}, "
+            "and an example can have one label; to learn one column, name it with --label"
+        )
+    return marked[0] if marked else ""
+
+
+def as_seen(name: str) -> str:
+    """Names that a spreadsheet shows alike are the same name."""
+    return " ".join(name.translate(INVISIBLE).split())
+
+
+def respell_numeric_labels(listing: Listing, labels: set[str]) -> None:
+    """If all labels are numbers, 1,5 is 1.5 and 2.0 is 2, as they would be in a workbook."""
+    spelling = {}
+    for label in labels:
+        if not (match := _DECIMAL.fullmatch(label)):
+            return
+        whole, fraction = match.groups("")
+        spelling[label] = f"{whole}.{fraction}" if fraction.strip("0") else whole
+    listing.files = [file._replace(label=spelling[file.label]) for file in listing.files]
+    for block in listing.blocks:
+        if block.labels:
+            block.labels[:] = map(spelling.__getitem__, block.labels)
