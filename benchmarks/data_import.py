@@ -1,7 +1,7 @@
 """Time and peak memory of all that `exact run` does with data: read, split, pack and store.
 
 The images are mnist-sample's, repeated. The target is growth in step with the data: from the
-smallest count to the largest, neither the time nor the memory for an image rises by half.
+smallest count to the largest, neither the time nor the memory for an image rises by a fifth.
 """
 
 import io
@@ -12,6 +12,7 @@ import struct
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
@@ -24,7 +25,7 @@ from exact_core.data.dataset import ImageSet
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.presets import load_settings
 
-TOLERATED_GROWTH = 1.5
+TOLERATED_GROWTH = 1.2
 
 
 def write_idx(folder: Path, sample: ImageSet, count: int) -> Path:
@@ -92,10 +93,11 @@ def main(counts: tuple[int, ...], forms: tuple[str, ...]) -> None:
             with (
                 tempfile.TemporaryDirectory() as data,
                 tempfile.TemporaryDirectory() as store,
-                multiprocessing.get_context("spawn").Pool(1) as fresh,
+                ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh,
             ):
                 source = WRITERS[form](Path(data), sample, count)
-                images, seconds, megabytes = fresh.apply(measure, (source, Path(store, "exact.db")))
+                measured = fresh.submit(measure, source, Path(store, "exact.db"))
+                images, seconds, megabytes = measured.result()
             click.echo(f"{form}  {images:>9,} images  {seconds:7.1f} s  {megabytes:7,.0f} MB")
             for_an_image.append(np.array([seconds, megabytes]) / count)
         if max(for_an_image[-1] / for_an_image[0]) > TOLERATED_GROWTH:

@@ -1,5 +1,6 @@
 """Bands, stacks, ranges and blanks, in the formats of microscopes, scanners and telescopes."""
 
+import multiprocessing
 import sys
 
 import numpy as np
@@ -241,6 +242,8 @@ def test_each_file_is_opened_once_and_processes_give_the_same_data(folder, read,
     monkeypatch.setattr(cores, "_WORTH_PROCESSES", 10)
     by_processes = read()
     assert (by_processes.digest, by_processes.notes) == (by_threads.digest, by_threads.notes)
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)  # As in a pool.
+    assert read().digest == by_threads.digest
 
 
 def test_further_training_reads_as_the_model_did():

@@ -1,5 +1,6 @@
 """Decoding on all cores."""
 
+import multiprocessing
 import signal
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +25,8 @@ def all_cores(items: int) -> Iterator[Executor]:
     """loky's processes, unlike multiprocessing's, do not import the caller's script again."""
     cores = loky.cpu_count()
     pool: Any
-    if cores == 1 or items < _WORTH_PROCESSES:
+    may_have_children = not multiprocessing.current_process().daemon
+    if cores == 1 or items < _WORTH_PROCESSES or not may_have_children:
         pool = ThreadPoolExecutor(cores)
         stop = partial(pool.shutdown, cancel_futures=True)
     else:
