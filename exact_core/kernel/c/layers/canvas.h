@@ -13,8 +13,10 @@ typedef struct {
     ptrdiff_t first_map, maps, pitch, row;
 } canvas;
 
+/* An image's few maps would fill little of a vector, so where it is only copied it has no gaps. */
 INLINE canvas canvas_for(const edge *edge, ptrdiff_t first_map, ptrdiff_t maps) {
-    ptrdiff_t pitch = whole_vectors(maps);
+    int only_copied = edge->source->images && edge->plan.method == METHOD_DIRECT;
+    ptrdiff_t pitch = only_copied ? maps : whole_vectors(maps);
     return (canvas){edge, first_map, maps, pitch, edge->plan.canvas_width * pitch};
 }
 

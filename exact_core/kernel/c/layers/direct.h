@@ -17,13 +17,14 @@ INLINE void copy_windows(int positions, const bench *b, ptrdiff_t slot, const fl
     const canvas c = b->canvas;
     ptrdiff_t side = b->edge.plan.window_width, row = b->edge.plan.source_row;
     ptrdiff_t down = window_at(&c, 1, 0), right = window_at(&c, 0, 1);
+    ptrdiff_t joined_taps = c.pitch == c.maps ? side : 1, run = joined_taps * c.maps;
     float *tap = b->own.source_block + slot * positions * row;
     for (ptrdiff_t y = 0; y < side; y++) {
         const float *pixel = corner + y * c.row;
-        for (ptrdiff_t x = 0; x < side; x++, tap += c.maps)
-            for (ptrdiff_t map = 0; map < c.maps; map += WIDTH, pixel += WIDTH)
+        for (ptrdiff_t x = 0; x < side; x += joined_taps, tap += run)
+            for (ptrdiff_t at = 0; at < run; at += WIDTH, pixel += WIDTH)
                 UNROLL for (int i = 0; i < positions; i++)
-                    v_store(tap + i * row + map, v_load(pixel + i / 2 * down + i % 2 * right));
+                    v_store(tap + i * row + at, v_load(pixel + i / 2 * down + i % 2 * right));
     }
 }
 
