@@ -90,6 +90,5 @@ cdef extern from "layers.h" nogil:
         void join_gradients(const layer_job *) noexcept nogil
         task muon
         void nesterov(float *, float *, const float *, ptrdiff_t, descent) noexcept nogil
-        void blend(float *, const float *, ptrdiff_t, float) noexcept nogil
 
     const layer_routines *layer_routines_for(const char *path)

@@ -66,8 +66,5 @@ class LayerNetwork:
         `velocities`, laid out like `parameters` and zero at first, is the optimizer's whole state.
         """
 
-def blend(average: array[float], values: array[float], share: float) -> None:
-    """Moves `average` the given share of the way to `values`: a running average's one step."""
-
 def memory_needed(architecture: Architecture, batch_size: int, threads: int = 1) -> int:
-    """The bytes that such a `LayerNetwork` allocates, without velocities or averages."""
+    """The bytes that such a `LayerNetwork` allocates, without velocities."""

@@ -230,11 +230,5 @@ cdef const layer_routines *active_routines() except NULL:
     return layer_routines_for(active_path().encode())
 
 
-def blend(float[::1] average not None, const float[::1] values not None, float share):
-    if average.shape[0] != values.shape[0]:
-        raise ValueError("an average must be as long as its values")
-    active_routines().blend(&average[0], &values[0], values.shape[0], share)
-
-
 def memory_needed(architecture, batch_size, threads=1):
     return sizeof(float) * Plan(architecture, batch_size, threads, active_routines().width).floats

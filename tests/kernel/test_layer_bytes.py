@@ -10,7 +10,7 @@ import pytest
 
 from exact_core.kernel.cpu import usable_paths
 from exact_core.kernel.layer_spec import Operation, Step
-from exact_core.kernel.layers import LayerNetwork, blend
+from exact_core.kernel.layers import LayerNetwork
 from exact_core.kernel.rng import Stream
 from tests.support.layer_networks import EVERY_CHANGE, Sketch, Trial, random_architecture
 
@@ -32,16 +32,15 @@ def digest_of_training(architecture, batch_size, threads=1):
     network.parameters[:] = noise.normals(architecture.parameter_count, 0.3)
     pixels = bytes(noise.below(256) for _ in range(batch_size * image.maps * image.pixels))
     labels = array("H", [noise.below(2) for _ in range(batch_size)])
-    velocities, average = (array("f", [0]) * architecture.parameter_count for _ in range(2))
+    velocities = array("f", [0]) * architecture.parameter_count
     outcomes = []
     for images, renormalise in (batch_size, False), (batch_size - 3, True):
         batch = pixels, labels, noise.permutation(images)
         outcomes.append(network.backpropagate(*batch, noise, EVERY_CHANGE, 0.1, 0.6))
         step = Step(muon_rate=0.03, rate=0.05, muon_decay=0.1, decay=0.1, renormalise=renormalise)
         network.update(velocities, step)
-        blend(average, network.parameters, 0.3)
     outcomes.append(network.score(pixels, labels, 0, batch_size, mirrored=True))
-    arrays = network.parameters, network.gradients, network.statistics, velocities, average
+    arrays = network.parameters, network.gradients, network.statistics, velocities
     everything = repr(outcomes).encode(), *arrays, network.probabilities(pixels)
     assert b"nan" not in everything[0]
     return hashlib.sha256(b"".join(everything)).hexdigest()[:16]
@@ -49,7 +48,7 @@ def digest_of_training(architecture, batch_size, threads=1):
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 16])
 def test_the_arithmetic_keeps_its_bits(code_path, threads):
-    assert digest_of_training(every_kind_of_edge(), 70, threads) == "eec771e0a4cc5912"
+    assert digest_of_training(every_kind_of_edge(), 70, threads) == "66a9c1bb766767cc"
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -9,7 +9,7 @@ import pytest
 
 from exact_core.kernel.layer_spec import Architecture, Augmentation, Edge, Layer, Norm, Step
 from exact_core.kernel.layer_spec import Operation as Op
-from exact_core.kernel.layers import LayerNetwork, blend, memory_needed
+from exact_core.kernel.layers import LayerNetwork, memory_needed
 from tests.support.layer_networks import PLAIN, Sketch, Trial
 
 NET = Sketch(3, 8, 6).add(10, side=3, padding=1, halved=True).finish(4)
@@ -136,8 +136,6 @@ def test_arrays_of_the_wrong_length():
     network = LayerNetwork(NET, SCALES, 4)
     with pytest.raises(ValueError, match="one velocity for each"):
         network.update(network.parameters[1:], Step(muon_rate=0.1, rate=0.1))
-    with pytest.raises(ValueError, match="as long as"):
-        blend(network.parameters[1:], network.parameters, 0.5)
     with pytest.raises(BufferError):
         network.parameters.pop()
 

@@ -8,7 +8,6 @@ import pytest
 from exact_core.kernel.layer_plan import uses_winograd
 from exact_core.kernel.layer_spec import Architecture, Augmentation, Edge, Layer, Norm, Step
 from exact_core.kernel.layer_spec import Operation as Op
-from exact_core.kernel.layers import blend
 from tests.support.layer_networks import EVERY_CHANGE, PLAIN, Sketch, Trial, random_architecture
 from tests.support.reference_layers import Reference, network_input, softmax
 
@@ -193,12 +192,3 @@ def test_a_step_without_a_gradient_moves_nothing():
     before = network.parameters[:]
     network.update(array("f", [0]) * len(before), Step(muon_rate=0.1, rate=0.1))
     assert network.parameters == before
-
-
-@pytest.mark.parametrize("count", [0, 3, 16, 37])
-def test_a_running_average(count):
-    average, values = array("f", [4] * count), array("f", range(count))
-    blend(average, values, 0.25)
-    assert list(average) == [3 + value / 4 for value in values]
-    blend(average, values, 1)
-    assert average == values

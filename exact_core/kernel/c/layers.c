@@ -23,5 +23,4 @@ const layer_routines PATH_TABLE(layer_routines) = {
     .join_gradients = join_gradients,
     .muon = muon,
     .nesterov = nesterov,
-    .blend = blend,
 };

@@ -114,7 +114,6 @@ typedef struct {
     task muon; /* takes a muon_job, with a task for each matrix */
     void (*nesterov)(float *parameters, float *velocities, const float *gradients, ptrdiff_t count,
                      descent rule);
-    void (*blend)(float *average, const float *values, ptrdiff_t count, float share);
 } layer_routines;
 
 DECLARE_PATHS(layer_routines)

@@ -29,12 +29,4 @@ static void nesterov(float *parameters, float *velocities, const float *gradient
                 accelerate(velocities + i, gradients + i, count - i, rule.momentum));
 }
 
-static void blend(float *average, const float *values, ptrdiff_t count, float share) {
-    for (ptrdiff_t i = 0; i < count; i += WIDTH) {
-        vec kept = v_mul(v_load_within(average + i, count - i), v_set(1 - share));
-        vec blended = v_scaled_add(v_load_within(values + i, count - i), share, kept);
-        v_store_within(average + i, count - i, v_flush(blended));
-    }
-}
-
 #endif
