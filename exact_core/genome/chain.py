@@ -88,7 +88,11 @@ def filters_into(node: int) -> int:
 
 
 def convnet(shape: Shape, classes: int, width: int, *, residual: bool = False) -> Chain:
-    """Stages of two convolutions, or of three with a skip, until the maps are small."""
+    """Stages of two convolutions, until the maps are small.
+
+    A residual network gives each stage a third with a skip. It has a stem even for small images,
+    since it can afford a second convolution before the first pooling.
+    """
     ids, layers = count(_FIRST_LAYER), []
     short, long = sorted(shape[1:])
     stride = 1
@@ -97,6 +101,8 @@ def convnet(shape: Shape, classes: int, width: int, *, residual: bool = False) -
     if stride > 1:
         layers.append(Layer(next(ids), whole_vectors(width / 2), stride + 1, stride))
         short, long = -(-short // stride), -(-long // stride)
+    elif residual:
+        layers.append(Layer(next(ids), whole_vectors(width / 2)))
     for stage, factor in enumerate(_STAGE_WIDTHS):
         shrinks = long >= _SHORTEST_HALVED_SIDE
         if not shrinks and stage >= 2:

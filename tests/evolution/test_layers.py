@@ -150,6 +150,12 @@ def test_large_images_in_many_classes_get_a_stem_and_fit_in_memory(side):
     assert memory_bytes(genome, FAST.hyperparameters.batch_size) <= 400 << 20
 
 
+@pytest.mark.parametrize(("width", "sides"), [(32, [16, 16]), (48, [32, 16])])
+def test_only_a_wide_network_keeps_a_layer_at_the_images_full_size(width, sides):
+    genome = first_genome(overridden(FAST, {"layers": {"width": width}}), CIFAR)
+    assert [node.height for node in genome.live_hidden[:2]] == sides
+
+
 def test_the_first_genome_keeps_to_the_users_limits_and_width():
     assert 500 < first_genome(overridden(FAST, {"max_weights": 5000}), CIFAR).cost.weights <= 5000
     with pytest.raises(GenomeError, match="the limit is 9"):
