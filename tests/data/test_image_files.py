@@ -80,6 +80,15 @@ def test_grey_palettes_and_bitmaps_stay_grey(tmp_path):
     assert np.array_equal(second, (PLANES[:1] > 99) * 255)
 
 
+@pytest.mark.parametrize("mode", ["P", "PA"])
+def test_a_tiffs_palette_gives_its_colours_with_or_without_alpha(tmp_path, mode):
+    indexed = Image.fromarray(RGB).quantize()
+    save_image(tmp_path / "a" / "1.tif", indexed.convert(mode))
+    save_image(tmp_path / "a" / "2.png", indexed.convert("RGB"))
+    found, expected = load_images(tmp_path).pixels
+    assert np.array_equal(found, expected)
+
+
 def test_grey_among_colour(tmp_path):
     save_image(tmp_path / "a" / "1.png", RGB)
     save_image(tmp_path / "a" / "2.png", Image.fromarray(RGB).convert("L"))

@@ -23,10 +23,7 @@ def read_tiff(file: BinaryIO, frames: Frames) -> Picture:
     with tifffile.TiffFile(file, _multifile=False) as tiff:
         series = tiff.series[0]
         page, axes = series.keyframe, series.axes
-        is_rgb = page.photometric == PHOTOMETRIC.RGB or _is_decoded_to_rgb(page)
-        if page.compression == COMPRESSION.OJPEG or (
-            page.photometric in _OTHER_COLOUR_SPACES and not is_rgb
-        ):
+        if _needs_pillow(page):
             return read_with_pillow(file, frames)
         if series.kind == "shaped" and axes.startswith("Q") and "S" not in axes:
             axes = array_axes(series.shape)  # It was saved from an array, perhaps channels last.
@@ -34,7 +31,7 @@ def read_tiff(file: BinaryIO, frames: Frames) -> Picture:
         picture = Picture(
             series.asarray(maxworkers=1),
             axes,
-            is_rgb=is_rgb,
+            is_rgb=page.photometric == PHOTOMETRIC.RGB or _is_decoded_to_rgb(page),
             orientation=page.tags.valueof("Orientation"),
             doubts=(SEVERAL_IMAGES,) if _has_further_images(tiff) else (),
         )
@@ -45,6 +42,13 @@ def read_tiff(file: BinaryIO, frames: Frames) -> Picture:
             return _through_palette(picture, page.colormap)
         picture = _with_alpha(picture._replace(values=_brightness(picture.values, page)), page)
         return picture if blank is None else picture.without(blank)
+
+
+def _needs_pillow(page: tifffile.TiffPage) -> bool:
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        return tuple(page.extrasamples) == (EXTRASAMPLE.UNASSALPHA,)
+    is_foreign = page.photometric in _OTHER_COLOUR_SPACES and not _is_decoded_to_rgb(page)
+    return is_foreign or page.compression == COMPRESSION.OJPEG
 
 
 def _is_decoded_to_rgb(page: tifffile.TiffPage) -> bool:
