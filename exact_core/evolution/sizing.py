@@ -14,7 +14,7 @@ from exact_core.genome.chain import convnet
 from exact_core.genome.genes import Shape
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import LAYER_WARM_UP, Plan
-from exact_core.training.cost import image_work, memory_bytes
+from exact_core.training.cost import image_work, job_operations, memory_bytes
 
 # A line of descent has about so many jobs, each of them one stretch of the rate's schedule.
 STRETCHES = 15
@@ -29,7 +29,7 @@ _SHORTEST_PASS = 20_000
 _MOST_BUFFER_BYTES = 400 << 20
 _MOST_BROOD = 4
 # How many times those passes a line of descent gets before any time goes to its mutants.
-_PLENTY = 3
+_PLENTY = 8
 _JOB_IMAGES, _MOST_EPOCHS, _LONGEST_EPOCH = 10_000, 30, 100_000
 
 
@@ -56,9 +56,7 @@ def sized(
     if width == "auto":
         width = _width(settings, data, operations, is_counted=genomes is not None)
     if brood == "auto":
-        plenty = _PLENTY * _operations_wanted(_convnet(data, width), width, data)
-        spare = (genomes or math.inf) / STRETCHES, (operations or math.inf) / plenty
-        brood = max(math.floor(min(*spare, _MOST_BROOD)), 1)
+        brood = _brood(settings, data, width, operations or math.inf, genomes or math.inf)
     return replace(settings, layers=replace(settings.layers, width=width, brood=brood))
 
 
@@ -103,6 +101,17 @@ def _width(
         )
 
     return next((width for width in reversed(_WIDTHS) if width <= most and fits(width)), 1)
+
+
+def _brood(
+    settings: Settings, data: DataSize, width: int, operations: float, genomes: float
+) -> int:
+    """As many children as the budget can give plenty of training each."""
+    genome, plan = _convnet(data, width), first_plan(settings, data)
+    job = job_operations(genome, plan, data.training_images, 0)
+    plenty = _PLENTY * _operations_wanted(genome, width, data)
+    spare = min(operations, genomes * job) / plenty
+    return max(math.floor(min(spare, genomes / STRETCHES, _MOST_BROOD)), 1)
 
 
 def _convnet(data: DataSize, width: int) -> Genome:

@@ -137,9 +137,10 @@ def test_more_time_buys_a_larger_network_and_only_then_mutants():
         layers = sized(FAST, CIFAR, operations=60 * minutes * 80e9).layers
         return layers.width, layers.brood
 
-    assert list(map(choice, [0.1, 10, 60, 6000])) == [(16, 1), (32, 1), (64, 1), (96, 4)]
+    assert list(map(choice, [0.1, 10, 60, 9000])) == [(16, 1), (32, 1), (64, 1), (96, 4)]
     assert sized(FAST, CIFAR._replace(training_images=300), operations=1e16).layers.width == 32
-    assert sized(FAST, CIFAR, operations=None, genomes=30).layers.brood == 2
+    counted = (sized(FAST, CIFAR, operations=None, genomes=count) for count in (30, 150, 1000))
+    assert [settings.layers.brood for settings in counted] == [1, 2, 4]
 
 
 @pytest.mark.parametrize("side", [224, 1024])
