@@ -89,6 +89,18 @@ def test_a_tiffs_palette_gives_its_colours_with_or_without_alpha(tmp_path, mode)
     assert np.array_equal(found, expected)
 
 
+@pytest.mark.parametrize("extra", list(tifffile.EXTRASAMPLE))
+def test_a_palette_with_an_extra_sample_reads_like_rgb_with_it(tmp_path, extra):
+    indexed = Image.fromarray(RGB).quantize().convert("PA")
+    indexed.putalpha(Image.fromarray(RGB[..., 0] | 128))
+    for name, image in ("indexed", indexed), ("plain", indexed.convert("RGBA")):
+        save_image(path := tmp_path / name / "a" / "1.tif", image)
+        with tifffile.TiffFile(path, mode="r+") as tiff:
+            tiff.pages[0].tags["ExtraSamples"].overwrite((extra,))
+    found, expected = (load_images(tmp_path / name).pixels for name in ("indexed", "plain"))
+    assert np.array_equal(found, expected)
+
+
 def test_grey_among_colour(tmp_path):
     save_image(tmp_path / "a" / "1.png", RGB)
     save_image(tmp_path / "a" / "2.png", Image.fromarray(RGB).convert("L"))

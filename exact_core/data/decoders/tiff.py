@@ -39,14 +39,12 @@ def read_tiff(file: BinaryIO, frames: Frames) -> Picture:
         blank = None if no_data is None else picture.values == float(no_data.replace(",", "."))
         # In an ImageJ stack a palette is only how the values are shown.
         if page.photometric == PHOTOMETRIC.PALETTE and not (tiff.is_imagej and len(axes) > 2):
-            return _through_palette(picture, page.colormap)
+            return _with_alpha(_through_palette(picture, page.colormap), page)
         picture = _with_alpha(picture._replace(values=_brightness(picture.values, page)), page)
         return picture if blank is None else picture.without(blank)
 
 
 def _needs_pillow(page: tifffile.TiffPage) -> bool:
-    if page.photometric == PHOTOMETRIC.PALETTE:
-        return tuple(page.extrasamples) == (EXTRASAMPLE.UNASSALPHA,)
     is_foreign = page.photometric in _OTHER_COLOUR_SPACES and not _is_decoded_to_rgb(page)
     return is_foreign or page.compression == COMPRESSION.OJPEG
 
@@ -74,13 +72,19 @@ def _brightness(values: NDArray[Any], page: tifffile.TiffPage) -> NDArray[Any]:
 
 
 def _through_palette(picture: Picture, palette: NDArray[Any] | None) -> Picture:
-    if palette is None or "S" in picture.axes:
+    """The first sample is the index, and any others stay behind its colours."""
+    if palette is None:
         return picture
+    samples, axes = picture.values[..., None], picture.axes.replace("S", "")
+    if "S" in picture.axes:
+        samples = np.moveaxis(picture.values, picture.axes.index("S"), -1)
     # A palette has 16 bits, but some programs write bytes into it.
     colours = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8).T
     is_rgb = bool(np.ptp(colours, axis=1).any())
-    values = colours[:, : 3 if is_rgb else 1][picture.values.astype(np.uint16)]
-    return picture._replace(values=values, axes=f"{picture.axes}S", is_rgb=is_rgb)
+    values = colours[:, : 3 if is_rgb else 1][samples[..., 0].astype(np.uint16)]
+    if samples.shape[-1] > 1:
+        values = np.concatenate([values, samples[..., 1:]], axis=-1)
+    return picture._replace(values=values, axes=f"{axes}S", is_rgb=is_rgb)
 
 
 def _with_alpha(picture: Picture, page: tifffile.TiffPage) -> Picture:
