@@ -1,10 +1,13 @@
-"""The daemons on MariaDB at the paper's scale, with synthetic results of the paper's size.
+"""The daemons on MariaDB at the paper's scale, with synthetic results.
 
     python -m benchmarks.daemon_scale
+    python -m benchmarks.daemon_scale --preset fast --data cifar10.npz --genomes 450 --batch 10
 
-The rest of the server is the tests' stand-in. The full run needs about 9 GB in the temp folder.
+Under `paper` the genomes are of the paper's size. Under `fast` each result is merged. The rest of
+the server is the tests' stand-in. The first command needs about 12 GB in the temp folder.
 """
 
+import gzip
 import math
 import random
 import statistics
@@ -22,18 +25,22 @@ from msgspec.structs import replace
 from daemons.assimilator import Assimilator
 from daemons.boinc import files
 from daemons.boinc.queue import AppQueue
-from daemons.boinc.suite import CNN_APP, COMPARE_HOOK, INIT_HOOK
+from daemons.boinc.suite import CNN_APP, INIT_HOOK
+from daemons.boinc.uploads import read_upload
 from daemons.loop import Loop
 from daemons.work_generator import WorkGenerator
+from exact_boinc.store.database import Store
 from exact_boinc.studies import dispatches
 from exact_boinc.studies.lifecycle import rebuild
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.findings import model
-from exact_boinc.studies.search.search import Budget, create_search
-from exact_boinc.studies.volunteers import QUORUM
-from exact_core.data.examples import Examples
+from exact_boinc.studies.search.pacing import most_in_flight
+from exact_boinc.studies.search.scoring import selection_images
+from exact_boinc.studies.search.search import Budget, Search, create_search
+from exact_boinc.studies.study import QUORUM
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.draft import edge_between
+from exact_core.evolution.merging import moved
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.formats.result import Score, Trained, write_result
 from exact_core.formats.topology import BUILT_IN, load_network
@@ -46,6 +53,7 @@ from tests.support.mariadb import MariaDB
 
 PAPER_VALIDATION_IMAGES = 5000
 SWEEP_SECONDS = 10
+CLIENT_GZIP_LEVEL = 6
 
 
 class Pass(NamedTuple):
@@ -63,16 +71,12 @@ def starting_genome(topology: str) -> Genome:
 class Project:
     """The daemons, timed pass by pass, and volunteers who take all work at once."""
 
-    def __init__(self, backend: StandIn, genomes: int, population: int, batch: int) -> None:
+    def __init__(self, backend: StandIn, search: Callable[[Store], Search], batch: int) -> None:
         self.backend, self.batch = backend, batch
         self.loop = Loop(backend.project, one_pass=True, sleep_interval=0)
         self.queue = AppQueue(backend.project, CNN_APP.name)
         self.assimilator = Assimilator(self.loop, self.queue, sweep_interval=SWEEP_SECONDS)
-        self.data = load_images("mnist-sample").prepare("test-half")
-        settings = overridden(load_settings("paper"), {"population": {"size": population}})
-        self.search = create_search(
-            self.loop.store, self.data, settings, budget=Budget(genomes), engine="boinc"
-        )
+        self.search = search(self.loop.store)
         self.generated: list[Pass] = []
         self.assimilated: list[Pass] = []
         self.noise = random.Random(0)
@@ -83,10 +87,11 @@ class Project:
         self.generated.append(Pass(self.search.progress().in_flight - before, seconds))
         for replica in range(QUORUM):
             self.backend.sql(
-                "insert into result (appid, workunitid, name, xml_doc_in, server_state, hostid)"
+                "insert into result (appid, workunitid, name, xml_doc_in, server_state, hostid,"
+                " sent_time)"
                 " select appid, id, concat(name, '_', :replica),"
-                " concat('<file_name>', name, '_0</file_name>'), 4, 1 + (id + :replica) % 1000"
-                " from workunit where transition_time",
+                " concat('<file_name>', name, '_0</file_name>'), 4, 1 + (id + :replica) % 1000,"
+                " unix_timestamp() from workunit where transition_time",
                 replica=replica,
             )
         self.backend.sql("update workunit set transition_time = 0 where transition_time")
@@ -99,7 +104,8 @@ class Project:
         span = f"between {oldest[0].id} and {oldest[-1].id}"
         self.backend.sql(
             "update result set server_state = 5, outcome = 1, validate_state = 1,"
-            f" granted_credit = 1, received_time = unix_timestamp() where workunitid {span}"
+            " granted_credit = 1, received_time = unix_timestamp(), sent_time = sent_time - 86400"
+            f" where workunitid {span}"
         )
         self.backend.sql(
             "update workunit set assimilate_state = 1, canonical_resultid ="
@@ -113,20 +119,23 @@ class Project:
             upload.unlink()
 
     def upload(self, name: str) -> Path:
-        """Scores improve all the time, so that genomes keep entering the population."""
         dispatch = self.loop.store.read(lambda connection: dispatches.find(connection, name))
         assert dispatch
-        number = dispatch.number
-        genome = records.topology(self.search, number)
-        error = 1e4 - number / 200 + self.noise.gauss(0, 1)
-        validation = Score(error, 1, self.search.data.validation_images)
+        record, search = records.record(self.search, dispatch.number), self.search
+        genome = records.topology(search, record.number)
+        # Scores improve all the time, so that genomes keep entering the population.
+        error = 1e4 - record.number / 200 + self.noise.gauss(0, 1)
+        weights = complete_weights(Weights(), genome, record.number)
+        if genome.has_layers:
+            job = rebuild(search, record.number).spec
+            start = complete_weights(job.weights, genome, job.seed)
+            weights = moved(genome, start, 0.01 * job.plan.pace(0.5), weights, start)
         result = Trained(
-            1, Score(1.0, 1, 1), validation, complete_weights(Weights(), genome, number)
+            1, Score(1.0, 1, 1), Score(error, 1, search.data.validation_images), weights
         )
-        job_digest = records.record(self.search, number).job_digest
         path: Path = self.backend.project.upload_path(f"{name}_0")
         path.parent.mkdir(exist_ok=True)
-        path.write_bytes(write_result(result, job_digest, genome))
+        path.write_bytes(gzip.compress(write_result(result, record.job_digest, genome), 1))
         return path
 
     def run(self, in_flight: int) -> None:
@@ -144,26 +153,24 @@ class Project:
                 self.assimilate(self.batch)
 
     def recomputation_seconds(self) -> float:
-        best, few = model(self.search), self.data.pack.validation
-        repeats = PAPER_VALIDATION_IMAGES // len(few)
-        images = Examples(bytes(few.pixels) * repeats, few.labels * repeats)
+        best, few = model(self.search), selection_images(self.search)
+        images = few.picked([row % len(few) for row in range(PAPER_VALIDATION_IMAGES)])
         return timed(lambda: evaluate(network_of(best), images))
 
-    def validation_seconds(self, repeats: int) -> float:
-        """The three calls of a hook that an agreeing pair takes, for a job with its weights."""
-        best = records.best(self.search)
-        assert best
-        [workunit] = self.backend.workunits(f"name like '%-g{best.number}-%'")
-        files.stage(self.backend.project, workunit.name, rebuild(self.search, best.number).content)
-        first = self.upload(workunit.name)
-        second = first.with_name(f"{workunit.name}_1")
-        second.write_bytes(first.read_bytes())
+    def one_task(self, repeats: int) -> tuple[float, int, int]:
+        """The validator's seconds for the best genome's, and its bytes down and up."""
+        best = records.chosen(self.search, None)
+        [workunit] = self.backend.workunits(f"name like '%-g{best.number}-%'")[:1]
+        project = self.backend.project
+        files.stage_job(project, workunit.name, rebuild(self.search, best.number).content)
+        upload, job = self.upload(workunit.name), project.download_path(workunit.name)
+        upload.write_bytes(gzip.compress(read_upload(upload), CLIENT_GZIP_LEVEL))
 
         def validate() -> None:
-            for call in (INIT_HOOK, first), (INIT_HOOK, second), (COMPARE_HOOK, first, second):
-                assert self.backend.hook(*call) == 0
+            assert self.backend.hook(INIT_HOOK, upload) == 0
 
-        return statistics.median(timed(validate) for _ in range(repeats))
+        seconds = statistics.median(timed(validate) for _ in range(repeats))
+        return seconds, job.with_name(f"{job.name}.gz").stat().st_size, upload.stat().st_size
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -186,14 +193,33 @@ def rates(passes: list[Pass]) -> str:
 
 @click.command(help=__doc__)
 @click.option("--genomes", default=12_500, show_default=True)
-@click.option("--population", default=load_settings("paper").population.size, show_default=True)
+@click.option("--preset", type=click.Choice(["paper", "fast"]), default="paper", show_default=True)
+@click.option("--data", "source", default="mnist-sample", show_default=True)
+@click.option("--config", type=click.Path(path_type=Path), help="Changes to the preset.")
 @click.option("--batch", default=100, show_default=True, help="Genomes in a daemon's pass.")
 @click.option("--topology", type=click.Choice(BUILT_IN), default="paper", show_default=True)
 @click.option("--repeats", default=9, show_default=True, help="Of the validator's calls.")
-def main(genomes: int, population: int, batch: int, topology: str, repeats: int) -> None:
-    if genomes < (least := batch * (math.ceil(population / batch) + 5)):
+def main(
+    genomes: int,
+    preset: str,
+    source: str,
+    config: Path | None,
+    batch: int,
+    topology: str,
+    repeats: int,
+) -> None:
+    settings, start = load_settings(preset, config), None
+    if genomes < (least := batch * (math.ceil(settings.population.size / batch) + 5)):
         raise click.UsageError(f"a pass in each fifth of the run takes {least} genomes or more")
-    in_flight = genomes * 5500 // 12_500
+    if not settings.layers.enabled:
+        # Selection must go by the synthetic scores. What the real scoring costs is measured apart.
+        settings, start = overridden(settings, {"data": {"hidden": 0}}), starting_genome(topology)
+    data = load_images(source).prepare(settings.data.validation)
+
+    def search(store: Store) -> Search:
+        budget = Budget(genomes)
+        return create_search(store, data, settings, budget=budget, engine="boinc", start=start)
+
     with ExitStack() as stack:
         mariadb = MariaDB()
         stack.callback(mariadb.remove)
@@ -202,12 +228,9 @@ def main(genomes: int, population: int, batch: int, topology: str, repeats: int)
         # MariaDB's defaults, in place of the tests' lighter settings.
         mariadb.execute("SET GLOBAL innodb_flush_log_at_trx_commit = 1")
         mariadb.execute(f"SET GLOBAL innodb_log_file_size = {96 << 20}")
-        for name in "search.first_genome", "issuing.minimal_genome":
-            target = f"exact_boinc.studies.search.{name}"
-            stack.enter_context(patch(target, return_value=starting_genome(topology)))
-        # Synthetic scores would not pass it. Its cost is measured apart.
-        stack.enter_context(patch("exact_boinc.studies.search.results._check_score"))
-        project = Project(backend, genomes, population, batch)
+        stack.enter_context(patch("exact_boinc.studies.search.results._Arrival.check_claim"))
+        project = Project(backend, search, batch)
+        in_flight = min(genomes * 5500 // 12_500, most_in_flight(project.search) or genomes)
         project.run(in_flight)
 
         found = records.genomes(project.search)
@@ -223,14 +246,17 @@ def main(genomes: int, population: int, batch: int, topology: str, repeats: int)
             edges = statistics.mean(genome.cost.edges for genome in part)
             click.echo(f"{title} fifth: {weights:,.0f} weights and {edges:,.0f} edges on average")
         click.echo(f"inserted: {statistics.mean(genome.inserted for genome in found):.0%}")
+        click.echo(f"merged: {statistics.mean(bool(genome.merge) for genome in found):.0%}")
         click.echo("genomes a second, in each fifth of a daemon's passes")
         click.echo(f"  work generator {rates(project.generated)}")
         click.echo(f"  assimilator    {rates(project.assimilated)}")
         click.echo(
             f"store: {largest:,.0f} MB of files, {megabytes(mariadb, database):,.0f} MB in use"
         )
-        click.echo(f"recomputation: {project.recomputation_seconds():.2f} s an inserted genome")
-        click.echo(f"validator: {1 / project.validation_seconds(repeats):.1f} workunits a second")
+        click.echo(f"scoring: {project.recomputation_seconds():.2f} s for 5,000 images")
+        seconds, down, up = project.one_task(repeats)
+        click.echo(f"validator: {1 / seconds:.1f} tasks a second")
+        click.echo(f"a job: {down:,} bytes down and {up:,} up")
 
 
 if __name__ == "__main__":

@@ -11,9 +11,10 @@ import click
 from msgspec.structs import replace
 
 from exact_boinc.local.workers import usable_cores
-from exact_boinc.studies.search.job_length import mutated
 from exact_core import jobs
 from exact_core.data.pipeline import load_images
+from exact_core.evolution.mutation import mutate_layers
+from exact_core.evolution.operators.layers import ChainDraft
 from exact_core.evolution.presets import load_settings
 from exact_core.evolution.sizing import DataSize, first_genome, first_plan
 from exact_core.formats.document import digest_of
@@ -23,11 +24,19 @@ from exact_core.formats.pack import data_digest, write_pack
 from exact_core.formats.result import Trained, read_result
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Plan
+from exact_core.kernel.rng import Stream
 from exact_core.training.evaluation import evaluate, network_of
 
 SETTINGS = load_settings()
 MUTATIONS = 4
 TIMED_SHARE = 0.02
+
+
+def mutated(genome: Genome, seed: int) -> Genome:
+    draft, stream = ChainDraft(genome, max(genome.node) + 1), Stream(seed, "breeding")
+    for _ in range(MUTATIONS):
+        mutate_layers(draft, stream, SETTINGS)
+    return draft.genome()
 
 
 def job_of(genome: Genome, plan: Plan, data: bytes, seed: int) -> bytes:
@@ -58,7 +67,7 @@ def main(source: str, minutes: float, networks: int, flip: bool, seed: int) -> N
     one_pass = replace(first_plan(SETTINGS, DataSize.of(pack)), epochs=1, flip=flip)
     first, trained = first_genome(SETTINGS, DataSize.of(pack)), []
     for number in range(networks):
-        genome = mutated(first, MUTATIONS, SETTINGS, seed * networks + number)
+        genome = mutated(first, seed * networks + number)
         passes = passes_in(60 * minutes / networks, job_of(genome, one_pass, data, seed), data)
         epochs = math.ceil(passes)
         images = math.ceil(len(pack.training) * passes / epochs)

@@ -23,6 +23,7 @@ from exact_boinc.studies import dispatches
 from exact_boinc.studies.dispatches import Dispatch, TaskRecord
 from exact_boinc.studies.lifecycle import AnyStudy, take_in
 from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.study import ResultError
 from exact_boinc.studies.volunteers import DaemonName
 from exact_core.errors import ExactError
 
@@ -86,6 +87,8 @@ class Assimilator(Daemon):
                     log_fault(f"[WU#{workunit.id} {workunit.name}] Unexpected error", error)
                 problem = str(error) or repr(error)
                 news = _set_aside(self.loop.project, workunit, problem)
+                if isinstance(error, ResultError):
+                    self.queue.distrust(workunit.valid_hosts)
 
         def record(connection: Connection) -> None:
             if dispatch.boinc_id is None:
@@ -105,12 +108,14 @@ class Assimilator(Daemon):
         store = self.loop.store
         store.write(lambda c: dispatches.update(c, [dispatch.id], attempts=dispatch.attempts + 1))
         try:
-            return take_in(
-                study, dispatch.number, workunit.upload(self.loop.project), trusted=False
-            )
+            upload = workunit.upload(self.loop.project)
+            fate = take_in(study, dispatch.number, upload, trusted=False)
         except SERVER_FAULTS:
             store.write(lambda c: dispatches.update(c, [dispatch.id], attempts=dispatch.attempts))
             raise
+        if fate == "refuted":
+            self.queue.distrust(store.read(partial(dispatches.earlier_hosts, dispatch=dispatch)))
+        return fate
 
     def _study(self, id: int) -> AnyStudy:
         if id not in self._studies:
@@ -163,7 +168,7 @@ def _set_aside(project: Project, workunit: Workunit, reason: str) -> str:
     """Keeps the reason, the job and the result, before BOINC deletes the files."""
     folder = project.root / SET_ASIDE_FOLDER / str(workunit.id)
     folder.mkdir(parents=True, exist_ok=True)
-    hosts = ", ".join(str(task.hostid) for task in workunit.tasks if task.state == "valid")
+    hosts = ", ".join(map(str, workunit.valid_hosts))
     note = f"{workunit.name}: {reason}\nHosts that returned the result: {hosts or 'none'}\n"
     (folder / "reason").write_text(note, encoding="utf-8", errors="replace")
     with suppress(OSError):
@@ -181,7 +186,8 @@ def _task_records(workunit: Workunit) -> set[TaskRecord]:
     for task in workunit.tasks:
         # Its upload never came, and no verdict will.
         state = "failed" if workunit.is_settled and task.state == "pending" else task.state
-        records.add(TaskRecord(task.id, task.hostid, state, task.granted_credit))
+        times = task.sent_time, task.received_time, task.elapsed_time
+        records.add(TaskRecord(task.id, task.hostid, state, task.granted_credit, *times))
     return records
 
 

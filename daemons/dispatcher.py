@@ -5,10 +5,11 @@ So after a crash at any point, the next pass can tell what is missing and makes 
 """
 
 import logging
+import secrets
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -16,6 +17,7 @@ from daemons.boinc import files
 from daemons.boinc.create_work import Order, create_work, resources_for
 from daemons.boinc.project import ProjectError
 from daemons.boinc.queue import (
+    IN_PROGRESS,
     NOTHING_RETURNED,
     NOTHING_SENT,
     PINNED,
@@ -32,16 +34,26 @@ from exact_boinc.studies import dispatches, lifecycle
 from exact_boinc.studies.dispatches import Dispatch
 from exact_boinc.studies.kind import Job
 from exact_boinc.studies.lifecycle import AnyStudy
-from exact_boinc.studies.study import StudyError
+from exact_boinc.studies.study import QUORUM, StudyError
 
 log = logging.getLogger(__name__)
 
 # BOINC sends no task that it expects to be late, and replaces one that is.
 _SHORTEST_TASK_SECONDS = 600
+# BOINC checks a host ever more seldom as its record grows. This puts a floor under that.
+JOBS_PER_SPOT_CHECK = 50
 
 
 def workunits_of(study: AnyStudy) -> Condition:
     return named_like(files.workunit_prefix(study.tag))
+
+
+class _Names(NamedTuple):
+    """Of a study's workunits. One that has finished no longer awaits its jobs in flight."""
+
+    awaited: set[str]
+    in_flight: set[str]
+    unsettled: set[str]
 
 
 class Dispatcher:
@@ -50,6 +62,10 @@ class Dispatcher:
     def __init__(self, store: Store, queue: AppQueue) -> None:
         self._store, self._queue, self._project = store, queue, queue.project
         self._orders: dict[AnyStudy, list[Order]] = {}
+
+    @cached_property
+    def _is_adaptive(self) -> bool:
+        return self._queue.is_adaptive()
 
     def follow(self, active: Sequence[AnyStudy]) -> None:
         """Makes BOINC's queue and the project's folders agree with the state of each study."""
@@ -79,20 +95,21 @@ class Dispatcher:
                 except StudyError as error:
                     self._abandon(study, dispatch, f"its job could not be made again: {error}")
                 else:
-                    self._prepare(study, job, dispatch.name)
+                    self._prepare(study, job, dispatch.name, dispatch.replicas)
 
     def issue(self, study: AnyStudy) -> bool:
         """Prepares the study's next job; False if it has none."""
 
+        is_checked = not secrets.randbelow(JOBS_PER_SPOT_CHECK)
+        replicas = QUORUM if is_checked or not self._is_adaptive else study.replicas
+
         def record(connection: Connection) -> tuple[Job[Any], str] | None:
             if (job := lifecycle.issue(study, self._queue.has_host)) is None:
                 return None
-            name = files.new_workunit_name(study.tag, job.label)
-            dispatches.add(connection, study, job, name)
-            return job, name
+            return job, _add(connection, study, job, replicas)
 
         if recorded := self._store.write(record):
-            self._prepare(study, *recorded)
+            self._prepare(study, *recorded, replicas)
         return recorded is not None
 
     def send(self) -> None:
@@ -106,10 +123,15 @@ class Dispatcher:
         for tag, digest in study.agreed_files().items():
             files.stage_agreed(self._project, tag, partial(study.file, digest))
         its_own, progress = workunits_of(study), study.progress()
-        stale = self._store.read(partial(_stale, study=study))
-        # One that a volunteer has finished goes on, or that volunteer would get no credit.
+        if progress.has_ended:
+            self._store.write(partial(_ask_for_confirmation, study=study))
+        names = self._store.read(partial(_names, study=study))
+        unwanted = named(*names.unsettled - names.awaited)
+        if progress.has_ended:
+            unwanted = its_own & ~named(*names.awaited)
+        # A volunteer who has finished, or is only slower than the study, must still get credit.
         for name in self._queue.cancel(
-            its_own if progress.has_ended else named(*stale), NOTHING_RETURNED
+            unwanted, NOTHING_RETURNED, ~(named(*names.in_flight) & IN_PROGRESS)
         ):
             log.info("[%s] Cancelled: the %s no longer waits for it", name, study)
         if progress.state == "paused":
@@ -135,16 +157,17 @@ class Dispatcher:
         self._store.write(partial(dispatches.deactivate, study=study))
         log.info("The files of %s are removed", study)
 
-    def _prepare(self, study: AnyStudy, job: Job[Any], name: str) -> None:
+    def _prepare(self, study: AnyStudy, job: Job[Any], name: str, replicas: int) -> None:
         inputs = [name]
         if job.data:
             inputs.append(files.stage_data(self._project, job.data, partial(study.file, job.data)))
-        files.stage(self._project, name, job.content)
+        files.stage_job(self._project, name, job.content)
         seconds = job.seconds_allowed
         order = Order(
             name=name,
             inputs=tuple(inputs),
             resources=resources_for(job.cost),
+            replicas=replicas,
             host=job.host,
             deadline=max(round(seconds), _SHORTEST_TASK_SECONDS) if seconds else None,
             template=None if job.data else PRIVATE_ROUND_TEMPLATE,
@@ -166,12 +189,32 @@ class Dispatcher:
         return boinc_ids
 
 
+def _add(connection: Connection, study: AnyStudy, job: Job[Any], replicas: int) -> str:
+    name = files.new_workunit_name(study.tag, job.label)
+    dispatches.add(connection, study, job, name, replicas)
+    return name
+
+
+def _ask_for_confirmation(connection: Connection, study: AnyStudy) -> None:
+    """With a quorum, since a lone task might go to the account that gave the first result."""
+    if (number := lifecycle.to_confirm(study)) is None:
+        return
+    under_way = {(each.number, each.replicas) for each in dispatches.unsettled(connection, study)}
+    if (number, QUORUM) not in under_way:
+        _add(connection, study, lifecycle.rebuild(study, number), QUORUM)
+
+
 def _awaited(study: AnyStudy) -> set[int]:
-    return set() if study.progress().has_ended else set(lifecycle.in_flight(study))
+    if not study.progress().has_ended:
+        return set(lifecycle.in_flight(study))
+    return set() if (number := lifecycle.to_confirm(study)) is None else {number}
 
 
-def _stale(connection: Connection, study: AnyStudy) -> list[str]:
-    awaited = _awaited(study)
-    return [
-        each.name for each in dispatches.unsettled(connection, study) if each.number not in awaited
-    ]
+def _names(connection: Connection, study: AnyStudy) -> _Names:
+    awaited, in_flight = _awaited(study), set(lifecycle.in_flight(study))
+    numbers = {each.name: each.number for each in dispatches.unsettled(connection, study)}
+    return _Names(
+        awaited={name for name, number in numbers.items() if number in awaited},
+        in_flight={name for name, number in numbers.items() if number in in_flight},
+        unsettled=set(numbers),
+    )

@@ -1,9 +1,8 @@
-"""The validator's first check: is this upload an answer to its own job?
+"""The validator's two questions: does an upload answer its own job, and do two uploads agree?
 
-    python -m daemons.validator PROJECT OUTPUT
+    python -m daemons.validator PROJECT OUTPUT [OTHER_OUTPUT]
 
-It runs once for every result, so it reads only files and imports little. Whether two results
-agree is a comparison of bytes, which needs no Python (see `daemons.boinc.suite`).
+It runs once for every result, so it reads only files and imports little.
 """
 
 import sys
@@ -13,8 +12,11 @@ from pathlib import Path
 from daemons.boinc.files import read_agreed, workunit_name_of
 from daemons.boinc.project import Project
 from daemons.boinc.suite import REJECTED
+from daemons.boinc.uploads import read_upload
+from daemons.divergence import really_diverges
 from exact_core import jobs
 from exact_core.errors import ExactError, FormatError
+from exact_core.formats.result import Diverged
 
 
 class RejectionError(Exception):
@@ -23,19 +25,25 @@ class RejectionError(Exception):
 
 def check(project: Project, output: Path) -> None:
     """A missing upload is no verdict: the server's storage may be what failed."""
-    content = project.download_path(workunit_name_of(output)).read_bytes()
+    workunit = workunit_name_of(output)
+    content = project.download_path(workunit).read_bytes()
     kind = jobs.kind_of(content)
     job = kind.read(content)
-    if (size := output.stat().st_size) > (largest := kind.largest_result(job)):
-        raise RejectionError(f"it has {size:,} bytes, and no honest result has over {largest:,}")
     try:
-        kind.check(output.read_bytes(), job, content, partial(read_agreed, project))
+        upload = read_upload(output, kind.largest_result(job))
+        result = kind.check(upload, job, content, partial(read_agreed, project))
     except FormatError as error:
         raise RejectionError(str(error)) from None
+    if isinstance(result, Diverged) and not really_diverges(
+        project, workunit, content, result.step, upload
+    ):
+        raise RejectionError(f"its training does not diverge at step {result.step:,}")
 
 
-def main(root: Path, output: Path) -> int:
+def main(root: Path, output: Path, other: Path | None = None) -> int:
     try:
+        if other:
+            return 0 if read_upload(output) == read_upload(other) else REJECTED
         check(Project(root), output)
     except RejectionError as reason:
         print(f"{output.name} is rejected: {reason}", file=sys.stderr)

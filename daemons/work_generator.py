@@ -10,14 +10,16 @@ from daemons.boinc.suite import CNN_APP
 from daemons.dispatcher import Dispatcher, workunits_of
 from daemons.loop import Daemon, Loop, carrying_on, daemon_command
 from exact_boinc.studies import dispatches
+from exact_boinc.studies.search.hosts import watch_hosts
 from exact_boinc.studies.search.pacing import most_in_flight
 from exact_boinc.studies.search.search import Search
-from exact_boinc.studies.volunteers import QUORUM
+from exact_boinc.studies.study import QUORUM
 
 log = logging.getLogger(__name__)
 
 # A pass ends after so many, so that a pause or a cancellation is soon noticed.
 _WORKUNITS_PER_PASS = 200
+_STARTED_PER_WAITING = 4
 
 
 class WorkGenerator(Daemon):
@@ -37,6 +39,9 @@ class WorkGenerator(Daemon):
         dispatcher.follow(searches)
         for search in searches:
             dispatcher.recover(search)
+            with carrying_on(f"The hosts of {search} go unwatched"):
+                for number in watch_hosts(search):
+                    log.info("Genome %d of %s is late, and is replaced", number, search)
         dispatcher.send()
         unsent = self.queue.unsent()
         log.debug("%d tasks are unsent, of a cushion of %d", unsent, self._cushion)
@@ -67,7 +72,8 @@ class WorkGenerator(Daemon):
             return 0
         waiting = len(self.queue.ids(workunits_of(search), OPEN, NOTHING_SENT))
         in_flight = search.progress().in_flight
-        room = max(search.settings.population.size, in_flight - waiting) - waiting
+        room = max(search.settings.population.size, (in_flight - waiting) // _STARTED_PER_WAITING)
+        room -= waiting
         most = most_in_flight(search)
         return room if most is None else min(room, most - in_flight)
 

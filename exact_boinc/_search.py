@@ -17,8 +17,9 @@ from exact_boinc.local.workers import ProcessWorkers
 from exact_boinc.store.database import Store
 from exact_boinc.studies import lifecycle
 from exact_boinc.studies.search import findings
-from exact_boinc.studies.search.job_length import JobLengths
-from exact_boinc.studies.search.search import Budget, create_search, useful_threads
+from exact_boinc.studies.search.job_length import first_memory
+from exact_boinc.studies.search.mining import UNSUITED, lessons
+from exact_boinc.studies.search.search import Budget, Search, create_search, useful_threads
 from exact_core.data.dataset import ImageSet
 from exact_core.data.options import ReadOptions
 from exact_core.data.pipeline import load_arrays, load_images
@@ -26,6 +27,7 @@ from exact_core.data.splits import Part
 from exact_core.data.summary import quick_warnings
 from exact_core.errors import DataError
 from exact_core.evolution.presets import DEFAULT_PRESET, load_settings, overridden
+from exact_core.evolution.sizing import DataSize
 
 Labelled = tuple[ArrayLike, ArrayLike | None]
 
@@ -41,6 +43,7 @@ def search(
     genomes: int | None = None,
     preset: str = DEFAULT_PRESET,
     settings: Mapping[str, Any] | None = None,
+    learn_from: str | None = None,
     seed: int = 0,
     workers: int | None = None,
     name: str | None = None,
@@ -53,7 +56,7 @@ def search(
     pairs of images and labels; one that is left out is split off. `settings` has the form of a
     --config file. `images` may also be any DATA, which has its own labels and parts. `read` holds
     the options for reading, such as {"size": 32}. The search stays in the store `db`, where the
-    `exact` command finds it.
+    `exact` command finds it. `learn_from` names an earlier search in that store.
     """
     pool = ProcessWorkers(workers)
     chosen = overridden(load_settings(str(preset)), plain_table(settings))
@@ -71,12 +74,19 @@ def search(
     for warning in quick_warnings(data):
         warnings.warn(warning, stacklevel=2)
     prepared = data.prepare(chosen.data.validation, chosen.data.fraction)
-    pool.fit_memory(JobLengths(chosen, prepared.pack, None).first_memory)
+    pool.fit_memory(first_memory(chosen, prepared.pack, None))
     with Store.open(db, create=True) as store, pool:
+        start = None
+        if learn_from:
+            earlier = Search.open(store, learn_from)
+            chosen, start = lessons(earlier, chosen, DataSize.of(prepared.pack))
+            if start is None:
+                warnings.warn(UNSUITED.format(earlier), stacklevel=2)
         found = create_search(
             store,
             prepared,
             chosen,
+            start=start,
             name=name,
             source=str(source),
             seed=seed,

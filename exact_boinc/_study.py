@@ -45,6 +45,12 @@ class Study:
             search = Search.open(store, self.name)
             return Model(findings.model(search, genome), lifecycle.status(search))
 
+    def ensemble(self, size: int) -> Model:
+        """Up to `size` of a search's networks that complement each other, as one model."""
+        with Store.open(self._location) as store:
+            search = Search.open(store, self.name)
+            return Model(findings.ensemble(search, size)[0])
+
     def resume(
         self,
         *,

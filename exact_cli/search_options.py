@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from exact_boinc.store.database import Store
-from exact_boinc.studies.search.search import Budget, Search, create_search
+from exact_boinc.studies.search.mining import UNSUITED, lessons
+from exact_boinc.studies.search.search import Budget, JobLength, Search, create_search
 from exact_boinc.studies.study import Engine
 from exact_cli import options
 from exact_cli.data_options import Command, data_options, show_notes
@@ -17,10 +18,13 @@ from exact_core.data.options import ReadOptions
 from exact_core.data.pipeline import prepare_images
 from exact_core.evolution.presets import DEFAULT_PRESET, PRESETS, load_settings, overridden
 from exact_core.evolution.settings import Settings
+from exact_core.evolution.sizing import DataSize
 from exact_core.files import read_file
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.limits import MAX_MACS, MAX_WEIGHTS
 from exact_core.optimizer import Optimizer
+
+_PASSED_ON = "source", "read_options", "name", "seed", "learn_from", "db"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +36,7 @@ class SearchRequest:
     budget: Budget
     seed: int
     optimizer: Optimizer | None
+    learn_from: str | None
     db: str | None
 
     def prepare(self) -> PreparedData:
@@ -47,11 +52,19 @@ class SearchRequest:
         engine: Engine,
         workers: int | None = None,
         threads: int = 1,
+        job_length: JobLength | None = None,
     ) -> Search:
+        settings, start = self.settings, None
+        if self.learn_from:
+            earlier = Search.open(store, self.learn_from)
+            settings, start = lessons(earlier, settings, DataSize.of(data.pack))
+            if start is None:
+                click.echo(f"note: {UNSUITED.format(earlier)}", err=True)
         return create_search(
             store,
             data,
-            self.settings,
+            settings,
+            start=start,
             name=self.name,
             source=self.source,
             seed=self.seed,
@@ -60,6 +73,7 @@ class SearchRequest:
             optimizer=self.optimizer,
             workers=workers,
             threads=threads,
+            job_length=job_length,
         )
 
 
@@ -90,6 +104,11 @@ def search_options(command: Command) -> Command:
         metavar="N",
         help="Consider no network with more multiply-adds for an image.",
     )
+    @click.option(
+        "--learn-from",
+        metavar="NAME",
+        help="Begin with the structure and settings that did best in this earlier search.",
+    )
     @options.seed_option
     @options.optimizer_option
     @options.db_option
@@ -101,7 +120,7 @@ def search_options(command: Command) -> Command:
             settings=overridden(load_settings(preset, config), limits),
             budget=Budget(given.pop("genomes"), given.pop("minutes")),
             optimizer=read_file(optimizer, read_optimizer) if optimizer else None,
-            **{key: given.pop(key) for key in ("source", "read_options", "name", "seed", "db")},
+            **{key: given.pop(key) for key in _PASSED_ON},
         )
         return command(request=request, **given)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from daemons.boinc.project import Project, ProjectError
-from exact_boinc.studies.volunteers import QUORUM
+from exact_boinc.studies.study import QUORUM
 from exact_core.job_kind import JobCost
 
 # BOINC's unit: a day at 10^9 operations a second earns 200.
@@ -20,15 +20,9 @@ _LONGEST_DEADLINE = 60 * 86_400
 _TIMEOUT_SECONDS = 300
 
 # BOINC's defaults are all 1, which allows no retry.
-_REPLICATED = {
-    "min_quorum": QUORUM,
-    "target_nresults": QUORUM,
-    "max_error_results": 4,
-    "max_success_results": 6,
-    "max_total_results": 12,
-}
+_RETRIES = {"max_error_results": 4, "max_success_results": 6, "max_total_results": 12}
 # A host never gets the same workunit twice, so only a new workunit can be its second try.
-_TARGETED = dict.fromkeys(_REPLICATED, 1)
+_NO_RETRIES = dict.fromkeys(_RETRIES, 1)
 
 
 _MB = 1_000_000
@@ -76,6 +70,7 @@ class Order:
     name: str
     inputs: tuple[str, ...]
     resources: Resources
+    replicas: int = QUORUM
     host: int | None = None
     deadline: int | None = None
     template: str | None = None
@@ -94,7 +89,7 @@ def create_work(project: Project, app_name: str, orders: Iterable[Order]) -> Non
     calls = defaultdict(list)
     for order in orders:
         credit = credit_for(order.resources.fpops_est)
-        calls[credit, order.host, order.deadline, order.template].append(order)
+        calls[credit, order.replicas, order.host, order.deadline, order.template].append(order)
     for alike in calls.values():
         options = {"appname": app_name, **_shared_options(alike)}
         arguments = [word for name, value in options.items() for word in (f"--{name}", str(value))]
@@ -111,7 +106,8 @@ def _shared_options(alike: list[Order]) -> dict[str, object]:
         "credit": max(credit_for(first.resources.fpops_est), _LEAST_CREDIT),
         "delay_bound": first.deadline or min(_SHORTEST_DEADLINE + slow_seconds, _LONGEST_DEADLINE),
         **{f"rsc_{name}": value for name, value in largest._asdict().items()},
-        **({**_TARGETED, "target_host": first.host} if first.host else _REPLICATED),
+        **dict.fromkeys(("min_quorum", "target_nresults"), 1 if first.host else first.replicas),
+        **({**_NO_RETRIES, "target_host": first.host} if first.host else _RETRIES),
         **({"wu_template": f"templates/{first.template}"} if first.template else {}),
     }
 

@@ -5,6 +5,7 @@ Agreed files lie where the validator finds them and the web server does not.
 
 import gzip
 import os
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from daemons.boinc.project import Project, ProjectError
 from exact_core.errors import FormatError
 from exact_core.federated.silo_file import agreement_of, read_silo
 from exact_core.files import write_atomically
+
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
 def workunit_prefix(*parts: str | int) -> str:
@@ -37,9 +40,8 @@ def data_file_name(digest: str) -> str:
     return f"exact-data-{digest[:32]}"
 
 
-def stage(project: Project, name: str, content: bytes) -> None:
+def _stage(path: Path, content: bytes) -> None:
     """Readable by the web server, whatever the daemon's umask."""
-    path = project.download_path(name)
     if not path.parent.is_dir():
         path.parent.mkdir(exist_ok=True)
         path.parent.chmod(path.parent.parent.stat().st_mode)
@@ -47,25 +49,40 @@ def stage(project: Project, name: str, content: bytes) -> None:
     path.chmod(0o644)
 
 
+def stage_job(project: Project, name: str, content: bytes) -> None:
+    """Clients fetch the compressed copy, and check it against the plain one's checksum."""
+    # Hexadecimal digits hold no repeats that would be worth the time to look for.
+    packer = zlib.compressobj(wbits=_GZIP_FORMAT, strategy=zlib.Z_HUFFMAN_ONLY)
+    path = project.download_path(name)
+    _stage(path, content)
+    _stage(path.with_name(f"{name}.gz"), packer.compress(content) + packer.flush())
+
+
 def stage_data(project: Project, digest: str, load: Callable[[], bytes]) -> str:
     """The name of a shared data file, which is loaded and compressed only if it is not there."""
     name = data_file_name(digest)
-    if not project.download_path(name).exists():
-        stage(project, name, gzip.compress(load(), compresslevel=6, mtime=0))
+    if not (path := project.download_path(name)).exists():
+        _stage(path, gzip.compress(load(), compresslevel=6, mtime=0))
     return name
 
 
 def unstage(project: Project, name: str) -> None:
-    """Removes a file, the checksum that create_work cached, and what a killed write left."""
+    """Removes a file, what has been derived from it, and what a killed write left."""
     path = project.download_path(name)
-    for leftover in path, path.with_name(f"{name}.md5"), *path.parent.glob(f".{name}.*.partial"):
+    derived = path.with_name(f"{name}.md5"), path.with_name(f"{name}.gz")
+    for leftover in path, *derived, *path.parent.glob(f".{name}.*.partial"):
         leftover.unlink(missing_ok=True)
+    replay_file(project, name).unlink(missing_ok=True)
 
 
 def unstage_all(project: Project, prefix: str) -> None:
     """Whatever is left of the job files whose names begin like this."""
     for leftover in list((project.root / project.setting("download_dir")).rglob(f"*{prefix}*")):
         leftover.unlink(missing_ok=True)
+
+
+def replay_file(project: Project, workunit: str) -> Path:
+    return project.root / "exact_replays" / workunit
 
 
 def agreed_file(project: Project, tag: str) -> Path:

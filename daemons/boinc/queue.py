@@ -23,6 +23,7 @@ from daemons.boinc.tables import (
     ValidateState,
     app,
     host,
+    host_app_version,
     result,
     workunit,
 )
@@ -60,6 +61,7 @@ OPEN = (workunit.c.assimilate_state == AssimilateState.NEW) & (workunit.c.error_
 PINNED = workunit.c.transitioner_flags != 0
 UNSETTLED = workunit.c.file_delete_state < FileDeleteState.DONE
 NOTHING_SENT = ~_has_task(result.c.server_state > ServerState.UNSENT)
+IN_PROGRESS = _has_task(result.c.server_state == ServerState.IN_PROGRESS)
 NOTHING_RETURNED = ~_has_task(result.c.outcome == Outcome.SUCCESS)
 
 
@@ -135,9 +137,19 @@ class AppQueue:
     def has_host(self, host_id: int) -> bool:
         return bool(self._rows(sa.select(host.c.id).where(host.c.id == host_id)))
 
+    def is_adaptive(self) -> bool:
+        """Whether the scheduler adds a replica when a lone task goes to an untrusted host."""
+        query = sa.select(app.c.target_nresults).where(app.c.id == self._app_id)
+        return bool(self._rows(query)[0].target_nresults > 1)
+
+    def distrust(self, host_ids: Collection[int]) -> None:
+        """Their tasks are replicated again, as after a result that the validator rejects."""
+        theirs = host_app_version.c.host_id.in_(host_ids)
+        self._execute(host_app_version.update().where(theirs).values(consecutive_valid=0))
+
     def failure_of(self, failed: Workunit) -> str:
         """Why a workunit has no result. For a pinned one, that is the fate of its one task."""
-        if failed.min_quorum > 1 or not failed.tasks or failed.is_cancelled:
+        if not failed.is_pinned or not failed.tasks or failed.is_cancelled:
             return failed.failure
         task = failed.tasks[-1]
         name = f"host {task.hostid}"

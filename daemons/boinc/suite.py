@@ -71,13 +71,13 @@ def threaded_plan_class(plain_class: str) -> str:
 # script_validator takes exit status 3 as "ask again later", and any other failure as a verdict
 # against the volunteer. So the scripts pass on only a deliberate verdict; whatever else goes wrong,
 # from a missing interpreter to a killed process, becomes 3.
-_SCRIPT = """\
+_SCRIPT = f"""\
 #!/bin/sh
 trap 'exit 3' HUP INT TERM
-{command}
+{{command}}
 case $? in
     0) exit 0 ;;
-    {verdict}) exit 1 ;;
+    {REJECTED}) exit 1 ;;
     *) exit 3 ;;
 esac
 """
@@ -87,6 +87,7 @@ def hook_scripts(python: str) -> dict[str, str]:
     """The text of each script by its name in `bin/`; `python` has the suite installed."""
     check = f'{shlex.quote(python)} -m daemons.validator "${{0%/*}}/.." "$@"'
     return {
-        INIT_HOOK: _SCRIPT.format(command=check, verdict=REJECTED),
-        COMPARE_HOOK: _SCRIPT.format(command='cmp -s -- "$1" "$2"', verdict=1),
+        INIT_HOOK: _SCRIPT.format(command=check),
+        # Two clients may compress the same result differently, but mostly they do not.
+        COMPARE_HOOK: _SCRIPT.format(command=f'cmp -s -- "$1" "$2" || {check}'),
     }

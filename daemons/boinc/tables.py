@@ -17,6 +17,7 @@ app = Table(
     Column("weight", Double, server_default="1"),
     Column("beta", Integer, server_default="0"),
     Column("fraction_done_exact", Integer, server_default="0"),
+    Column("target_nresults", Integer, server_default="0"),
 )
 
 platform = Table(
@@ -51,6 +52,14 @@ host = Table(
     Column("os_version", String(254)),
 )
 
+host_app_version = Table(
+    "host_app_version",
+    metadata,
+    Column("host_id", Integer, primary_key=True),
+    Column("app_version_id", Integer, primary_key=True),
+    Column("consecutive_valid", Integer),
+)
+
 workunit = Table(
     "workunit",
     metadata,
@@ -79,7 +88,9 @@ result = Table(
     Column("outcome", Integer),
     Column("exit_status", Integer),
     Column("validate_state", Integer),
+    Column("sent_time", Integer),
     Column("received_time", Integer),
+    Column("elapsed_time", Double),
     Column("granted_credit", Double),
     Column("xml_doc_in", LargeBinary),
     Column("stderr_out", LargeBinary),

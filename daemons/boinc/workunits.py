@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 
 from daemons.boinc.project import Project, ProjectError
 from daemons.boinc.tables import ErrorMask, FileDeleteState, Outcome, ServerState, ValidateState
+from daemons.boinc.uploads import read_upload
+from exact_core.errors import FormatError
 
 TaskState = Literal["unsent", "in_progress", "pending", "valid", "invalid", "failed", "unneeded"]
 
@@ -40,7 +42,9 @@ class Task(NamedTuple):
     outcome: int
     exit_status: int
     validate_state: int
+    sent_time: int
     received_time: int
+    elapsed_time: float
     granted_credit: float
     xml_doc_in: bytes
 
@@ -78,6 +82,7 @@ class Workunit:
     canonical_resultid: int
     error_mask: int
     min_quorum: int
+    transitioner_flags: int
     file_delete_state: int
     tasks: tuple[Task, ...]
 
@@ -87,12 +92,20 @@ class Workunit:
         return next((task for task in self.tasks if task.id == self.canonical_resultid), None)
 
     @property
+    def valid_hosts(self) -> list[int]:
+        return [task.hostid for task in self.tasks if task.state == "valid"]
+
+    @property
     def failure(self) -> str:
         return str(ErrorMask(self.error_mask)) or "no canonical result"
 
     @property
     def is_cancelled(self) -> bool:
         return bool(self.error_mask & ErrorMask.CANCELLED)
+
+    @property
+    def is_pinned(self) -> bool:
+        return self.transitioner_flags != 0
 
     @property
     def is_settled(self) -> bool:
@@ -105,7 +118,7 @@ class Workunit:
             raise ProjectError(self.failure)
         output = canonical.output(project)
         try:
-            return output.read_bytes()
+            return read_upload(output)
         except OSError as error:
             # With its folder gone too, it is the storage that is away.
             gone = isinstance(error, FileNotFoundError) and output.parent.is_dir()
@@ -135,7 +148,6 @@ class Workunit:
 def _fingerprint(project: Project, task: Task) -> bytes | None:
     """Unreadable outputs count as alike, since they may be once the storage is back."""
     try:
-        with task.output(project).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
-    except (OSError, ProjectError):
+        return hashlib.sha256(read_upload(task.output(project))).digest()
+    except (OSError, ProjectError, FormatError):
         return None

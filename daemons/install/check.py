@@ -21,7 +21,7 @@ from daemons.install.versions import app_file_path, live_versions
 from daemons.install.web_user import find_web_user, may_write
 from daemons.install.xml_file import Element, text_of
 from exact_boinc.store.engines import locate
-from exact_boinc.studies.volunteers import QUORUM
+from exact_boinc.studies.study import QUORUM
 from exact_core.errors import ExactError
 
 STOCK_DAEMONS = ("feeder", "transitioner", "file_deleter")

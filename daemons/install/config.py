@@ -3,6 +3,7 @@
 import re
 import socket
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import PurePath
 
 from daemons.boinc import suite
@@ -26,12 +27,26 @@ def config_changes(project: Project) -> Iterator[Change]:
     file = XmlFile(project.config_file, "boinc")
     _edit_settings(project, file, file.child(file.root, "config"))
     _edit_daemons(file, file.child(file.root, "daemons"))
-    return file.changes()
+    return chain(_hoarding_changes(project), file.changes())
 
 
 def program_of(entry: Element) -> str:
     """The name of the program that a `<daemon>` runs."""
     return PurePath(*text_of(entry, "cmd").split()[:1]).name
+
+
+def _hoarding_changes(project: Project) -> Iterator[Change]:
+    """A job that waits on a host grows stale. A limit that the operator has set stays."""
+    file = XmlFile(project.root / "config_aux.xml", "config")
+    limits = file.child(file.root, "max_jobs_in_progress")
+    if suite.CNN_APP.name not in (text_of(app, "app_name") for app in limits.findall("app")):
+        app = file.append(limits, "app")
+        file.set(app, "app_name", suite.CNN_APP.name)
+        cpu_limit = file.append(app, "cpu_limit")
+        file.set(cpu_limit, "jobs", "1")
+        file.append(cpu_limit, "per_proc")
+        file.note(f"let a host hold one task of {suite.CNN_APP.name} for each of its CPUs")
+    return file.changes()
 
 
 def _edit_settings(project: Project, file: XmlFile, settings: Element) -> None:

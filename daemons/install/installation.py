@@ -14,7 +14,7 @@ from sqlalchemy import URL, Connection, func, inspect, select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.schema import CreateSchema
 
-from daemons.boinc import suite
+from daemons.boinc import suite, tables
 from daemons.boinc.project import Project, ProjectError
 from daemons.boinc.suite import hook_scripts
 from daemons.install.bundle import Offer
@@ -25,6 +25,7 @@ from daemons.install.web_user import find_web_user, may_write
 from exact_boinc.store import upgrade
 from exact_boinc.store.database import Store
 from exact_boinc.store.engines import engine_for, locate
+from exact_boinc.studies.study import QUORUM
 
 
 @contextmanager
@@ -37,6 +38,7 @@ def planned_install(
             *store_changes(project, store_url),
             *file_changes(project),
             *version_changes(project, connection, offers),
+            *replication_changes(project, connection),
             *config_changes(project),
         ]
 
@@ -51,6 +53,20 @@ def connect(url: URL) -> Iterator[Connection]:
         raise ProjectError(f"database {url.set(query={})}: {_cause(error)}") from error
     finally:
         engine.dispose()
+
+
+def replication_changes(project: Project, connection: Connection) -> Iterator[Change]:
+    """The app may not exist yet. An operator who has set 1 wants every job done twice."""
+    app = tables.app
+    ours = app.c.name == suite.CNN_APP.name
+
+    def turn_on() -> None:
+        connection.execute(app.update().where(ours).values(target_nresults=QUORUM))
+        connection.commit()
+        (project.root / "reread_db").touch()  # Tells a running feeder.
+
+    if not connection.scalar(select(app.c.target_nresults).where(ours)):
+        yield Change([f"turn on adaptive replication for {suite.CNN_APP.name}"], turn_on)
 
 
 def file_changes(project: Project) -> Iterator[Change]:

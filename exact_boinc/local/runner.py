@@ -59,8 +59,10 @@ class _RunningJobs:
         return bool(self._running)
 
     def collect(self) -> None:
+        """One result at most, so that its worker is not idle while the others are taken in."""
         finished, _ = wait(self._running, _WATCH_SECONDS, FIRST_COMPLETED)
-        for future in sorted(finished, key=lambda future: self._running[future].number):
+        if finished:
+            future = min(finished, key=lambda future: self._running[future].number)
             job = self._running.pop(future)
             try:
                 lifecycle.take_in(self._study, job.number, future.result())

@@ -81,6 +81,9 @@ studies = table(
 )
 
 
+# The states of a genome whose result may still come. A late one has been replaced meanwhile.
+AWAITED = "in-flight", "late"
+
 genomes = table(
     "genomes",
     Column("search_id", Integer, primary_key=True, autoincrement=False),
@@ -162,6 +165,7 @@ workunits = table(
     Column("attempts", Integer, nullable=False),
     Column("problem", Text),
     Column("settled", Boolean, nullable=False),
+    Column("replicas", Integer, nullable=False, server_default="2"),
     Index("exact_workunits_of_study", "study_id", "number"),
     Index("exact_workunits_unsettled", "settled", "boinc_id"),
 )
@@ -174,6 +178,9 @@ tasks = table(
     Column("host_id", Integer, nullable=False),
     Column("state", String(16), nullable=False),
     Column("credit", Double, nullable=False),
+    Column("sent_at", Double, nullable=False, server_default="0"),
+    Column("returned_at", Double, nullable=False, server_default="0"),
+    Column("run_seconds", Double, nullable=False, server_default="0"),
 )
 
 heartbeats = table(

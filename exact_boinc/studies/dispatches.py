@@ -20,6 +20,7 @@ class Dispatch(NamedTuple):
 
     It is written when the job is issued, and gets its `boinc_id` once the workunit is known
     to exist. `attempts` counts how often the assimilator began to take its result in.
+    With one of `replicas`, BOINC adds another unless it trusts the host.
     """
 
     id: int
@@ -28,16 +29,22 @@ class Dispatch(NamedTuple):
     name: str
     boinc_id: int | None
     attempts: int
+    replicas: int
 
 
 class TaskRecord(NamedTuple):
+    """A time is 0 until it is known. `run_seconds` is the host's own claim."""
+
     boinc_id: int
     host_id: int
     state: str
     credit: float
+    sent_at: float = 0
+    returned_at: float = 0
+    run_seconds: float = 0
 
 
-def add(connection: Connection, study: AnyStudy, job: Job[Any], name: str) -> None:
+def add(connection: Connection, study: AnyStudy, job: Job[Any], name: str, replicas: int) -> None:
     row = {
         "study_id": study.id,
         "number": job.number,
@@ -46,6 +53,7 @@ def add(connection: Connection, study: AnyStudy, job: Job[Any], name: str) -> No
         "operations": job.cost.operations,
         "attempts": 0,
         "settled": False,
+        "replicas": replicas,
     }
     connection.execute(workunits.insert(), row)
 
@@ -129,6 +137,15 @@ def unsettled_tasks(connection: Connection) -> dict[int, set[TaskRecord]]:
     for dispatch_id, *columns in connection.execute(query):
         found.setdefault(dispatch_id, set()).add(TaskRecord(*columns))
     return found
+
+
+def earlier_hosts(connection: Connection, dispatch: Dispatch) -> list[int]:
+    """Those that were credited for the same job under an earlier workunit."""
+    query = select(tasks.c.host_id).join(workunits, workunits.c.id == tasks.c.workunit_id)
+    query = query.filter_by(study_id=dispatch.study_id, number=dispatch.number)
+    return list(
+        connection.scalars(query.where(workunits.c.id < dispatch.id, tasks.c.state == "valid"))
+    )
 
 
 def replace_tasks(connection: Connection, records: Mapping[int, Iterable[TaskRecord]]) -> None:

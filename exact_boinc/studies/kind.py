@@ -61,6 +61,7 @@ class Kind(Generic[StudyT]):
         it was not in flight.
     extend: takes new totals into the progress of a study that is about to go on.
     summary: its own keys of the status; less whatever is slow to find, if that is asked for.
+    to_confirm: the job of an ended study whose result rests on one volunteer's word, and must not.
     on_sent, on_cancel: a job has reached BOINC's queue; the study is about to be cancelled.
     """
 
@@ -73,5 +74,6 @@ class Kind(Generic[StudyT]):
     give_up: Callable[[Connection, StudyT, int, str, bool], bool]
     extend: Callable[[Connection, StudyT, Any, Mapping[str, Any]], None]
     summary: Callable[[StudyT, bool], dict[str, Any]]
+    to_confirm: Callable[[Connection, StudyT], int | None] = lambda connection, study: None
     on_sent: Callable[[Connection, StudyT], None] = lambda connection, study: None
     on_cancel: Callable[[Connection, StudyT], None] = lambda connection, study: None

@@ -66,6 +66,10 @@ def in_flight(study: AnyStudy) -> list[int]:
     return study.store.read(lambda connection: KINDS[study.kind].in_flight(connection, study))
 
 
+def to_confirm(study: AnyStudy) -> int | None:
+    return study.store.read(lambda connection: KINDS[study.kind].to_confirm(connection, study))
+
+
 def take_in(study: AnyStudy, number: int, result: bytes, *, trusted: bool = True) -> str:
     """Counts a result once; one for a job that is not in flight is `ignored`."""
     return KINDS[study.kind].take_in(study, number, result, trusted)

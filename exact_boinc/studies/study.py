@@ -21,6 +21,9 @@ from exact_core.errors import ExactError, FormatError
 Engine = Literal["local", "boinc"]
 ProgressT = TypeVar("ProgressT", bound=Progress)
 
+# How many volunteers must return the same bytes, unless a job goes to a trusted host.
+QUORUM = 2
+
 _NAMES_SUGGESTED = 20
 
 
@@ -137,6 +140,11 @@ class Study(Generic[ProgressT]):
     def useful_threads(self) -> int:
         """How many threads one of its jobs is worth giving."""
         return 1
+
+    @property
+    def replicas(self) -> int:
+        """How many volunteers do one of its jobs, if BOINC trusts the first."""
+        return QUORUM
 
     def progress(self) -> ProgressT:
         """As of now. The clock of a runner that died stands at its last sign of life."""

@@ -9,11 +9,8 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, exists, func, select
 
-from exact_boinc.store.tables import heartbeats, tasks, workunits
+from exact_boinc.store.tables import AWAITED, genomes, heartbeats, tasks, workunits
 from exact_boinc.studies.study import Study
-
-# How many volunteers must return the same bytes.
-QUORUM = 2
 
 DaemonName = Literal["work generator", "assimilator", "meta-learner"]
 SEARCH_DAEMONS: tuple[DaemonName, ...] = "work generator", "assimilator"
@@ -35,7 +32,7 @@ def silent_daemons(
     return [daemon for daemon in wanted if daemon not in heard]
 
 
-_PROBLEMS_SHOWN = 20
+_MOST_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -60,8 +57,18 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class Wait:
+    """A host has had a genome's task for so long. A `late` one has been replaced."""
+
+    host: int
+    genome: int
+    seconds: float
+    late: bool
+
+
+@dataclass(frozen=True)
 class VolunteerWork:
-    """Counts of tasks, of which a genome takes at least two.
+    """Counts of tasks, of which a genome takes at least one. `waiting_for` has the longest waits.
 
     `pending` ones are back and wait for a second opinion; `failed` ones crashed or missed their
     deadline. `hosts` come by credit, and `problems` are the latest few, newest first. While there
@@ -77,6 +84,7 @@ class VolunteerWork:
     credit: float
     hosts: list[Host]
     problems: list[Problem]
+    waiting_for: list[Wait]
     silent_daemons: list[DaemonName]
 
 
@@ -99,7 +107,7 @@ def _read(connection: Connection, study_id: int) -> VolunteerWork:
         credit[host] += earned
     total = sum(counts.values(), Counter[str]())
     not_yet_seen = connection.scalar(
-        select(func.count()).where(
+        select(func.sum(workunits.c.replicas)).where(
             ours, ~workunits.c.settled, ~exists().where(tasks.c.workunit_id == workunits.c.id)
         )
     )
@@ -112,10 +120,10 @@ def _read(connection: Connection, study_id: int) -> VolunteerWork:
         select(workunits.c.number, workunits.c.name, workunits.c.problem)
         .where(ours, workunits.c.problem.is_not(None))
         .order_by(workunits.c.number.desc())
-        .limit(_PROBLEMS_SHOWN)
+        .limit(_MOST_SHOWN)
     )
     return VolunteerWork(
-        unsent=total["unsent"] + QUORUM * (not_yet_seen or 0),
+        unsent=total["unsent"] + int(not_yet_seen or 0),
         in_progress=total["in_progress"],
         pending=total["pending"],
         valid=total["valid"],
@@ -124,5 +132,23 @@ def _read(connection: Connection, study_id: int) -> VolunteerWork:
         credit=math.fsum(credit.values()),
         hosts=sorted(hosts, key=lambda host: (-host.credit, host.id)),
         problems=[Problem(*row) for row in problems],
+        waiting_for=_waits(connection, study_id),
         silent_daemons=silent_daemons(connection),
     )
+
+
+def _waits(connection: Connection, study_id: int) -> list[Wait]:
+    its_genome = (genomes.c.search_id == study_id) & (genomes.c.number == workunits.c.number)
+    rows = connection.execute(
+        select(tasks.c.host_id, genomes.c.number, tasks.c.sent_at, genomes.c.state)
+        .join_from(workunits, tasks, workunits.c.id == tasks.c.workunit_id)
+        .join(genomes, its_genome)
+        .where(workunits.c.study_id == study_id, ~workunits.c.settled, tasks.c.sent_at > 0)
+        .where(tasks.c.state == "in_progress", genomes.c.state.in_(AWAITED))
+        .order_by(tasks.c.sent_at)
+        .limit(_MOST_SHOWN)
+    )
+    return [
+        Wait(host, number, max(time.time() - sent_at, 0), state == "late")
+        for host, number, sent_at, state in rows
+    ]

@@ -9,9 +9,11 @@ from exact_boinc.reports.terminal import progress_bar
 from exact_boinc.store.database import Store
 from exact_boinc.studies.search import findings
 from exact_boinc.studies.search.job_length import (
-    GENERATIONS,
     USUAL_JOB_MINUTES,
-    JobLengths,
+    first_memory,
+    for_hosts,
+    job_length,
+    operations,
 )
 from exact_boinc.studies.search.pacing import most_in_flight
 from exact_boinc.studies.search.search import HOST_OPERATIONS_PER_SECOND, Search, useful_threads
@@ -20,7 +22,7 @@ from exact_cli.foreground import run_in_foreground, start_workers
 from exact_cli.options import db_option, mpi_option, workers_option
 from exact_cli.search_options import SearchRequest, search_options
 from exact_core.data.notes import counted
-from exact_core.evolution.sizing import first_genome
+from exact_core.evolution.presets import overridden
 from exact_core.genome.chain import Chain
 from exact_core.genome.recipe import Plan
 from exact_core.kernel.cpu import active_path
@@ -43,7 +45,7 @@ def run(request: SearchRequest, workers: int | None, mpi: bool) -> None:
     with start_workers(workers, mpi) as pool:
         pool.share_cores(useful_threads(request.settings))
         data, wanted = request.prepare(), pool.count
-        pool.fit_memory(JobLengths(request.settings, data.pack, request.optimizer).first_memory)
+        pool.fit_memory(first_memory(request.settings, data.pack, request.optimizer))
         if pool.count < wanted:
             click.echo(f"note: there is memory for {counted(pool.count, 'worker')}", err=True)
         with Store.open(request.db, create=True) as store:
@@ -63,25 +65,28 @@ def run(request: SearchRequest, workers: int | None, mpi: bool) -> None:
     "--job-minutes",
     type=click.IntRange(1, 100_000),
     metavar="M",
-    help="Pick the epochs so that a grown genome's job takes about this long.  "
+    help="Make each job take about this long on a usual host.  "
     f"[default: {USUAL_JOB_MINUTES}, unless the preset or --config fixes the epochs]",
 )
 def submit(request: SearchRequest, epochs: int | None, job_minutes: int | None) -> None:
     """Queue a search for the volunteers of a BOINC project.
 
-    DATA is mnist-sample, mnist, fashion-mnist or a path; its training and validation images become
-    public. The store must be the project's: ask its operator for the URL.
+    DATA is mnist-sample, mnist, fashion-mnist or a path; its training images and a quarter of its
+    validation images become public. The store must be the project's: ask its operator for the URL.
     """
     if epochs and job_minutes:
         raise click.UsageError("give either --epochs or --job-minutes, not both")
-    data = request.prepare()
-    asked = JobLengths(request.settings, data.pack, request.optimizer)
-    settings = asked.for_volunteers(epochs, job_minutes)
+    if epochs:
+        settings = overridden(request.settings, {"training": {"epochs": epochs}})
+        request = dataclasses.replace(request, settings=settings)
+    data, length = request.prepare(), job_length(request.settings, job_minutes)
     with Store.open(request.db, create=True) as store:
-        search = dataclasses.replace(request, settings=settings).create(store, data, "boinc")
-        lengths = dataclasses.replace(asked, settings=search.settings)
-        click.echo(_describe(search, lengths))
-        _warn(search, lengths)
+        search = request.create(store, data, "boinc", job_length=length)
+        first = search.first_genome
+        plan = for_hosts(search, search.progress(), first, search.plan)
+        seconds = operations(search, first, plan) / HOST_OPERATIONS_PER_SECOND
+        click.echo(_describe(search, plan, seconds))
+        _warn(search, seconds)
 
 
 @click.command()
@@ -101,7 +106,7 @@ def verify(name: str, genome: int | None, db: str | None) -> None:
 def _outlook(search: Search, workers: int) -> str:
     """The first network, and what the time is enough for or else how long the search will take."""
     data, budget = search.data, search.progress().budget
-    first = first_genome(search.settings, data.size)
+    first = search.first_genome
     start = f"Starting from {len(Chain.of(first).layers)} layers and {first.cost.weights:,} weights"
     if budget.minutes:
         one_pass = job_operations(first, Plan(), data.training_images, data.validation_images)
@@ -121,29 +126,29 @@ def _outlook(search: Search, workers: int) -> str:
     )
 
 
-def _describe(search: Search, lengths: JobLengths) -> str:
-    budget, plan = search.progress().budget, search.plan
+def _describe(search: Search, plan: Plan, seconds: float) -> str:
+    progress, training = search.progress(), search.settings.training
+    budget = progress.budget
     limits = [
         *([_duration(60 * budget.minutes)] if budget.minutes else []),
         *([counted(budget.genomes, "genome")] if budget.genomes else []),
     ]
-    images = plan.epoch_images(search.data.training_images)
-    first, grown = (lengths.seconds(each, plan.epochs) for each in (lengths.first, lengths.grown))
     at_once = f", at most {most:,} at a time" if (most := most_in_flight(search)) else ""
-    training = search.settings.training
+    if progress.follows_hosts:
+        at_once = f", or {search.settings.genomes_per_worker} for each host if that is more"
     longer = training.last_share and training.last_factor > 1
     last = f" The last jobs are up to {training.last_factor} times as long." if longer else ""
     return (
         f"Submitted {search.name}, with a budget of {' or '.join(limits)}{at_once}.\n"
-        f"A job trains for {counted(plan.epochs, 'epoch')} of {images:,} images.\n"
+        f"A job trains for {counted(plan.epochs, 'epoch')} of "
+        f"{plan.epoch_images(search.data.training_images):,} images.\n"
         f"On a core that does {HOST_OPERATIONS_PER_SECOND / 1e9:.0f} GFLOPS it takes about "
-        f"{_duration(first)} at first, and {_duration(grown)} after {GENERATIONS} generations."
-        + last
+        f"{_duration(seconds)} at first.{last}"
     )
 
 
-def _warn(search: Search, lengths: JobLengths) -> None:
-    if lengths.seconds(lengths.grown, search.plan.epochs) < _ROUND_TRIP_SECONDS:
+def _warn(search: Search, seconds: float) -> None:
+    if seconds < _ROUND_TRIP_SECONDS and (search.settings.layers.enabled or not search.job_length):
         click.echo(
             "Warning: jobs this short spend longer on their way than in training; "
             "exact run may finish sooner.",

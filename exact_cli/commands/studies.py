@@ -11,6 +11,7 @@ from exact_boinc.reports import views
 from exact_boinc.store.database import Store
 from exact_boinc.studies import lifecycle
 from exact_boinc.studies.lifecycle import open_study
+from exact_boinc.studies.search.search import Search
 from exact_cli import options
 from exact_cli.foreground import command_line, run_in_foreground, show_status, start_workers
 from exact_cli.options import db_option, json_option, output_option
@@ -108,9 +109,22 @@ def resume(
 @click.argument("name")
 @output_option
 @click.option("--genome", type=click.IntRange(1, 10**9), help="Another genome than the best.")
+@click.option(
+    "--ensemble",
+    type=click.IntRange(min=1),
+    metavar="K",
+    help="Up to K of the search's networks that complement each other, as one model.",
+)
 @click.option("--silo", type=int, help="This silo's own optimizer, not the average of all.")
 @db_option
-def export(name: str, output: Path, genome: int | None, silo: int | None, db: str | None) -> None:
+def export(
+    name: str,
+    output: Path,
+    genome: int | None,
+    ensemble: int | None,
+    silo: int | None,
+    db: str | None,
+) -> None:
     """Write what a search or federation has found, in the format that the file's suffix names.
 
     \b
@@ -127,9 +141,19 @@ def export(name: str, output: Path, genome: int | None, silo: int | None, db: st
     .common     the agreed features and probe set, for exact federate join
     .csv        a row for every round and silo
     """
+    if ensemble and (genome or silo is not None):
+        raise click.UsageError("--ensemble picks its own genomes; give no --genome or --silo")
     with Store.open(db) as store:
-        views.export(open_study(store, name), output, genome=genome, silo=silo)
-    click.echo(f"Wrote {output}")
+        if not ensemble:
+            views.export(open_study(store, name), output, genome=genome, silo=silo)
+            click.echo(f"Wrote {output}")
+            return
+        from exact_boinc.reports.search.exports import write_ensemble  # Its drawings load slowly.
+
+        numbers = write_ensemble(Search.open(store, name), output, ensemble)
+    noun = "genomes" if len(numbers) > 1 else "genome"
+    no_more = "; no other lowers the validation loss" if len(numbers) < ensemble else ""
+    click.echo(f"Wrote {output}, with {noun} {', '.join(map(str, numbers))}{no_more}")
 
 
 @click.command()

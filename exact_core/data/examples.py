@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +20,12 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def picked(self, rows: Sequence[int]) -> Examples:
+        """A copy, which does not keep the other examples alive."""
+        size = len(self.pixels) // len(self)
+        pixels = b"".join(self.pixels[row * size : (row + 1) * size] for row in rows)
+        return Examples(pixels, array("H", (self.labels[row] for row in rows)))
 
 
 class ChannelScale(NamedTuple):

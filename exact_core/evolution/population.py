@@ -12,7 +12,7 @@ from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.rng import Stream
 
 UNEVALUATED = math.inf
-_SUCCESSOR_SLACK = 2
+SUCCESSOR_SLACK = 2
 
 
 class Member(NamedTuple):
@@ -70,7 +70,7 @@ class Population:
         rival = next((member for member in others if member.signature == candidate.signature), None)
         # While the rate is high the loss wanders, and a line of descent must not wait for luck.
         if rival and rival.number == successor_of:
-            rival_fitness = _SUCCESSOR_SLACK * rival.fitness
+            rival_fitness = SUCCESSOR_SLACK * rival.fitness
             return (
                 Admission(True, rival) if candidate.fitness <= rival_fitness else Admission(False)
             )
@@ -78,6 +78,10 @@ class Population:
             return Admission(True)
         rival = rival or others[-1]
         return Admission(True, rival) if candidate.fitness < rival.fitness else Admission(False)
+
+    def making_room(self, candidate: Member) -> Member | None:
+        """Who leaves for one that must get in: its duplicate or, without room, the worst."""
+        return self.admission(candidate._replace(fitness=-math.inf)).evicted
 
     def draw(self, stream: Stream, tournament: int, *, besides: Member | None = None) -> Member:
         """The fittest of `tournament` uniform draws."""

@@ -36,6 +36,8 @@ PRESETS: dict[str, Table] = {
     "paper-fixed": {"simplex": {"enabled": False}},
 }
 
+_IN_EVERY_PRESET: Table = {"replicas": 1, "data": {"hidden": 0.75}}
+
 _UNUSED_BY_LAYERS: Table = {
     **dict.fromkeys(("momentum_delta", "learning_rate_delta", "weight_decay_delta"), (1, 1)),
     **dict.fromkeys(("velocity_reset", "input_dropout", "hidden_dropout"), (0, 0)),
@@ -81,7 +83,8 @@ _FOR_LAYERS = (
 def load_settings(preset: str = DEFAULT_PRESET, config: Path | None = None) -> Settings:
     if preset not in PRESETS:
         raise SettingsError(f"there is no preset {preset!r}; choose from {', '.join(PRESETS)}")
-    return with_file(with_changes(Settings(preset=preset), PRESETS[preset]), config, overridden)
+    common = with_changes(Settings(preset=preset), _IN_EVERY_PRESET)
+    return with_file(with_changes(common, PRESETS[preset]), config, overridden)
 
 
 def overridden(settings: Settings, changes: Table) -> Settings:

@@ -29,10 +29,14 @@ class _Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class DataSplit(_Section, frozen=True):
-    """Where the images that decide fitness come from; `fraction` applies to `training`."""
+    """Where the images that decide fitness come from; `fraction` applies to `training`.
+
+    On BOINC, the share `hidden` of them never leaves the server, and decides alone.
+    """
 
     validation: Literal["training", "test-half"] = "test-half"
     fraction: Annotated[float, Meta(gt=0, lt=0.5)] = 0.1
+    hidden: Annotated[float, Meta(ge=0, lt=1)] = 0.0
 
 
 class PopulationSettings(_Section, frozen=True):
@@ -248,6 +252,7 @@ class Settings(_Section, frozen=True):
     genomes_per_worker: Annotated[int, Meta(ge=0, le=10_000)] = 0
     max_weights: Annotated[int, Meta(ge=1, le=MAX_WEIGHTS)] = MAX_WEIGHTS
     max_macs: Annotated[int, Meta(ge=1, le=MAX_MACS)] = MAX_MACS
+    replicas: Literal[1, 2] = 2
     kept_ancestors: Annotated[int, Meta(ge=0, le=10_000)] = 100
     data: DataSplit = DataSplit()
     population: PopulationSettings = PopulationSettings()

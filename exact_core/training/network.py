@@ -208,6 +208,23 @@ def build_network(
     return network
 
 
+def calibrated(
+    genome: Genome,
+    weights: Weights,
+    hyperparameters: Hyperparameters,
+    scales: tuple[ChannelScale, ...],
+    images: Examples,
+) -> Weights:
+    """A network of layers, with its batch-norm statistics measured again on these images."""
+    size = min(hyperparameters.batch_size, len(images))
+    network = build_network(genome, weights, hyperparameters, scales, size)
+    assert isinstance(network, _Layers)
+    for batch in range(len(images) // size):
+        examples = array("I", range(batch * size, (batch + 1) * size))
+        network.kernel.calibrate(images.pixels, examples, 1 / (batch + 1))
+    return network.weights()
+
+
 def check_memory(genome: Genome, batch_size: int) -> None:
     if (needed := memory_bytes(genome, batch_size)) > MAX_TRAINING_BYTES:
         raise GenomeError(

@@ -143,7 +143,7 @@ class Trainer:
         return by_rule.get(self._job.plan.keep)
 
     @property
-    def _steps_taken(self) -> int:
+    def steps_taken(self) -> int:
         return (self._epoch - 1) * self._epoch_steps - (-self._trained.examples // self._batch_size)
 
     def _begin_epoch(self, epoch: int) -> None:
@@ -155,7 +155,7 @@ class Trainer:
 
     def _train_batch(self) -> None:
         job, training, network = self._job, self._pack.training, self._network
-        step, before = self._steps_taken, self._trained.examples
+        step, before = self.steps_taken, self._trained.examples
         batch = self._order[before : before + self._batch_size]
         noise = Stream(job.seed, "noise", step)
         seen = math.inf if job.weights.norms else self.images_trained
@@ -165,7 +165,7 @@ class Trainer:
         self._trained += Score(error, correct, len(batch))
         finite = all_finite(network.parameters) and all_finite(network.statistics)
         if not (finite and math.isfinite(error)):
-            self._finish(Diverged(self._steps_taken))
+            self._finish(Diverged(self.steps_taken))
         elif self._trained.examples == self._epoch_images:
             self._phase = "judge"
 
@@ -173,7 +173,7 @@ class Trainer:
         """True once all the examples have a finite score."""
         self._scored = extend_score(self._scored, self._network, examples)
         if not math.isfinite(self._scored.error):
-            self._finish(Diverged(self._steps_taken))
+            self._finish(Diverged(self.steps_taken))
             return False
         return self._scored.examples == len(examples)
 
@@ -219,7 +219,7 @@ def _check_fit(job: TrainingJob, pack: Pack) -> None:
         raise DataError(f"the network takes {describe(*takes)}, but the data has {describe(*has)}")
 
 
-def _start(content: bytes, data: bytes, threads: int) -> Trainer:
+def start_training(content: bytes, data: bytes, threads: int) -> Trainer:
     job = read_job(content)
     return Trainer(job, digest_of(content), _checked_pack(data, job.data_digest), threads)
 
@@ -239,7 +239,7 @@ def _check(result: bytes, job: TrainingJob, content: bytes, _: object) -> Result
 TRAINING = JobKind(
     file_type=TRAINING_JOB,
     read=read_job,
-    start=_start,
+    start=start_training,
     cost=cost.training_cost,
     largest_result=lambda job: largest_result_bytes(job.genome),
     check=_check,

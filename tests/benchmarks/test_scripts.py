@@ -102,16 +102,28 @@ def table_rows(output):
     ]
 
 
-def test_daemon_scale_takes_every_genome_through_the_daemons(run):
+def test_daemon_scale_takes_every_genome_through_the_daemons(run, tmp_path):
     require_module("MySQLdb", "pip install mysqlclient")
     require_program("mariadbd", "mariadb-server")
-    output = run("--genomes=24", "--population=4", "--batch=4", "--topology=small", "--repeats=1")
+    (config := tmp_path / "small.toml").write_text("population.size = 4")
+    output = run("--genomes=24", "--config", config, "--batch=4", "--topology=small", "--repeats=1")
     assert output.startswith("24 genomes, 10 in flight\n")
     weights, edges = numbers("last fifth: # weights and # edges", output)
     start = load_network("small")[0].cost
     assert (weights, edges) == pytest.approx((start.weights, start.edges), rel=0.5)
     assert numbers("inserted: #%", output)[0] >= 100 * 4 // 24
-    assert "workunits a second" in output
+    assert "tasks a second" in output
+
+
+def test_daemon_scale_merges_layers_and_counts_their_traffic(run, small_images):
+    require_module("MySQLdb", "pip install mysqlclient")
+    require_program("mariadbd", "mariadb-server")
+    output = run(
+        "--genomes=24", "--preset=fast", "--data", small_images, "--batch=2", "--repeats=1"
+    )
+    assert numbers("merged: #%", output)[0] > 70
+    [weights] = numbers("last fifth: # weights", output)
+    assert all(3 < size / weights < 7 for size in numbers("# bytes down and # up", output))
 
 
 def test_data_import_stores_every_image_of_every_form(run):
@@ -170,6 +182,15 @@ def test_jobs_in_flight_gives_each_search_its_round_trips(run, like_mnist):
     rows = table_rows(run(1, 3, "--round-trips=2", "--data", like_mnist, "--images", 200, 50, 50))
     assert [row[:2] for row in rows] == [["1", "2"], ["3", "6"]]
     assert all(float(row[-1].rstrip("%")) > 30 for row in rows)
+
+
+@pytest.mark.parametrize("hosts", ["--keep-best", "--hostile=0.3"])
+def test_many_hosts_learn_although_some_are_lost_or_hostile(run, small_images, hosts):
+    tiny = "--size=8", "--round-trips=8", "--job-images=540", "--width=4", "--seed=0"
+    rows = table_rows(run(small_images, 1, 4, *tiny, "--spread=1", "--lost=0.2", hosts))
+    assert [row[:2] for row in rows] == [["1", "0"], ["1", "mean"], ["4", "0"], ["4", "mean"]]
+    assert float(rows[-1][-2].rstrip("%")) > 60
+    assert (int(rows[2][2]) > 0) == (hosts != "--keep-best")
 
 
 def test_kernel_speed_gives_pytorch_the_same_networks(run):

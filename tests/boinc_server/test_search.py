@@ -27,9 +27,10 @@ pytestmark = [
 ]
 
 SHORT_JOBS = """
+replicas = {replicas}
 population.size = 6
 mutation.count = 2
-training = {epochs = 1, images_per_epoch = 3000}
+training = {{epochs = 1, images_per_epoch = {images}}}
 """
 
 
@@ -60,14 +61,14 @@ class Submitted:
 
 @pytest.fixture
 def submit(boinc_server, tmp_path):
-    def submit_search(genomes):
+    def submit_search(genomes, replicas=2, images=3000):
         name = f"test-{time.time_ns()}"
+        (tmp_path / "short.toml").write_text(SHORT_JOBS.format(replicas=replicas, images=images))
         options = "--name", name, "--genomes", genomes, "--config", tmp_path / "short.toml"
         boinc_server.exact("submit", "mnist-sample", *options)
         cleanup.callback(boinc_server.exact, "cancel", name)
         return Submitted(boinc_server, store, name)
 
-    (tmp_path / "short.toml").write_text(SHORT_JOBS)
     with Store.open(boinc_server.db) as store, ExitStack() as cleanup:
         yield submit_search
 
@@ -118,6 +119,44 @@ def test_three_clients_finish_a_search_and_a_forger_earns_nothing(boinc_server, 
     assert "Nothing stops work" in exact("project", "check", boinc_server.project.root)
     print(boinc_server.exact("status", submitted.name), *work.hosts, sep="\n")
     print(f"{time.monotonic() - started:.0f} s")
+
+
+def test_trusted_hosts_take_little_more_than_one_task_a_genome(boinc_server, submit, attach):
+    hosts = [boinc_server.host_of(attach(f"host-{number}")).id for number in range(4)]
+    theirs = f"host_id in {tuple(hosts)} and consecutive_valid >= 10"
+    while len(boinc_server.sql(f"select * from host_app_version where {theirs}")) < len(hosts):
+        submit(genomes=12, replicas=1, images=500).wait_until_settled()
+
+    submitted, held = submit(genomes=150, replicas=1, images=500), Counter()
+
+    def count_held_tasks():
+        now = Counter(task.hostid for task in submitted.tasks("server_state = 4"))
+        held.update(now - held)
+        time.sleep(1)
+
+    submitted.wait_until_settled(count_held_tasks)
+    status, tasks = submitted.status(), submitted.tasks("hostid")
+    assert (status["genomes_evaluated"], status["best_confirmed"]) == (150, True)
+    assert status["best"]["digest"] in boinc_server.exact("verify", submitted.name)
+    assert all(task.granted_credit > 0 for task in tasks)
+    assert max(held.values()) == 1
+    # BOINC draws its checks at random, one in ten at first.
+    assert len(tasks) / 150 < 1.3
+    replicated = len(submitted.workunits("min_quorum > 1"))
+    print(f"{len(tasks)} tasks, {replicated} replicated, {status['genomes_given_up']} given up")
+
+
+def test_a_search_ends_without_a_host_that_has_gone(boinc_server, submit, attach):
+    submitted = submit(genomes=24)
+    attach("first"), attach("second")
+    leaving = attach("leaving")
+    wait_until(lambda: submitted.search.progress().evaluated >= 12, "half of the search", 900)
+    its_own = f"server_state = 4 and hostid = {boinc_server.host_of(leaving).id}"
+    [lost] = wait_until(lambda: submitted.tasks(its_own), "a task for it")
+    leaving.kill()
+    wait_until(lambda: submitted.search.state() == "finished", "the search to end", 900)
+    waits = submitted.status()["tasks"]["waiting_for"]
+    assert (lost.hostid, True) in [(wait["host"], wait["late"]) for wait in waits]
 
 
 def test_a_threaded_host_and_a_plain_one_validate_each_other(boinc_server, submit, attach):

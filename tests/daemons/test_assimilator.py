@@ -10,7 +10,7 @@ from exact_boinc.studies.lifecycle import rebuild
 from exact_boinc.studies.search import records
 from exact_boinc.studies.volunteers import volunteer_work
 from exact_core.formats.document import digest_of
-from tests.support.searches import diverged_result, made_up_result
+from tests.support.searches import made_up_result
 
 
 def counts(search):
@@ -36,13 +36,6 @@ def test_a_result_enters_once_however_often_it_is_offered(backend, search, worku
     assert not assimilate()
     assert (records.genomes(search), volunteer_work(search)) == first
     assert counts(search) == (1, 0, 0)
-
-
-def test_a_diverged_result_counts_and_earns_credit(backend, search, workunit, assimilate):
-    backend.compute(workunit, *[diverged_result(rebuild(search, 1))] * 2)
-    assimilate()
-    assert records.record(search, 1).state == "diverged"
-    assert volunteer_work(search).credit == 2 * workunit.canonical_credit
 
 
 def test_a_failed_workunit_frees_its_place(backend, search, workunit, generate, assimilate):
@@ -105,17 +98,17 @@ def test_a_result_that_kills_the_daemon_is_given_up_in_the_end(
 def test_an_unreadable_upload_waits_and_blocks_nothing(
     backend, submit, generate, assimilate, monkeypatch
 ):
-    def read_bytes(path):
+    def open_file(path, *arguments, **options):
         if "-g1-" in path.name:
             raise OSError(errno.EIO, "Input/output error")
-        return really_read(path)
+        return really_open(path, *arguments, **options)
 
     search = submit(genomes=2)
     generate()
     backend.compute_all()
-    really_read = Path.read_bytes
+    really_open = Path.open
     with monkeypatch.context() as outage:
-        outage.setattr(Path, "read_bytes", read_bytes)
+        outage.setattr(Path, "open", open_file)
         for _ in range(7):
             assimilate()
     assert states(backend) == [1, 2]

@@ -6,11 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from exact_boinc.store.database import Store
-from exact_boinc.studies.search.job_length import JobLengths
+from exact_boinc.studies.lifecycle import issue
 from exact_boinc.studies.search.search import HOST_OPERATIONS_PER_SECOND, Search
 from exact_cli.main import main
 from tests.support.cli import exact, refusal
-from tests.support.searches import small_settings, stripes
 
 
 def submitted(db, *options):
@@ -41,26 +40,21 @@ def test_a_store_without_daemons_and_short_jobs_get_warnings(tmp_path):
 
 
 @pytest.mark.slow
-def test_epochs_are_picked_unless_the_preset_or_the_user_fixed_them(tmp_path):
-    def epochs(name, *options):
+def test_a_job_lasts_as_long_as_asked_unless_its_epochs_are_fixed(tmp_path):
+    def first_job(name, *options):
         submitted(tmp_path / "exact.db", "--name", name, *options)
         with Store.open(tmp_path / "exact.db") as store:
-            return Search.open(store, name).plan.epochs
+            job = issue(Search.open(store, name))
+        return job.spec.plan.epochs, job.cost.operations / HOST_OPERATIONS_PER_SECOND / 60
 
     (tmp_path / "settings.toml").write_text("training.epochs = 3")
-    assert epochs("config", "--config", str(tmp_path / "settings.toml")) == 3
-    assert epochs("picked") == epochs("usual", "--job-minutes", "20")
-    assert epochs("paper", "--preset", "paper") == 50
-    assert epochs("longer", "--job-minutes", "4") > epochs("shorter", "--job-minutes", "1")
-
-
-def test_picked_epochs_give_the_length_asked_for_within_what_the_data_is_worth():
-    lengths = JobLengths(small_settings("fast"), stripes().pack, optimizer=None)
-    assert lengths.grown.cost.macs > 2 * lengths.first.cost.macs
-    wanted = 20 * lengths.seconds(lengths.grown, 1)
-    picked = lengths.epochs_for(wanted)
-    assert lengths.seconds(lengths.grown, picked) == pytest.approx(wanted, rel=0.05)
-    assert (lengths.epochs_for(1e-9), lengths.epochs_for(1e9)) == (1, 50)
+    assert first_job("config", "--config", str(tmp_path / "settings.toml"))[0] == 3
+    assert first_job("paper", "--preset", "paper")[0] == 50
+    for minutes in 1, 20, 120:
+        _, found = first_job(f"{minutes}", "--job-minutes", f"{minutes}")
+        assert found == pytest.approx(minutes, rel=0.01)
+    epochs, usual = first_job("usual")
+    assert (epochs, usual) == (50, pytest.approx(15, abs=5)), "a small set is worth no more"
 
 
 def test_contradictory_options_create_nothing(tmp_path):

@@ -25,14 +25,13 @@ def test_only_a_whole_answer_to_its_own_job_is_accepted(backend, loop, search, w
     twin = issue(small_search(loop.store, seed=1))
     assert twin.spec.genome == job.spec.genome
     output = uploaded(backend, workunit, honest)
-    for content in honest, diverged_result(job):
-        output.write_bytes(content)
-        assert backend.hook(INIT_HOOK, output) == 0
+    assert backend.hook(INIT_HOOK, output) == 0
     for content, reason in [
         (honest[: len(honest) // 2], "cut short"),
         (honest.replace(b"kept_epoch ", b"kept_epoch 1"), "altered"),
         (honest * 3, "no honest result has over"),
         (made_up_result(twin, 1.0), "another job"),
+        (diverged_result(job), "does not diverge at step 7"),
         (job.content, "this is a job file"),
         (b"", "not an exact-boinc file"),
     ]:

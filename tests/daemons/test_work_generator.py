@@ -44,7 +44,7 @@ def test_estimate_and_credit_follow_each_jobs_cost(backend, submit, generate):
     generate()
     for workunit in backend.workunits():
         job = read_job(backend.inputs(workunit)[0].read_bytes())
-        assert workunit.rsc_fpops_est == job_operations(job.genome, job.plan, 90, 30)
+        assert workunit.rsc_fpops_est == job_operations(job.genome, job.plan, 90, 8)
         assert workunit.rsc_fpops_bound >= 100 * workunit.rsc_fpops_est
         days_at_a_gigaflop = workunit.rsc_fpops_est / 86_400e9
         assert workunit.canonical_credit == pytest.approx(200 * days_at_a_gigaflop, rel=0.05)
@@ -55,7 +55,7 @@ def test_a_searchs_name_never_reaches_a_shell(backend, loop, generate):
     small_search(loop.store, engine="boinc", name="a b; $(c) <d>_é")
     generate()
     assert backend.workunits()
-    assert all(re.fullmatch("[a-z0-9-]+", name) for name in backend.staged())
+    assert all(re.fullmatch(r"[a-z0-9-]+(\.gz)?", name) for name in backend.staged())
 
 
 def test_staged_files_are_readable_by_the_web_server(backend, search, generate):
@@ -101,14 +101,16 @@ def test_other_apps_and_local_searches_are_left_alone(backend, loop, submit, gen
 
 
 def test_a_search_queues_more_only_as_hosts_take_its_work(backend, submit, generate):
-    submit(population=3, genomes=40)
+    submit(population=3, genomes=60)
     totals = []
-    for _ in range(5):
+    for _ in range(10):
         generate()
         generate()
         totals.append(len(backend.workunits()))
         send_all(backend)
-    assert totals == [3, 6, 12, 20, 20], "half of the budget waits for trained parents"
+    assert totals == [3, 6, 9, 12, 15, 18, 22, 27, 30, 30], (
+        "half of the budget waits for trained parents"
+    )
 
 
 def test_the_budget_counts_genomes_in_flight(backend, submit, generate):

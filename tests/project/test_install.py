@@ -61,6 +61,21 @@ def add_other_app(project):
     )
 
 
+def test_replication_and_hoarding_are_set_once_and_then_the_operators(project, bundle):
+    def settings():
+        limits = read_xml(project.root / "config_aux.xml").find("max_jobs_in_progress")
+        [limit] = limits.xpath("app[app_name = 'exact_cnn']/cpu_limit[per_proc]/jobs")
+        return sql(project, "SELECT name, target_nresults FROM app ORDER BY name"), limit.text
+
+    install(project, bundle)
+    assert settings() == ([("exact_cnn", 2), ("exact_round", 0)], "1")
+    sql(project, "UPDATE app SET target_nresults = 1 WHERE name = 'exact_cnn'")
+    limits = project.root / "config_aux.xml"
+    limits.write_text(limits.read_text().replace("<jobs>1<", "<jobs>3<"))
+    install(project, bundle)
+    assert settings() == ([("exact_cnn", 1), ("exact_round", 0)], "3")
+
+
 def test_install_sets_up_everything(project, bundle):
     install(project, bundle)
 

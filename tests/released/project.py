@@ -24,6 +24,12 @@ _STORE_CLOCKS = {
     "exact_ledgers": "clock_at",
     "exact_heartbeats": "heard_at",
 }
+# BOINC has always had these, but the stand-in of an archive may not.
+_SINCE_MODELLED = (
+    ("app", "target_nresults smallint"),
+    ("result", "sent_time int"),
+    ("result", "elapsed_time double"),
+)
 
 
 def load_dump(dump, url):
@@ -82,6 +88,8 @@ class InstalledProject(StandIn):
                 for table, time in clocks.items()
             )
             _client("mariadb", url, input="".join(updates).encode())
+        for table, column in _SINCE_MODELLED:
+            self.sql(f"alter table {table} add column if not exists {column} not null default 0")
 
     def put_back(self, folder, part):
         """Copies a part of the saved project folder over the present one."""

@@ -30,7 +30,7 @@ TABLE = "--shape --label --ignore --sheet --decimal --encoding"
 DATA = f"--size --colour {TABLE}"
 SEARCH = (
     f"{DATA} --name --preset --config --minutes --genomes --max-weights --max-macs --seed"
-    " --optimizer --db"
+    " --learn-from --optimizer --db"
 )
 FEDERATION = (
     f"{DATA} --name --hidden --rounds --episodes --aggregate --split --silo-column --seed"
@@ -41,7 +41,7 @@ CONTROL = {
     "pause": "--db",
     "cancel": "--db",
     "resume": "--minutes --genomes --rounds --workers --mpi --db",
-    "export": "-o --output --genome --silo --db",
+    "export": "-o --output --genome --ensemble --silo --db",
 }
 OPTIONS = {
     "": "--version -h --help",

@@ -17,7 +17,13 @@ from exact_core.federated.settings import federation_settings
 from exact_core.federated.silos import make_federation_data
 from exact_core.genome.genes import Shape
 from tests.support.federations import answer, round_jobs
-from tests.support.searches import diverged_result, play, small_search, small_settings
+from tests.support.searches import (
+    NOTHING_HIDDEN,
+    diverged_result,
+    play,
+    small_search,
+    small_settings,
+)
 
 MARKUP = "</title></svg><script>alert(1)</script>"
 ODD_LABELS = (MARKUP, "\"'><img src=x> {{ 7 * 7 }} &amp;", "שלום 猫 " + "long " * 30 + "label")
@@ -74,7 +80,7 @@ def unsteady_search(store, name):
 
 
 def volunteers_search(store, name):
-    search = small_search(store, name=name, engine="boinc")
+    search = small_search(store, small_settings(data=NOTHING_HIDDEN), name=name, engine="boinc")
     play(search, [30, 20])
     failing = issue(search).number
     tasks = {
@@ -85,7 +91,7 @@ def volunteers_search(store, name):
 
     def record(connection):
         for number, own in tasks.items():
-            dispatches.add(connection, search, rebuild(search, number), f"unit-{number}")
+            dispatches.add(connection, search, rebuild(search, number), f"unit-{number}", 2)
             dispatch = dispatches.find(connection, f"unit-{number}")
             rows = [TaskRecord(place, *task) for place, task in enumerate(own)]
             dispatches.replace_tasks(connection, {dispatch.id: rows})

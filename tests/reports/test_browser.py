@@ -29,7 +29,7 @@ QUIET = [
     "--disable-sync",
     "--no-first-run",
 ]
-SEARCH = "fitness cost network mistakes ancestry operators hyperparameters population"
+SEARCH = "fitness cost network mistakes ancestry operators hyperparameters effects population"
 SECTIONS = dict.fromkeys(SCENES, SEARCH) | {
     "empty": "nothing",
     "all diverged": "nothing",

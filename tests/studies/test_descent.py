@@ -19,7 +19,7 @@ from exact_core.evolution.presets import load_settings, overridden
 from exact_core.jobs import run_job
 from exact_core.training.cost import job_operations
 from tests.support.cli import refusal
-from tests.support.searches import made_up_result, play, small_search, stripes
+from tests.support.searches import NOTHING_HIDDEN, made_up_result, play, small_search, stripes
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def store(tmp_path):
 
 
 def fast(brood="auto", **training):
-    changes = {"layers": {"width": 8, "brood": brood}, "training": training}
+    changes = {"layers": {"width": 8, "brood": brood}, "training": training, "data": NOTHING_HIDDEN}
     return overridden(load_settings("fast"), changes)
 
 
@@ -73,15 +73,13 @@ def test_a_brood_shares_a_parent_and_a_stretch_and_its_best_goes_on(store):
     assert [rebuild(search, number) for number in (3, 6)] == [jobs[2], jobs[5]]
 
 
-def test_with_jobs_in_flight_one_is_the_copy_and_all_reach_the_end(store):
-    search = small_search(store, fast(), budget=Budget(12), engine="boinc")
-    for error in 9, 8, 7:
+def test_jobs_in_flight_together_cover_one_stretch_and_reach_the_end(store):
+    search = small_search(store, fast(), budget=Budget(12), workers=4)
+    for start, end in pairwise([0, 4 / 12, 8 / 12, 1]):
         jobs = [issue(search) for _ in range(4)]
+        assert stretches(jobs) == [(start, end)] * 4
         for job in jobs:
-            take_in(search, job.number, made_up_result(job, error + job.number / 100))
-    assert stretches(jobs) == [(8 / 12, 1)] * 4
-    last = records.genomes(search)[-4:]
-    assert [bool(record.operators) for record in last] == [False, True, True, True]
+            take_in(search, job.number, run_job(job.content, search.pack()))
 
 
 @pytest.mark.parametrize("speed", [4e6, 1.2e7])

@@ -11,12 +11,21 @@ from exact_boinc.studies.search import records
 from exact_boinc.studies.search.search import Budget
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.training.cost import job_operations
-from tests.support.searches import VALIDATION_IMAGES, made_up_result, play, small_search, stacks
+from tests.support.searches import (
+    NOTHING_HIDDEN,
+    VALIDATION_IMAGES,
+    made_up_result,
+    play,
+    small_search,
+    stacks,
+)
 
 
 def fast(**training):
     training = {"images_per_epoch": 90, "lengthen_every": 1000, "last_share": 0.5} | training
-    return overridden(stacks(), {"mutation": {"layer_width": 2}, "training": training})
+    return overridden(
+        stacks(), {"mutation": {"layer_width": 2}, "training": training, "data": NOTHING_HIDDEN}
+    )
 
 
 @pytest.fixture

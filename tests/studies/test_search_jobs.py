@@ -11,6 +11,7 @@ from exact_boinc.studies.search.search import Budget, Search
 from exact_boinc.studies.study import ResultError, StudyError
 from exact_core.formats.result import Score, read_result, write_result
 from exact_core.jobs import run_job
+from exact_core.training.cost import PackSize
 from tests.support.searches import (
     diverged_result,
     inherited_weights,
@@ -98,7 +99,7 @@ def test_a_malformed_result_is_refused_and_leaves_the_job_in_flight(store):
         (good * 50, "longer than any true one"),
         (job.content, "this is a job file"),
         (diverged_result(other), "another job"),
-        (made_up_result(job, 0.1, validation_images=1), "counts do not fit"),
+        (made_up_result(replace(job, data_size=PackSize(0, 90, 1)), 0.1), "counts do not fit"),
     ]:
         with pytest.raises(ResultError, match=cause):
             take_in(search, 1, bad)

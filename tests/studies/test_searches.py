@@ -6,10 +6,11 @@ from exact_boinc.studies.search.search import Search, create_search
 from exact_boinc.studies.study import BadNameError, StudyError
 from exact_core.evolution.presets import load_settings
 from exact_core.formats.job import read_job
+from exact_core.formats.pack import read_pack
 from exact_core.jobs import run_job
 from exact_core.limits import MAX_LEARNED_WEIGHTS
 from exact_core.optimizer import Optimizer
-from tests.support.searches import play, small_search, small_settings, stripes
+from tests.support.searches import NOTHING_HIDDEN, play, small_search, small_settings, stripes
 
 
 def test_a_learned_optimizer_is_stored_and_goes_into_every_job(store):
@@ -26,7 +27,7 @@ def test_a_learned_optimizer_is_stored_and_goes_into_every_job(store):
 
 
 def test_searches_side_by_side_do_not_touch_each_other(store):
-    settings = small_settings(population={"size": 1}, kept_ancestors=0)
+    settings = small_settings(population={"size": 1}, kept_ancestors=0, data=NOTHING_HIDDEN)
     first = small_search(store, settings, source="data/digits.npz")
     twin = small_search(store, settings, source="digits", engine="boinc")
     # Twins share their blobs, which the one that runs ahead must leave to the other.
@@ -46,7 +47,9 @@ def test_a_search_keeps_its_data_and_settings(store):
     settings = small_settings("fast", crossover={"rate": 0.1 + 0.2}, layers=layers)
     create_search(store, data, settings, name="kept", seed=(1 << 63) - 1)
     search = Search.open(store, "kept")
-    assert (search.settings, search.seed, search.prepared()) == (settings, (1 << 63) - 1, data)
+    assert (search.settings, search.seed) == (settings, (1 << 63) - 1)
+    assert (read_pack(search.pack()), search.test_images()) == (data.pack, data.test)
+    assert (search.data.labels, search.data.preprocessing) == (data.labels, data.preprocessing)
 
 
 def test_the_default_budget_allows_for_the_workers(store):

@@ -15,6 +15,8 @@ from exact_core.genome.weights import Weights
 from exact_core.training.network import complete_weights
 
 VALIDATION_IMAGES = 30
+# For a search on BOINC that is to go by made-up scores.
+NOTHING_HIDDEN = {"hidden": 0}
 
 
 def stripes(side=8, channels=1):
@@ -53,13 +55,15 @@ def small_search(store, settings=None, **options):
     return create_search(store, stripes(), settings or small_settings(), **options)
 
 
-def made_up_result(job, error, validation_images=VALIDATION_IMAGES, epoch=1):
+def made_up_result(job, error, epoch=1):
     """A well-formed result with weights of its own, which claims this validation error."""
     genome = job.spec.genome
     drawn = complete_weights(Weights(), genome, seed=job.number)
     norms = {node: tuple(value + 0.5 for value in norm) for node, norm in drawn.norms.items()}
     weights = Weights(drawn.filters, norms)
-    trained = Trained(epoch, Score(1.0, 1, 1), Score(float(error), 1, validation_images), weights)
+    trained = Trained(
+        epoch, Score(1.0, 1, 1), Score(float(error), 1, job.data_size.validation_images), weights
+    )
     return write_result(trained, job.digest, genome)
 
 
@@ -72,8 +76,7 @@ def play(search, errors):
     jobs = []
     for error in errors:
         jobs.append(job := issue(search))
-        result = made_up_result(job, error, search.data.validation_images)
-        take_in(search, job.number, result)
+        take_in(search, job.number, made_up_result(job, error))
     return jobs
 
 

@@ -5,6 +5,7 @@ import io
 from collections.abc import Callable
 from datetime import UTC, datetime
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from exact_boinc.reports.rendering import render
@@ -13,7 +14,9 @@ from exact_boinc.reports.search.network import draw_network
 from exact_boinc.studies.search import findings, records
 from exact_boinc.studies.search.records import GenomeRecord
 from exact_boinc.studies.search.search import Search
-from exact_core.formats.model import write_model
+from exact_boinc.studies.study import StudyError
+from exact_core.files import check_output, write_atomically
+from exact_core.formats.model import Model, write_model
 from exact_core.formats.spreadsheet import spreadsheet_text
 from exact_core.formats.topology import write_topology
 from exact_core.genome.recipe import Hyperparameters
@@ -50,10 +53,20 @@ def network_svg(search: Search, number: int | None = None) -> bytes:
     return render("network.svg", drawing=drawing, title=title).encode()
 
 
-def _onnx(search: Search, number: int | None) -> bytes:
+def _onnx(model: Model) -> bytes:
     from exact_core.formats.onnx import to_onnx  # ONNX is slow to load.
 
-    return to_onnx(findings.model(search, number))
+    return to_onnx(model)
+
+
+def write_ensemble(search: Search, path: Path, most: int) -> list[int]:
+    """Returns the numbers of its genomes."""
+    if (write := _MODEL_FORMATS.get(path.suffix.lower())) is None:
+        raise StudyError(f"for an ensemble, {path} must end in {' or '.join(_MODEL_FORMATS)}")
+    check_output(path, search.input_paths())
+    model, numbers = findings.ensemble(search, most)
+    write_atomically(path, write(model))
+    return numbers
 
 
 def _topology(search: Search, number: int | None) -> bytes:
@@ -87,11 +100,14 @@ _COLUMNS: dict[str, Callable[[GenomeRecord], object]] = {
     "finished_at": lambda genome: _utc(genome.finished_at),
     "digest": attrgetter("result_digest"),
     "reason": attrgetter("reason"),
+    "merged_share": lambda genome: genome.merge and genome.merge.share,
 }
+
+_MODEL_FORMATS = {".model": write_model, ".onnx": _onnx}
 
 FORMATS: dict[str, Callable[[Search, int | None], bytes]] = {
     ".model": lambda search, number: write_model(findings.model(search, number)),
-    ".onnx": _onnx,
+    ".onnx": lambda search, number: _onnx(findings.model(search, number)),
     ".json": _topology,
     ".svg": network_svg,
     ".csv": lambda search, _: genomes_csv(search),

@@ -29,10 +29,12 @@ class Ancestry(NamedTuple):
 
 def pareto(genomes: Sequence[GenomeRecord], best: GenomeRecord) -> Pareto:
     """On the front, every genome is more accurate than all that cost as much or less."""
+    assert best.validation
     points = {
         genome.number: (genome.cost.macs, genome.validation.accuracy)
         for genome in genomes
-        if genome.validation
+        # A sibling's score on a sample could top the chart by chance.
+        if genome.validation and genome.validation.examples == best.validation.examples
     }
     front: list[int] = []
     for number in sorted(points, key=lambda number: (points[number][0], -points[number][1])):

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from exact_boinc.studies.search import findings
+from exact_boinc.studies.search.scoring import selection_images
 from exact_boinc.studies.search.search import Search
 from exact_core.data.examples import Examples
 from exact_core.formats.model import Model
@@ -85,7 +86,7 @@ def find_mistakes(search: Search, number: int) -> Mistakes:
     """The worst mistakes are those whose true class got the least probability."""
     model = findings.model(search, number)
     has_test = search.data.test_images > 0
-    examples = search.test_images() if has_test else search.prepared().pack.validation
+    examples = search.test_images() if has_test else selection_images(search)
     images = np.frombuffer(examples.pixels, np.uint8).reshape(-1, *search.data.shape)
     guesses, confidences, losses = _predict(model, examples, images)
     pairs = list(zip(examples.labels, guesses.tolist(), strict=True))

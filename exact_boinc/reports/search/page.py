@@ -9,7 +9,7 @@ from exact_boinc.reports.search.layers import draw_layers
 from exact_boinc.reports.search.mistakes import find_mistakes
 from exact_boinc.reports.search.network import draw_network
 from exact_boinc.reports.search.tables import score_on_test, tables
-from exact_boinc.studies.search import records
+from exact_boinc.studies.search import mining, records
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.volunteers import volunteer_work
 
@@ -46,6 +46,7 @@ def _snapshot(search: Search) -> dict[str, Any]:
         "fitness": course.fitness_charts(genomes),
         "pareto": pareto(genomes, best),
         "operators": course.operators(genomes),
+        "effects": mining.effects(genomes),
         "courses": course.courses(genomes, has_layers=network.has_layers),
         "layers": draw_layers(network) if network.has_layers else None,
         "drawing": None if network.has_layers else draw_network(network, search.data.labels),

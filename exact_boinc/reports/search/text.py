@@ -7,6 +7,8 @@ from exact_boinc.reports.terminal import status_text
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.search import Search
 
+_WAITS_SHOWN = 4
+
 
 def headline(status: dict[str, Any]) -> str:
     accuracy = status["best"] and status["best"]["validation_accuracy"]
@@ -17,7 +19,7 @@ def describe(status: dict[str, Any]) -> str:
     counts = [f"{status['genomes_evaluated']:,} evaluated"]
     counts += [
         f"{count:,} {words}"
-        for words in ("in flight", "given up")
+        for words in ("in flight", "late", "given up")
         if (count := status[f"genomes_{words.replace(' ', '_')}"])
     ]
     limits = [f"{limit:,.10g} {unit}" for unit, limit in status["budget"].items() if limit]
@@ -40,6 +42,8 @@ def describe(status: dict[str, Any]) -> str:
         if best["test_accuracy"] is not None:
             lines["test"] = f"{best['test_accuracy']:.2%} of {status['test_images']:,} images"
         lines["digest"] = best["digest"]
+        if status["state"] == "finished" and status.get("best_confirmed") is False:
+            lines["unchecked"] = "only one volunteer has computed the best genome so far"
     if tasks := status.get("tasks"):
         lines |= _describe_tasks(tasks)
     return status_text(status, lines)
@@ -53,11 +57,18 @@ def _describe_tasks(tasks: dict[str, Any]) -> dict[str, str]:
         ).format_map(tasks),
         "hosts": f"{len(tasks['hosts']):,}, with {tasks['credit']:,.2f} credit in all",
     }
+    if waits := tasks["waiting_for"][:_WAITS_SHOWN]:
+        lines["waiting"] = "for " + ", ".join(map(_wait, waits))
     if tasks["silent_daemons"]:
         lines["warning"] = f"no {' and no '.join(tasks['silent_daemons'])} is at work on this store"
     if tasks["problems"]:
         lines["last fault"] = "workunit {workunit}: {reason}".format_map(tasks["problems"][0])
     return lines
+
+
+def _wait(wait: dict[str, Any]) -> str:
+    since = timedelta(seconds=round(wait["seconds"]))
+    return f"host {wait['host']} ({since}{', late' if wait['late'] else ''})"
 
 
 def _tally(evaluated: int, budget: int | None, accuracy: float | None) -> str:

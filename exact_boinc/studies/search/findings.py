@@ -9,23 +9,28 @@ import msgspec
 from sqlalchemy import Connection
 
 from exact_boinc.store.tables import from_json, to_json
-from exact_boinc.studies.search import records
-from exact_boinc.studies.search.issuing import rebuild_job
+from exact_boinc.studies.search import hosts, lineage, records
+from exact_boinc.studies.search.jobs import rebuild_job
 from exact_boinc.studies.search.rows import (
     get_row,
     model_of,
     update_row,
 )
+from exact_boinc.studies.search.scoring import selection_images
 from exact_boinc.studies.search.search import Search, SearchProgress
-from exact_boinc.studies.study import StudyError
+from exact_boinc.studies.study import QUORUM, StudyError
 from exact_boinc.studies.volunteers import volunteer_work
 from exact_core import jobs
 from exact_core.evolution.augmentation import Augmentation, augmented
+from exact_core.evolution.ensemble import choose, combined
 from exact_core.formats.document import digest_of
 from exact_core.formats.model import Model
 from exact_core.formats.result import Score, Trained, read_result
+from exact_core.genome.weights import Weights
 from exact_core.job_kind import Run, run_to_end
 from exact_core.training.evaluation import evaluate, network_of
+
+_CANDIDATES = 20
 
 
 def summary(search: Search, quick: bool) -> dict[str, Any]:
@@ -36,17 +41,21 @@ def summary(search: Search, quick: bool) -> dict[str, Any]:
         "seed": search.seed,
         "genomes_evaluated": now.evaluated,
         "genomes_in_flight": now.in_flight,
+        "genomes_late": now.late,
         "genomes_given_up": now.given_up,
         "seconds": now.seconds,
         "budget": msgspec.to_builtins(now.budget),
         "validation_split": search.settings.data.validation,
-        "validation_images": search.data.validation_images,
+        "validation_images": search.data.selection_images,
         "test_images": search.data.test_images,
         "augmentations": _augmentations(search, now),
         "best": best and _describe(search, best, test=not quick),
     }
     if search.engine == "boinc" and not quick:
         found["tasks"] = asdict(volunteer_work(search))
+        if best:
+            valid = search.store.read(lambda it: hosts.valid_tasks(it, search, best.number))
+            found["best_confirmed"] = valid >= QUORUM
     return found
 
 
@@ -65,6 +74,21 @@ def model(search: Search, number: int | None = None) -> Model:
     return search.store.read(load)
 
 
+def ensemble(search: Search, most: int) -> tuple[Model, list[int]]:
+    """The best genome and those that add most to it on validation images; and their numbers."""
+    if most < 1:
+        raise StudyError(f"an ensemble needs at least one network, not {most}")
+
+    def candidates(_: Connection) -> dict[int, Model]:
+        best = records.chosen(search, None).number
+        others = (number for number in records.fittest_kept(search, _CANDIDATES) if number != best)
+        return {number: model(search, number) for number in (best, *others)}
+
+    numbers, models = zip(*search.store.read(candidates).items(), strict=True)
+    places = choose(models, selection_images(search), most)
+    return combined([models[place] for place in places]), [numbers[place] for place in places]
+
+
 @lru_cache(maxsize=256)
 def test_score(search: Search, number: int) -> Score:
     """Computed at the first request, and remembered."""
@@ -79,12 +103,15 @@ def test_score(search: Search, number: int) -> Score:
 def verify(
     search: Search, number: int | None, watch: Callable[[Run], object]
 ) -> records.GenomeRecord:
-    """Trains a genome again, by default the best; raises `StudyError` unless the bytes agree."""
+    """Trains a genome again, by default the best, and repeats its merge if it has one.
+
+    Raises `StudyError` unless the bytes agree.
+    """
     record = records.chosen(search, number)
     if record.result_digest is None:
         raise StudyError(f"genome {number} is {record.state}, so it has no result to compare")
     job = search.store.read(lambda connection: rebuild_job(connection, search, record.number))
-    stored = record.validation, model(search, record.number).weights
+    stored = model(search, record.number)
     content = run_to_end(jobs.start(job.content, search.pack()), watch)
     if digest_of(content) != record.result_digest:
         raise StudyError(
@@ -92,7 +119,16 @@ def verify(
             f"but the replay gives {digest_of(content)}"
         )
     result = read_result(content, job.digest, job.spec.genome)
-    if not isinstance(result, Trained) or (result.validation, result.weights) != stored:
+    assert isinstance(result, Trained), "it has a model"
+
+    def replayed(connection: Connection) -> Weights:
+        if record.merge is None:
+            return result.weights
+        row = get_row(connection, search, record.number)
+        return lineage.replay(connection, search, row, record.merge, result.weights)
+
+    score = evaluate(network_of(stored), selection_images(search))
+    if (score, search.store.read(replayed)) != (record.validation, stored.weights):
         raise StudyError(f"genome {record.number}: the stored score or weights are not its own")
     return record
 

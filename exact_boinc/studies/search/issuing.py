@@ -1,4 +1,4 @@
-"""Making jobs. None is stored: the same bytes are rebuilt from a genome's row and its parents."""
+"""Breeding a search's next genome, and recording it as in flight."""
 
 import time
 
@@ -6,9 +6,11 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from exact_boinc.store import blobs
-from exact_boinc.store.tables import from_json, genomes, to_json
+from exact_boinc.store.tables import genomes, to_json
 from exact_boinc.studies.kind import HasHost, Job
-from exact_boinc.studies.search.descent import next_descendant
+from exact_boinc.studies.search.descent import Descendant, next_descendant
+from exact_boinc.studies.search.job_length import for_hosts
+from exact_boinc.studies.search.jobs import job_of, spec_of
 from exact_boinc.studies.search.pacing import growing_plan, last_part_ahead, last_plan
 from exact_boinc.studies.search.rows import (
     GenomeRow,
@@ -16,53 +18,27 @@ from exact_boinc.studies.search.rows import (
     StoredParents,
     get_population,
     get_row,
-    get_topology,
-    get_weights,
     is_in_training,
     origin_of,
-    parents_of,
-    plan_of,
     put_topology,
+    put_weights,
 )
-from exact_boinc.studies.search.search import Search, SearchProgress
-from exact_boinc.studies.study import StudyError
+from exact_boinc.studies.search.search import Budget, Search, SearchProgress
 from exact_core.evolution.breeding import Child, breed
-from exact_core.evolution.draft import minimal_genome
-from exact_core.evolution.inheritance import Donor, inherit
 from exact_core.evolution.population import UNEVALUATED, Member, Population, signature
 from exact_core.evolution.simplex import next_hyperparameters
-from exact_core.formats.job import TrainingJob, write_job
-from exact_core.genome.graph import Genome
-from exact_core.genome.recipe import Hyperparameters, Plan
-from exact_core.genome.weights import Weights
+from exact_core.formats.job import TrainingJob
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.rng import Stream
-from exact_core.training.cost import PackSize
-
-
-def rebuild_job(connection: Connection, search: Search, number: int) -> Job[TrainingJob]:
-    row = get_row(connection, search, number)
-    if not row.replayable:
-        raise StudyError(
-            f"the job of genome {number} is not kept; only jobs in flight, the population's "
-            "and those of the best genome's ancestors are"
-        )
-    rebuilt = _assemble(
-        search,
-        number,
-        get_topology(search.store, row.topology),
-        from_json(row.hyperparameters, Hyperparameters),
-        [get_row(connection, search, parent) for parent in parents_of(row)],
-        origin_of(row),
-    )
-    if rebuilt.digest != row.job_digest:
-        raise StudyError(f"the store is damaged: the job of genome {number} has changed")
-    return rebuilt
 
 
 def next_job(connection: Connection, search: Search, _: HasHost) -> Job[TrainingJob] | None:
     progress = search.progress()
     if progress.genomes_left <= 0:
         return None
+    if progress.follows_hosts:
+        wanted = search.settings.genomes_per_worker * (progress.in_flight + 1)
+        progress.budget = Budget(max(wanted, progress.budget.genomes or 0), progress.budget.minutes)
     number = progress.issued + 1
     population = get_population(connection, search)
     hyperparameters = next_hyperparameters(
@@ -71,16 +47,13 @@ def next_job(connection: Connection, search: Search, _: HasHost) -> Job[Training
         Stream(search.seed, "hyperparameters", number),
         search.settings,
     )
-    if search.settings.layers.enabled:
-        child, plan = next_descendant(connection, search, population, progress)
-    else:
-        child, plan, pace = _next_of_single_maps(connection, search, population, progress)
-        rate = pace * hyperparameters.learning_rate
-        hyperparameters = replace(hyperparameters, learning_rate=rate)
+    breed_next = next_descendant if search.settings.layers.enabled else _next_of_single_maps
+    descendant = breed_next(connection, search, population, progress, hyperparameters)
+    child, hyperparameters = descendant.child, descendant.hyperparameters
     parents = [get_row(connection, search, parent) for parent in child.parents]
-    origin = _hold_inheritance(connection, search, child, parents)
-    origin = replace(origin, plan=plan, seconds=progress.seconds)
-    made = _assemble(search, number, child.genome, hyperparameters, parents, origin)
+    origin = _origin(connection, search, progress, descendant, parents)
+    spec = spec_of(connection, search, number, child.genome, hyperparameters, parents, origin)
+    made = job_of(search, number, spec)
 
     placeholder = Member(UNEVALUATED, number, signature(child.genome), hyperparameters)
     has_place = population.admission(placeholder).inserted
@@ -107,15 +80,31 @@ def next_job(connection: Connection, search: Search, _: HasHost) -> Job[Training
     return made
 
 
-def _hold_inheritance(
-    connection: Connection, search: Search, child: Child, parents: list[GenomeRow]
+def _origin(
+    connection: Connection,
+    search: Search,
+    progress: SearchProgress,
+    descendant: Descendant,
+    parents: list[GenomeRow],
 ) -> Origin:
+    """Holds the weights that it names."""
     inherits = search.settings.inheritance.weights
     weights = tuple(parent.weights if inherits else None for parent in parents)
-    for digest in filter(None, weights):
-        blobs.hold(connection, digest)
-    # Without weights there is no function for zeroed filters to preserve.
-    return Origin(weights, child.zeroed if any(weights) else (), _generation(search, parents))
+    if descendant.weights:
+        weights = (put_weights(connection, descendant.weights),)
+    else:
+        for digest in filter(None, weights):
+            blobs.hold(connection, digest)
+    return Origin(
+        weights=weights,
+        # Without weights there is no function for zeroed filters to preserve.
+        zeroed=descendant.child.zeroed if any(weights) else (),
+        generation=_generation(search, parents),
+        plan=descendant.plan,
+        seconds=progress.seconds,
+        merged=progress.lineage.merged if progress.lineage else 0,
+        challenger=descendant.challenger,
+    )
 
 
 def _generation(search: Search, parents: list[GenomeRow]) -> int:
@@ -124,57 +113,24 @@ def _generation(search: Search, parents: list[GenomeRow]) -> int:
     return origin_of(parents[0]).generation + 1  # A trained parent is the fitter one, and first.
 
 
-def _assemble(
-    search: Search,
-    number: int,
-    genome: Genome,
-    hyperparameters: Hyperparameters,
-    parents: list[GenomeRow],
-    origin: Origin,
-) -> Job[TrainingJob]:
-    store, settings = search.store, search.settings
-    donors = [
-        Donor(get_topology(store, parent.topology), get_weights(store, held) if held else Weights())
-        for parent, held in zip(parents, origin.weights, strict=True)
-    ]
-    spec = TrainingJob(
-        arithmetic=search.arithmetic,
-        data_digest=search.data.digest,
-        seed=Stream(search.seed, "job", number).bits() >> 1,
-        plan=plan_of(search, origin),
-        hyperparameters=hyperparameters,
-        genome=genome,
-        weights=inherit(
-            genome, donors, set(origin.zeroed), learned_norms=settings.inheritance.norms
-        ),
-        optimizer=search.optimizer,
-    )
-    data = search.data
-    return Job(
-        number=number,
-        title=f"genome {number}",
-        label=f"g{number}",
-        spec=spec,
-        content=write_job(spec),
-        data=data.digest,
-        data_size=PackSize(data.pack_bytes, data.training_images, data.validation_images),
-    )
-
-
 def _next_of_single_maps(
-    connection: Connection, search: Search, population: Population, progress: SearchProgress
-) -> tuple[Child, Plan, float]:
-    """With its plan, and the factor on its learning rate."""
+    connection: Connection,
+    search: Search,
+    population: Population,
+    progress: SearchProgress,
+    recipe: Hyperparameters,
+) -> Descendant:
     ahead = last_part_ahead(progress, search.settings.training) if population.evaluated else None
     child = _next_child(connection, search, population, progress, is_last=ahead is not None)
     parents = [get_row(connection, search, parent) for parent in child.parents]
     generation = _generation(search, parents)
+    plan = for_hosts(search, progress, child.genome, search.plan_for(generation))
     if ahead is None:
-        return child, growing_plan(search, generation, parents), 1.0
+        return Descendant(child, growing_plan(search, plan, generation, parents), recipe)
     members = [get_row(connection, search, member.number) for member in population.evaluated]
     # One last training after another makes a single descent of the rate.
-    pace = ahead if generation else 1.0
-    return child, last_plan(search, progress, child, generation, members), pace
+    recipe = replace(recipe, learning_rate=(ahead if generation else 1.0) * recipe.learning_rate)
+    return Descendant(child, last_plan(search, progress, child, plan, members), recipe)
 
 
 def _next_child(
@@ -187,7 +143,7 @@ def _next_child(
 ) -> Child:
     """The last trainings go to the best genome: one to a copy, and the others to its mutants."""
     if not population.members:
-        return Child(minimal_genome(search.data.shape, search.data.classes), progress.next_node)
+        return Child(search.first_genome, progress.next_node)
     stored = StoredParents(connection, search)
     if is_last:
         best = population.members[0]

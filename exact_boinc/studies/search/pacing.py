@@ -9,14 +9,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from exact_boinc.studies.search.job_length import operations
 from exact_boinc.studies.search.rows import GenomeRow, get_topology, origin_of, plan_of, summary_of
 from exact_boinc.studies.search.search import Search, SearchProgress
 from exact_core.evolution.breeding import Child
 from exact_core.evolution.settings import TrainingSettings
-from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Plan
 from exact_core.limits import MAX_EPOCHS
-from exact_core.training.cost import job_operations
 
 # A job that ends after the budget is lost, and a machine's speed varies. So the best genome's
 # copy aims a little short of the end, and its mutants well short of it.
@@ -42,8 +41,8 @@ def last_part_ahead(progress: SearchProgress, training: TrainingSettings) -> flo
     return ahead if 0 < ahead <= 1 else None
 
 
-def growing_plan(search: Search, generation: int, parents: Sequence[GenomeRow]) -> Plan:
-    plan, factor = search.plan_for(generation), search.settings.training.hopeless
+def growing_plan(search: Search, plan: Plan, generation: int, parents: Sequence[GenomeRow]) -> Plan:
+    factor = search.settings.training.hopeless
     if not (factor and generation and (score := summary_of(parents[0]).validation)):
         return plan
     return replace(plan, early_stop_loss=factor * max(score.loss, _LEAST_PARENT_LOSS))
@@ -53,44 +52,41 @@ def last_plan(
     search: Search,
     progress: SearchProgress,
     child: Child,
-    generation: int,
+    plan: Plan,
     members: Sequence[GenomeRow],
 ) -> Plan:
     """`members` are trained genomes, whose jobs show how fast the workers are."""
-    plan, training = search.plan_for(generation), search.settings.training
+    training = search.settings.training
     if training.last_factor == 1:
         return plan
     epochs = training.last_factor * plan.epochs
     if progress.budget.minutes:
-        if training.epochs == "auto" and not progress.budget.genomes:
+        if training.epochs == "auto" and not (progress.budget.genomes or search.job_length):
             epochs = _MOST_TIMES_FIRST_JOB * search.plan.epochs
         seconds = progress.seconds_left * (_MUTANT_TIME if child.operators else _COPY_TIME)
-        needed = _seconds_per_operation(search, members) * _operations(search, child.genome, epochs)
-        if needed > seconds:
+        work = operations(search, child.genome, replace(plan, epochs=min(epochs, MAX_EPOCHS)))
+        if (needed := _seconds_per_operation(search, members) * work) > seconds:
             epochs = max(math.floor(epochs * seconds / needed), 1)
     return replace(plan, epochs=min(epochs, MAX_EPOCHS))
 
 
 def _seconds_per_operation(search: Search, members: Sequence[GenomeRow]) -> float:
-    seconds = operations = 0.0
+    seconds = work = 0.0
     for row in members:
         origin, summary = origin_of(row), summary_of(row)
+        plan = plan_of(search, origin)
         # Only where the last epoch is kept does a result show that its job stopped early.
-        epochs_run = summary.kept_epoch if search.plan.keep == "last" else None
-        epochs = epochs_run or plan_of(search, origin).epochs
+        if plan.keep == "last":
+            plan = replace(plan, epochs=summary.kept_epoch or plan.epochs)
         seconds += summary.seconds - origin.seconds
-        operations += _operations(search, get_topology(search.store, row.topology), epochs)
-    return seconds / operations
-
-
-def _operations(search: Search, genome: Genome, epochs: int) -> float:
-    images = search.data.training_images, search.data.validation_images
-    return job_operations(genome, replace(search.plan, epochs=epochs), *images)
+        work += operations(search, get_topology(search.store, row.topology), plan)
+    return seconds / work
 
 
 def most_in_flight(search: Search) -> int | None:
     """Enough hosts would take a whole budget at once, and no genome would have a trained parent."""
-    if (budget := search.progress().budget.genomes) is None:
+    progress = search.progress()
+    if (budget := progress.budget.genomes) is None or progress.follows_hosts:
         return None
     generations = max(search.settings.genomes_per_worker, _FEWEST_GENERATIONS)
     most = max(budget // generations, search.settings.population.size, _ALWAYS_IN_FLIGHT)

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from exact_boinc.studies.kind import Kind
-from exact_boinc.studies.search import findings, issuing, results
+from exact_boinc.studies.search import findings, hosts, issuing, jobs, results
 from exact_boinc.studies.search.search import NO_BUDGET, Budget, Search, SearchProgress
 from exact_boinc.studies.study import StudyError
 
@@ -17,6 +17,7 @@ def _extend(
     """Given one kind of limit, a spent limit of the other kind is lifted."""
     given, old = Budget(**totals), progress.budget
     if given != NO_BUDGET:
+        progress.follows_hosts &= not given.genomes
         progress.budget = Budget(
             given.genomes or (None if progress.genomes_are_spent else old.genomes),
             given.minutes or (None if progress.minutes_are_spent else old.minutes),
@@ -33,10 +34,11 @@ SEARCH = Kind(
     study_type=Search,
     budget_units=("minutes", "genomes"),
     next_job=issuing.next_job,
-    rebuild_job=issuing.rebuild_job,
+    rebuild_job=jobs.rebuild_job,
     in_flight=results.in_flight,
     take_in=results.take_in,
     give_up=results.give_up,
     extend=_extend,
     summary=findings.summary,
+    to_confirm=hosts.to_confirm,
 )

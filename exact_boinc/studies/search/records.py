@@ -10,7 +10,14 @@ from msgspec.json import decode
 from sqlalchemy import select
 
 from exact_boinc.store import tables
-from exact_boinc.studies.search.rows import GenomeRow, get_row, get_topology, parents_of, summary_of
+from exact_boinc.studies.search.rows import (
+    GenomeRow,
+    Merge,
+    get_row,
+    get_topology,
+    parents_of,
+    summary_of,
+)
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import StudyError
 from exact_core.formats.result import Score
@@ -25,12 +32,13 @@ class GenomeRecord(msgspec.Struct, frozen=True, kw_only=True):
     left_at: the arrival that pushed it out of the population.
     in_population: true of a placeholder too, which is still in flight.
     replayable: its job can be rebuilt, and once it is trained its model can be exported.
+    validation: a head's is of the merged weights. Other siblings may have only a sample's.
     test: known only if it was asked for, as `exact status` does for the best genome.
     seconds: the search's running time at its arrival. The other times are Unix times.
     """
 
     number: int
-    state: Literal["in-flight", "trained", "diverged", "given-up"]
+    state: Literal["in-flight", "late", "trained", "diverged", "refuted", "given-up"]
     parents: tuple[int, ...]
     operators: tuple[str, ...]
     hyperparameters: Hyperparameters
@@ -49,6 +57,7 @@ class GenomeRecord(msgspec.Struct, frozen=True, kw_only=True):
     kept_epoch: int | None = None
     training: Score | None = None
     validation: Score | None = None
+    merge: Merge | None = None
     test: Score | None = None
 
 
@@ -88,6 +97,14 @@ def best(search: Search) -> GenomeRecord | None:
     rows = search.store.read(lambda connection: connection.execute(query).all())
     trained = [row for row in rows if row.state == "trained"]
     return _record(min(trained, key=lambda row: (row.fitness, row.number))) if trained else None
+
+
+def fittest_kept(search: Search, count: int) -> list[int]:
+    """The numbers of the best genomes that still have their weights."""
+    rows = tables.genomes.c
+    query = select(rows.number).filter_by(search_id=search.id, replayable=True, state="trained")
+    query = query.order_by(rows.fitness, rows.number).limit(count)
+    return search.store.read(lambda connection: list(connection.scalars(query)))
 
 
 def chosen(search: Search, number: int | None) -> GenomeRecord:

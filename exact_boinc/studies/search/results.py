@@ -1,17 +1,16 @@
-"""Ending a search's job, by taking in its result or giving it up, and what is then kept of it.
+"""Ending a search's job, by taking in its result or by giving it up."""
 
-Replayable genomes keep their own weights and their parents'. They are those in flight, those in
-the population, and at most `kept_ancestors` former members.
-"""
-
-import time
-from typing import Any
+import math
+from dataclasses import dataclass, field
+from functools import partial
 
 from sqlalchemy import Connection, select
 
-from exact_boinc.store import blobs
-from exact_boinc.store.tables import genomes, to_json
+from exact_boinc.store.tables import AWAITED, genomes, to_json
+from exact_boinc.studies.search import lineage
 from exact_boinc.studies.search.descent import predecessor
+from exact_boinc.studies.search.jobs import start_of
+from exact_boinc.studies.search.retention import arrive, end, retire
 from exact_boinc.studies.search.rows import (
     GenomeRow,
     ResultSummary,
@@ -20,65 +19,102 @@ from exact_boinc.studies.search.rows import (
     get_topology,
     member_of,
     origin_of,
-    parents_of,
     plan_of,
     put_weights,
+    summary_of,
     update_row,
-    validation_images,
 )
-from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.search.scoring import (
+    public_images,
+    sample_images,
+    score_of,
+    selection_images,
+)
+from exact_boinc.studies.search.search import Search, SearchProgress
 from exact_boinc.studies.study import ResultError
 from exact_core.errors import FormatError
-from exact_core.evolution.population import UNEVALUATED, Admission
 from exact_core.formats.document import digest_of
-from exact_core.formats.result import Diverged, Result, Trained, largest_result_bytes, read_result
-from exact_core.genome.recipe import is_mirrored
-from exact_core.training.evaluation import evaluate
-from exact_core.training.network import build_network
+from exact_core.formats.result import (
+    Diverged,
+    Result,
+    Score,
+    Trained,
+    largest_result_bytes,
+    read_result,
+)
 
 
 def in_flight(connection: Connection, search: Search) -> list[int]:
-    query = select(genomes.c.number).filter_by(search_id=search.id, state="in-flight")
-    return sorted(connection.scalars(query))
+    query = select(genomes.c.number).filter_by(search_id=search.id)
+    return sorted(connection.scalars(query.where(genomes.c.state.in_(AWAITED))))
 
 
 def give_up(connection: Connection, search: Search, number: int, reason: str, _: bool) -> bool:
     """Frees the genome's place in the budget and the population."""
     row = get_row(connection, search, number)
-    if row.state != "in-flight":
+    if row.state not in AWAITED:
         return False
-    _end(connection, search, row, state="given-up", reason=reason)
     progress = search.progress()
     progress.given_up += 1
-    search.save(connection, progress)
+    end(connection, search, progress, row, state="given-up", reason=reason)
     return True
 
 
-def take_in(search: Search, number: int, result: bytes, trusted: bool) -> str:
-    """The genome is `inserted`, `rejected` or `diverged`, unless the result is `ignored`.
+def take_in(search: Search, number: int, content: bytes, trusted: bool) -> str:
+    """The genome is `inserted`, `merged`, `rejected` or `diverged`, or the result is `ignored`.
 
-    An untrusted one enters the population only if its weights get the score that it claims.
+    An untrusted result that differs from the one that its job already has makes that `refuted`.
     """
-    store = search.store
+    store, digest = search.store, digest_of(content)
     row = store.read(lambda connection: get_row(connection, search, number))
-    if row.state != "in-flight":
+    if row.state == "trained" and not trusted and digest != row.result_digest:
+        return store.write(lambda connection: _refute(connection, search, number))
+    if row.state not in AWAITED:
         return "ignored"
-    answer = _read(search, row, result)
-
-    def enter(trusted: bool) -> str | None:
-        return store.write(
-            lambda connection: _enter(
-                connection, search, number, answer, digest_of(result), trusted
-            )
-        )
-
-    fate = enter(trusted)
+    arrival = _Arrival(search, row, _read(search, row, content), digest, trusted)
+    if isinstance(arrival.result, Trained):
+        arrival.score(search.progress().lineage is not None)  # Before the store is locked.
+    fate = store.write(lambda connection: _enter(connection, arrival, is_checked=trusted))
     if fate is None:
-        assert isinstance(answer, Trained)
-        _check_score(search, row, answer)
-        fate = enter(trusted=True)
+        arrival.check_claim()
+        fate = store.write(lambda connection: _enter(connection, arrival, is_checked=True))
     assert fate is not None
     return fate
+
+
+@dataclass
+class _Arrival:
+    search: Search
+    row: GenomeRow
+    result: Result
+    digest: str
+    trusted: bool
+    _scores: dict[bool, Score] = field(default_factory=dict)
+
+    def score(self, is_sibling: bool) -> Score:
+        """What selection goes by. A claim that it takes over is checked before it counts."""
+        search, result = self.search, self.result
+        assert isinstance(result, Trained)
+        if not search.data.hidden_images and (self.trusted or not is_sibling):
+            return result.validation
+        if is_sibling not in self._scores:
+            images = sample_images(search) if is_sibling else selection_images(search)
+            score = score_of(search, self.row, result.weights, images)
+            if not math.isfinite(score.error):
+                raise ResultError(f"genome {self.row.number}: its weights give no finite score")
+            self._scores[is_sibling] = score
+        return self._scores[is_sibling]
+
+    def check_claim(self) -> None:
+        assert isinstance(self.result, Trained)
+        claimed, search = self.result.validation, self.search
+        score = score_of(search, self.row, self.result.weights, public_images(search))
+        if score != claimed:
+            raise ResultError(
+                f"genome {self.row.number}: the result claims a validation error of "
+                f"{claimed.error} with {claimed.correct} correct, "
+                f"but its weights get {score.error} with {score.correct}"
+            )
 
 
 def _read(search: Search, row: GenomeRow, content: bytes) -> Result:
@@ -98,112 +134,72 @@ def _read(search: Search, row: GenomeRow, content: bytes) -> Result:
     return result
 
 
-def _check_score(search: Search, row: GenomeRow, claimed: Trained) -> None:
-    genome = get_topology(search.store, row.topology)
-    network = build_network(
-        genome,
-        claimed.weights,
-        member_of(row).hyperparameters,
-        search.data.scales,
-        mirrored=is_mirrored(genome, plan_of(search, origin_of(row))),
-    )
-    score = evaluate(network, validation_images(search))
-    if score != claimed.validation:
-        raise ResultError(
-            f"genome {row.number}: the result claims a validation error of "
-            f"{claimed.validation.error} with {claimed.validation.correct} correct, "
-            f"but its weights get {score.error} with {score.correct}"
-        )
+def _enter(connection: Connection, arrival: _Arrival, *, is_checked: bool) -> str | None:
+    """None, and no change, if the result's claim must be checked first.
 
-
-def _enter(
-    connection: Connection, search: Search, number: int, result: Result, digest: str, trusted: bool
-) -> str | None:
-    """None, and no change, if the result would be inserted but is not trusted yet."""
-    row = get_row(connection, search, number)
-    if row.state != "in-flight":
+    That is so for one that would join the population, and for a sibling that looks wrong.
+    """
+    search, result = arrival.search, arrival.result
+    row, progress = get_row(connection, search, arrival.row.number), search.progress()
+    if row.state not in AWAITED:
         return "ignored"
-    admission = Admission(False)
-    if isinstance(result, Trained):
-        candidate = member_of(row)._replace(fitness=result.validation.error)
-        admission = get_population(connection, search).admission(
-            candidate, successor_of=predecessor(connection, search, row)
-        )
-        if admission.inserted and not trusted:
-            return None
-
-    progress = search.progress()
-    progress.evaluated += 1
-    search.save(connection, progress)
-    arrived: dict[str, Any] = {"arrival": progress.evaluated, "result_digest": digest}
+    if _has_its_answer(search, progress):
+        give_up(connection, search, row.number, "its result came after the search's end", False)
+        return "ignored"
+    finish = partial(arrive, connection, search, progress, row, arrival.digest)
     if isinstance(result, Diverged):
-        summary, reason = (
-            to_json(ResultSummary(progress.seconds)),
-            f"diverged at step {result.step}",
-        )
-        _end(connection, search, row, state="diverged", outcome=summary, reason=reason, **arrived)
+        finish(ResultSummary(progress.seconds), reason=f"diverged at step {result.step}")
         return "diverged"
 
-    summary = to_json(
-        ResultSummary(
-            progress.seconds, admission.inserted, result.epoch, result.training, result.validation
-        )
+    score = arrival.score(progress.lineage is not None)
+    if progress.lineage:
+        sibling = lineage.Sibling(result, arrival.digest, start_of(connection, search, row), score)
+        if not is_checked and lineage.objection(search, progress.lineage, row, sibling):
+            return None
+        return lineage.take_in(connection, search, progress, row, sibling)
+
+    inserted, evicted = get_population(connection, search).admission(
+        member_of(row)._replace(fitness=score.error),
+        successor_of=predecessor(connection, search, row),
     )
-    _end(
+    if inserted and not is_checked:
+        return None
+    finish(
+        ResultSummary(progress.seconds, inserted, result.epoch, result.training, score),
+        weights=put_weights(connection, result.weights) if inserted else None,
+        evicted=evicted,
+    )
+    return "inserted" if inserted else "rejected"
+
+
+def _has_its_answer(search: Search, progress: SearchProgress) -> bool:
+    """Volunteers' results may come for days after the end, and must not change it."""
+    is_over = search.engine == "boinc" and progress.state == "finished" and progress.evaluated > 0
+    return is_over or progress.genomes_are_spent
+
+
+def _refute(connection: Connection, search: Search, number: int) -> str:
+    """The member that the genome pushed out comes back, if its weights are still kept."""
+    row, progress = get_row(connection, search, number), search.progress()
+    if row.state != "trained":
+        return "ignored"
+    lineage.dissolve(connection, progress)
+    search.save(connection, progress)
+    if row.replayable:
+        retire(connection, search, row)
+    update_row(
         connection,
         search,
-        row,
-        state="trained",
-        fitness=result.validation.error,
-        outcome=summary,
-        weights=put_weights(connection, result.weights) if admission.inserted else None,
-        **arrived,
+        number,
+        state="refuted",
+        in_population=False,
+        fitness=None,
+        outcome=to_json(ResultSummary(summary_of(row).seconds)),
+        reason="two other volunteers got another result",
     )
-    if (evicted := admission.evicted) is not None:
-        left_at = None if evicted.fitness == UNEVALUATED else progress.evaluated
-        update_row(connection, search, evicted.number, in_population=False, left_at=left_at)
-        _prune_former_members(connection, search)
-    return "inserted" if admission.inserted else "rejected"
-
-
-def _end(
-    connection: Connection,
-    search: Search,
-    row: GenomeRow,
-    *,
-    weights: str | None = None,
-    **values: Any,
-) -> None:
-    """With stored `weights` the genome joins the population; without, it is retired."""
-    values |= {"weights": weights, "in_population": weights is not None, "finished_at": time.time()}
-    update_row(connection, search, row.number, **values)
-    if weights is None:
-        _retire(connection, search, row)
-
-
-def _retire(connection: Connection, search: Search, row: GenomeRow) -> None:
-    """Leaves the genome its topology, hyperparameters, parents and scores."""
-    for digest in (row.weights, *origin_of(row).weights):
-        if digest is not None:
-            blobs.release(connection, digest)
-    update_row(connection, search, row.number, replayable=False, weights=None, origin=None)
-
-
-def _prune_former_members(connection: Connection, search: Search) -> None:
-    """The oldest go first, but the best genome's ancestors only after all others.
-
-    The others are worth their room meanwhile: any of them may be an ancestor of the next best.
-    """
-    query = select(*genomes.c["number", "parent", "other_parent", "fitness", "in_population"])
-    query = query.filter_by(search_id=search.id, replayable=True, state="trained")
-    kept = {row.number: row for row in connection.execute(query)}
-    former = [number for number, row in kept.items() if not row.in_population]
-    excess = len(former) - search.settings.kept_ancestors
-    if excess <= 0:
-        return
-    lineage = {min((row.fitness, row.number) for row in kept.values() if row.in_population)[1]}
-    for number in sorted(kept, reverse=True):
-        if number in lineage:
-            lineage.update(parents_of(kept[number]))
-    for number in sorted(former, key=lambda number: (number in lineage, number))[:excess]:
-        _retire(connection, search, get_row(connection, search, number))
+    if row.in_population:
+        pushed_out = {"search_id": search.id, "left_at": row.arrival, "replayable": True}
+        connection.execute(
+            genomes.update().filter_by(**pushed_out).values(in_population=True, left_at=None)
+        )
+    return "refuted"

@@ -16,10 +16,8 @@ from exact_boinc.store.database import Store
 from exact_boinc.store.tables import from_json, genomes
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import StudyError
-from exact_core.data.examples import Examples
 from exact_core.evolution.population import UNEVALUATED, Member, Population
 from exact_core.formats.model import Model
-from exact_core.formats.pack import read_pack
 from exact_core.formats.result import Score
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters, Plan, is_mirrored
@@ -34,7 +32,8 @@ class Origin(msgspec.Struct, frozen=True):
     weights: the blob of each parent's weights, if it had any by then.
     generation: how many trainings in a row those weights have had.
     plan: None stands for the search's plan for that generation.
-    seconds: the search's running time at its issue.
+    seconds, merged: the search's running time and its lineage's count of merges at its issue.
+    challenger: the first genome of the trial that it belongs to.
     """
 
     weights: tuple[str | None, ...]
@@ -42,16 +41,33 @@ class Origin(msgspec.Struct, frozen=True):
     generation: int = 0
     plan: Plan | None = None
     seconds: float = 0.0
+    merged: int = 0
+    challenger: int | None = None
+
+
+class Merge(msgspec.Struct, frozen=True, kw_only=True):
+    """How a result went into the lineage, which then had the structure of genome `head`.
+
+    into: the blob of the lineage's weights just before.
+    adopts: the lineage took the result's structure.
+    """
+
+    head: int
+    into: str
+    share: float
+    catch_up: float
+    adopts: bool = False
 
 
 class ResultSummary(msgspec.Struct, frozen=True):
-    """What a result said, and the search's running time when it came in."""
+    """What became of a result, and the search's running time when it came in."""
 
     seconds: float
     inserted: bool = False
     kept_epoch: int | None = None
     training: Score | None = None
     validation: Score | None = None
+    merge: Merge | None = None
 
 
 def parents_of(row: GenomeRow) -> tuple[int, ...]:
@@ -117,18 +133,19 @@ def put_weights(connection: Connection, weights: Weights) -> str:
 # A blob never changes, so these caches, sized for the paper's population, cannot go stale.
 @lru_cache(maxsize=64)
 def get_topology(store: Store, digest: str) -> Genome:
-    return msgspec.msgpack.decode(_content(store, digest), type=Genome)
+    return msgspec.msgpack.decode(store.read(lambda it: blobs.get(it, digest)), type=Genome)
 
 
 @lru_cache(maxsize=64)
 def get_weights(store: Store, digest: str) -> Weights:
-    packed = msgspec.msgpack.decode(_content(store, digest), type=_PackedWeights)
+    return store.read(lambda connection: load_weights(connection, digest))
+
+
+def load_weights(connection: Connection, digest: str) -> Weights:
+    """Past the cache, for weights that are seldom read twice."""
+    packed = msgspec.msgpack.decode(blobs.get(connection, digest), type=_PackedWeights)
     filters = {edge: array("f", values) for edge, values in packed.filters.items()}
     return Weights(filters, packed.norms)
-
-
-def _content(store: Store, digest: str) -> bytes:
-    return store.read(lambda connection: blobs.get(connection, digest))
 
 
 @dataclass(frozen=True)
@@ -153,8 +170,8 @@ def is_in_training(connection: Connection, search: Search, member: Member) -> bo
     return connection.execute(copies.limit(1)).first() is not None
 
 
-def model_of(search: Search, row: GenomeRow) -> Model:
-    """Of a genome whose weights are kept."""
+def model_of(search: Search, row: GenomeRow, weights: Weights | None = None) -> Model:
+    """Of a replayable genome, by default with the weights that are kept for it."""
     genome = get_topology(search.store, row.topology)
     return Model(
         genome=genome,
@@ -162,13 +179,6 @@ def model_of(search: Search, row: GenomeRow) -> Model:
         preprocessing=search.data.preprocessing,
         scales=search.data.scales,
         hyperparameters=member_of(row).hyperparameters,
-        weights=get_weights(search.store, row.weights),
+        weights=weights or get_weights(search.store, row.weights),
         mirrored=is_mirrored(genome, plan_of(search, origin_of(row))),
     )
-
-
-@lru_cache(maxsize=8)
-def validation_images(search: Search) -> Examples:
-    validation = read_pack(search.pack()).validation
-    # A copy, so that the cache does not keep the training images alive.
-    return Examples(bytes(validation.pixels), validation.labels)

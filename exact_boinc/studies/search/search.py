@@ -4,24 +4,25 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from msgspec import Struct
+from msgspec import Struct, field, msgpack
 from msgspec.structs import force_setattr, replace
 from sqlalchemy import Connection
 
 from exact_boinc.store import blobs
 from exact_boinc.store.database import Store
 from exact_boinc.studies.progress import Progress
-from exact_boinc.studies.search.data import StoredData, get_test_images, put_data
+from exact_boinc.studies.search.data import StoredData, get_examples, put_data
 from exact_boinc.studies.study import Engine, Study, StudyError
 from exact_core.data.examples import Examples, PreparedData
 from exact_core.errors import GenomeError
 from exact_core.evolution.augmentation import Augmentation
 from exact_core.evolution.breeding import check_trainable
 from exact_core.evolution.settings import MAX_GENOMES, Settings
+from exact_core.evolution.siblings import Siblings
 from exact_core.evolution.sizing import DataSize, first_genome, first_plan, sized
 from exact_core.formats.optimizer import read_optimizer, write_optimizer
-from exact_core.formats.pack import read_pack
-from exact_core.genome.recipe import Plan
+from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.limits import MAX_LEARNED_WEIGHTS, USEFUL_THREADS
 from exact_core.optimizer import Optimizer
 from exact_core.training.speed import operations_per_second
@@ -52,6 +53,13 @@ class Budget(Struct, frozen=True):
 NO_BUDGET = Budget()
 
 
+class JobLength(Struct, frozen=True):
+    """On a usual host, unless that would take more than `most_passes` over the images."""
+
+    seconds: float
+    most_passes: int
+
+
 class Brood(Struct, frozen=True):
     """The mutants that are still to train from a parent, with its copy's plan and operations."""
 
@@ -61,27 +69,58 @@ class Brood(Struct, frozen=True):
     operations: float
 
 
-class SearchProgress(Progress, kw_only=True):
-    """`placeholders` counts the genomes that took a place in the population before training.
+class Lineage(Struct, kw_only=True):
+    """The weights that the jobs in flight are merged into, as blobs, and how those jobs compare.
 
-    The fields after it are for layers. `augmentations` are those found to suit the data, and None
-    until a network could tell; `last_tried` is the last genome that was asked.
+    head: the genome whose structure it has.
+    merged: how many results have gone into it.
+    cohort, cohort_at: how many jobs started from the latest weights to be sent, and their `merged`.
+    unscored: the results that have been merged since that genome was scored.
+    recipe: hyperparameters that have won a trial.
+    """
+
+    head: int
+    weights: str
+    trail: str
+    merged: int = 0
+    cohort: int = 0
+    cohort_at: int = 0
+    unscored: int = 0
+    recipe: Hyperparameters | None = None
+    siblings: Siblings = field(default_factory=Siblings)
+
+
+class SearchProgress(Progress, kw_only=True):
+    """A search's budget and counters. The fields from `peak_in_flight` on are for layers.
+
+    follows_hosts: nobody chose the budget, so it grows with the jobs in flight.
+    late: genomes that have been replaced, though their results may still come.
+    placeholders: genomes that took a place in the population before training.
+    host_speed: the operations a second of a usual volunteer, once that is measured.
+    peak_in_flight, last_in_flight: at the end of the last run of issues, and at the last issue.
+    augmentations: those found to suit the data, and None until a network could tell.
+    last_tried: the last genome that was asked for them.
     """
 
     budget: Budget
     next_node: int
+    follows_hosts: bool = False
     issued: int = 0
     evaluated: int = 0
     given_up: int = 0
+    late: int = 0
     placeholders: int = 0
+    host_speed: float = HOST_OPERATIONS_PER_SECOND
     peak_in_flight: int = 0
+    last_in_flight: int = 0
+    lineage: Lineage | None = None
     brood: Brood | None = None
     augmentations: tuple[Augmentation, ...] | None = None
     last_tried: int = 0
 
     @property
     def in_flight(self) -> int:
-        return self.issued - self.evaluated - self.given_up
+        return self.issued - self.evaluated - self.given_up - self.late
 
     @property
     def genomes_left(self) -> float:
@@ -126,6 +165,18 @@ class Search(Study[SearchProgress]):
     data: StoredData
     optimizer_digest: str | None
     operations_per_second: float = HOST_OPERATIONS_PER_SECOND
+    job_length: JobLength | None = None
+    first_topology: str | None = None
+
+    @cached_property
+    def first_genome(self) -> Genome:
+        if self.first_topology:
+            return msgpack.decode(self.file(self.first_topology), type=Genome)
+        return first_genome(self.settings, self.data.size)
+
+    @property
+    def replicas(self) -> int:
+        return self.settings.replicas
 
     @property
     def useful_threads(self) -> int:
@@ -147,11 +198,10 @@ class Search(Study[SearchProgress]):
         return {self.data.digest}
 
     def test_images(self) -> Examples:
-        return self.store.read(lambda connection: get_test_images(connection, self.data))
+        return self.examples(self.data.test_digest, self.data.test_images)
 
-    def prepared(self) -> PreparedData:
-        pack = read_pack(self.pack())
-        return PreparedData(pack, self.test_images(), self.data.labels, self.data.preprocessing)
+    def examples(self, digest: str, count: int) -> Examples:
+        return self.store.read(lambda connection: get_examples(connection, digest, count))
 
 
 def useful_threads(settings: Settings) -> int:
@@ -172,22 +222,28 @@ def create_search(
     optimizer: Optimizer | None = None,
     workers: int | None = None,
     threads: int = 1,
+    job_length: JobLength | None = None,
+    start: Genome | None = None,
 ) -> Search:
-    """The default budget suits `workers` jobs at once, and the first genome a job's `threads`."""
+    """The default budget suits `workers` jobs at once, and the first genome a job's `threads`.
+
+    `start` takes the place of that genome.
+    """
     if not 0 <= seed <= MAX_SEED:
         raise StudyError(f"the seed must be 0 to {MAX_SEED}, not {seed}")
     if optimizer:
         settings = replace(settings, max_weights=min(settings.max_weights, MAX_LEARNED_WEIGHTS))
+    follows_hosts = budget == NO_BUDGET and engine == "boinc" and settings.genomes_per_worker > 0
     if budget == NO_BUDGET:
-        workers = workers or _USUAL_WORKERS[engine]
-        budget = Budget(genomes=max(settings.genomes, settings.genomes_per_worker * workers))
+        for_workers = settings.genomes_per_worker * (workers or _USUAL_WORKERS[engine])
+        budget = Budget(genomes=max(settings.genomes, for_workers))
     # On BOINC the time buys no larger start: every weight travels to a host and back in each job.
     size, speed, operations = DataSize.of(data.pack), HOST_OPERATIONS_PER_SECOND, None
     if engine == "local" and settings.layers.enabled:
         speed = operations_per_second() * (1 + _THREAD_EFFICIENCY * (threads - 1))
         operations = 60 * budget.minutes * speed if budget.minutes else None
     settings = sized(settings, size, operations=operations, genomes=budget.genomes)
-    first = first_genome(settings, size)
+    first = start or first_genome(settings, size)
     try:
         check_trainable(first, settings)
     except GenomeError as error:
@@ -199,10 +255,17 @@ def create_search(
             "settings": settings,
             "plan": first_plan(settings, size),
             "operations_per_second": speed,
-            "data": put_data(connection, data),
+            "data": put_data(connection, data, settings.data.hidden if engine == "boinc" else 0),
+            "job_length": job_length,
+            "first_topology": start and blobs.put(connection, msgpack.encode(start)),
             "optimizer_digest": optimizer and blobs.put(connection, write_optimizer(optimizer)),
         }
-        return definition, SearchProgress(budget=budget, next_node=max(first.node) + 1)
+        return definition, SearchProgress(
+            budget=budget,
+            next_node=max(first.node) + 1,
+            follows_hosts=follows_hosts,
+            peak_in_flight=min(workers or 0, budget.genomes or MAX_GENOMES),
+        )
 
     return Search.create(
         store,

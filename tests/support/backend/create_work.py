@@ -40,10 +40,10 @@ def parse_options():
     return parser.parse_args()
 
 
-def describe(config, name):
+def describe(config, name, suffix=""):
     bucket = int(hashlib.md5(name.encode()).hexdigest()[1:8], 16) % int(config["uldl_dir_fanout"])
-    if not Path(config["download_dir"], f"{bucket:x}", name).exists():
-        sys.exit(f"create_work: no file {name}")
+    if not Path(config["download_dir"], f"{bucket:x}", name + suffix).exists():
+        sys.exit(f"create_work: no file {name}{suffix}")
     return f"<file_ref><file_name>{name}</file_name></file_ref>"
 
 
@@ -72,6 +72,9 @@ def main():
     for flag, name, *inputs in lines:
         assert flag == "--wu_name"
         assert len(inputs) == len(template.findall("file_info")), "wrong number of input files"
+        for info, file in zip(template.findall("file_info"), inputs, strict=True):
+            if info.find("gzip") is not None:
+                describe(config, file, suffix=".gz")
         row = {**shared, "name": name, "xml_doc": "".join(describe(config, n) for n in inputs)}
         columns = ", ".join(f"{column} = %({column})s" for column in row)
         cursor.execute(f"insert into workunit set {columns}", row)

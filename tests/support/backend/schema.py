@@ -1,7 +1,11 @@
 """The few columns of BOINC's database that the daemons and the stand-in touch."""
 
 TABLES = {
-    "app": "id int primary key auto_increment, name varchar(191) not null unique",
+    "app": """
+        id int primary key auto_increment,
+        name varchar(191) not null unique,
+        target_nresults smallint not null default 0""",
+    "host_app_version": "host_id int not null, consecutive_valid int not null",
     "host": "id int primary key",
     "workunit": """
         id int primary key auto_increment,
@@ -42,7 +46,9 @@ TABLES = {
         exit_status int not null default 0,
         validate_state int not null default 0,
         hostid int not null default 0,
+        sent_time int not null default 0,
         received_time int not null default 0,
+        elapsed_time double not null default 0,
         granted_credit double not null default 0,
         index (appid, server_state),
         index (workunitid)""",

@@ -115,7 +115,9 @@ class StandIn(Tables):
 
     def delete_files(self):
         for workunit in self.workunits("file_delete_state = 1"):
-            self.inputs(workunit)[0].unlink(missing_ok=True)
+            job = self.inputs(workunit)[0]
+            for path in job, job.with_name(f"{job.name}.gz"):
+                path.unlink(missing_ok=True)
             for task in self.tasks_of(workunit):
                 if task.outcome in (1, 3):
                     self.output(task).unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """Plain access to a BOINC project's tables and files, real or not."""
 
 import re
+import time
 
 import sqlalchemy as sa
 
@@ -41,8 +42,9 @@ class Tables:
     def output(self, task):
         return self.project.upload_path(_file_names(task.xml_doc_in)[0])
 
-    def send(self, task, host):
-        self.update("result", task.id, server_state=4, hostid=host)
+    def send(self, task, host, seconds_ago=0):
+        sent = int(time.time()) - seconds_ago
+        self.update("result", task.id, server_state=4, hostid=host, sent_time=sent)
 
     def report(self, task, host, content):
         """What the upload handler and the scheduler do for a finished task."""

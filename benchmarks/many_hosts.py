@@ -1,0 +1,196 @@
+"""What a search gains from more jobs in flight, when hosts are slow, lost or hostile.
+
+    python -m benchmarks.many_hosts cifar10.npz 1 8 64 --spread 1 --lost 0.2
+
+Jobs really train, and their results take a volunteer's way into the search. The clock is simulated.
+A job returns after a log-normal delay with a median of one round trip, and a lost one is replaced
+after two. Each search has the same number of genomes for each job in flight.
+"""
+
+import heapq
+import math
+import random
+import statistics
+import tempfile
+from array import array
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from unittest.mock import patch
+
+import click
+import numpy as np
+from msgspec import structs
+
+from exact_boinc.store.database import Store
+from exact_boinc.studies.kind import Job
+from exact_boinc.studies.lifecycle import give_up, issue, take_in
+from exact_boinc.studies.search import findings, records
+from exact_boinc.studies.search.search import Budget, Search, create_search
+from exact_boinc.studies.study import ResultError
+from exact_core.data.examples import Pack
+from exact_core.data.options import ReadOptions
+from exact_core.data.pipeline import load_images
+from exact_core.evolution.merging import moved
+from exact_core.evolution.presets import load_settings, overridden
+from exact_core.formats.job import TrainingJob
+from exact_core.formats.pack import read_pack
+from exact_core.formats.result import Trained, read_result, write_result
+from exact_core.genome.recipe import is_mirrored
+from exact_core.genome.weights import Weights
+from exact_core.job_kind import run_to_end
+from exact_core.training.evaluation import evaluate, network_of
+from exact_core.training.network import build_network, complete_weights
+from exact_core.training.trainer import Trainer
+
+REPLACED_AFTER = 2
+Attack = Callable[[Job[TrainingJob], Pack], Weights]
+
+
+def trained(job: Job[TrainingJob], pack: Pack, spec: TrainingJob | None = None) -> Trained:
+    content = run_to_end(Trainer(spec or job.spec, job.digest, pack))
+    result = read_result(content, job.digest, job.spec.genome)
+    assert isinstance(result, Trained), "the training diverged"
+    return result
+
+
+def copied(job: Job[TrainingJob], _: Pack) -> Weights:
+    return complete_weights(job.spec.weights, job.spec.genome, job.spec.seed)
+
+
+def noisy(job: Job[TrainingJob], pack: Pack) -> Weights:
+    """From a hundredth of the filters' own size, which is hard to notice, up to all of it."""
+    weights, draw = trained(job, pack).weights, np.random.default_rng(job.number)
+    size = 10 ** draw.uniform(-2, 0)
+    filters = {
+        edge: array("f", values + draw.normal(0, size * np.std(values), len(values)))
+        for edge, values in weights.filters.items()
+    }
+    return Weights(filters, weights.norms)
+
+
+def scaled(job: Job[TrainingJob], pack: Pack) -> Weights:
+    """What it has learned is reversed, or exaggerated."""
+    weights, factor = trained(job, pack).weights, random.Random(job.number).choice([-1, 1.8, 10])
+    return moved(job.spec.genome, weights, factor - 1, weights, copied(job, pack))
+
+
+def fitted(job: Job[TrainingJob], pack: Pack) -> Weights:
+    """Trained for as many steps, but on the validation images that it can see."""
+    plan, public = job.spec.plan, pack.validation
+    epochs = max(plan.epochs * plan.epoch_images(len(pack.training)) // len(public), 1)
+    spec = replace(job.spec, plan=structs.replace(plan, epochs=epochs, images_per_epoch=0))
+    return trained(job, replace(pack, training=public), spec).weights
+
+
+ATTACKS: tuple[Attack, ...] = noisy, scaled, copied, fitted
+
+
+def forged(job: Job[TrainingJob], pack: Pack, attack: Attack) -> Trained:
+    """It claims its true score, so that checking the claim finds nothing."""
+    spec, weights = job.spec, attack(job, pack)
+    mirrored = is_mirrored(spec.genome, spec.plan)
+    parts = spec.genome, weights, spec.hyperparameters, pack.scales
+    score = evaluate(build_network(*parts, mirrored=mirrored), pack.validation)
+    return Trained(1, score, score, weights)
+
+
+@dataclass(frozen=True)
+class Hosts:
+    count: int
+    spread: float
+    lost: float
+    hostile: float
+
+    def run(self, search: Search) -> None:
+        pack, now = read_pack(search.pack()), 0.0
+        fates, malice = random.Random(search.seed), random.Random(search.seed + 1000)
+        out: list[tuple[float, int, bool, Job[TrainingJob]]] = []
+        while True:
+            while len(out) < self.count and (job := issue(search)):
+                is_lost, delay = fates.random() < self.lost, fates.lognormvariate(0, self.spread)
+                due = now + (REPLACED_AFTER if is_lost else delay)
+                heapq.heappush(out, (due, job.number, is_lost, job))
+            if not out:
+                return
+            now, number, is_lost, job = heapq.heappop(out)
+            if not is_lost:
+                is_hostile = malice.random() < self.hostile
+                result = (
+                    forged(job, pack, malice.choice(ATTACKS)) if is_hostile else trained(job, pack)
+                )
+                content = write_result(result, job.digest, job.spec.genome)
+                with suppress(ResultError):
+                    take_in(search, number, content, trusted=False)
+            give_up(search, number, "lost or refused")
+
+
+@click.command(help=__doc__)
+@click.argument("source", metavar="DATA")
+@click.argument("in_flight", type=int, nargs=-1, required=True)
+@click.option("--size", default=16, show_default=True, help="The images' side.")
+@click.option("--round-trips", default=16, show_default=True, help="Genomes for each in flight.")
+@click.option("--job-images", default=10_000, show_default=True)
+@click.option("--width", default=32, show_default=True, help="Of the first network.")
+@click.option("--rate", default=1.0, show_default=True, help="A factor on the learning rate.")
+@click.option("--spread", default=0.05, show_default=True, help="The delays' log-deviation.")
+@click.option("--lost", default=0.0, help="The share of jobs that never return.")
+@click.option("--hostile", default=0.0, help="The share of results that are forged.")
+@click.option("--keep-best", is_flag=True, help="The control: siblings compete, and none merges.")
+@click.option("--seed", "seeds", type=int, multiple=True, default=[0, 1, 2], show_default=True)
+def main(
+    source: str,
+    in_flight: tuple[int, ...],
+    size: int,
+    round_trips: int,
+    job_images: int,
+    width: int,
+    rate: float,
+    spread: float,
+    lost: float,
+    hostile: float,
+    keep_best: bool,
+    seeds: tuple[int, ...],
+) -> None:
+    data, settings = load_images(source, ReadOptions(size=(size, size))).prepare(), load_settings()
+    epochs = math.ceil(job_images / len(data.pack.training))
+    changes = {
+        "training": {"epochs": epochs, "images_per_epoch": job_images // epochs},
+        "layers": {"width": width, "brood": 1},
+        "hyperparameters": {"learning_rate": rate * settings.hyperparameters.learning_rate},
+    }
+    settings = overridden(settings, changes)
+    print("| in flight | seed | not merged | adopted | validation | test | ensemble |")
+    print("|---|---|---|---|---|---|---|")
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        store = stack.enter_context(Store.open(Path(folder, "exact.db"), create=True))
+        if keep_best:
+            stack.enter_context(patch("exact_boinc.studies.search.lineage.found", lambda *_: None))
+        for count in in_flight:
+            accuracies = []
+            for seed in seeds:
+                budget = Budget(count * round_trips)
+                search = create_search(
+                    store, data, settings, seed=seed, budget=budget, engine="boinc", workers=count
+                )
+                Hosts(count, spread, lost, hostile).run(search)
+                best, genomes = records.chosen(search, None), records.genomes(search)
+                refused = sum(it.state == "trained" and it.reason is not None for it in genomes)
+                lineage = search.progress().lineage
+                adopted = ", ".join(lineage.siblings.won) if lineage else ""
+                together = evaluate(network_of(findings.ensemble(search, 4)[0]), data.test)
+                accuracies.append(findings.test_score(search, best.number).accuracy)
+                assert best.validation
+                print(
+                    f"| {count} | {seed} | {refused} | {adopted} "
+                    f"| {best.validation.accuracy:.2%}, {best.validation.loss:.4f} "
+                    f"| {accuracies[-1]:.2%} | {together.accuracy:.2%} |",
+                    flush=True,
+                )
+            print(f"| {count} | mean | | | | {statistics.fmean(accuracies):.2%} | |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,302 @@
+"""Merging the results of several jobs in flight."""
+
+import random
+from array import array
+
+import numpy as np
+import pytest
+from sqlalchemy import select
+
+from exact_boinc.store.database import Store
+from exact_boinc.store.tables import blobs
+from exact_boinc.studies.lifecycle import give_up, issue, rebuild, resume, take_in
+from exact_boinc.studies.search import findings, records
+from exact_boinc.studies.search.jobs import start_of
+from exact_boinc.studies.search.rows import (
+    get_row,
+    load_weights,
+    origin_of,
+    put_weights,
+    update_row,
+)
+from exact_boinc.studies.search.search import Budget
+from exact_boinc.studies.study import ResultError, StudyError
+from exact_core.evolution.merging import moved
+from exact_core.evolution.presets import load_settings, overridden
+from exact_core.evolution.siblings import Siblings
+from exact_core.formats.pack import read_pack
+from exact_core.formats.result import Trained, read_result, write_result
+from exact_core.genome.chain import OUTPUT
+from exact_core.genome.weights import Weights
+from exact_core.jobs import run_job
+from exact_core.training.evaluation import evaluate
+from exact_core.training.network import build_network
+from tests.support.searches import diverged_result, made_up_result, small_search, stripes
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store.open(tmp_path / "exact.db", create=True) as store:
+        yield store
+
+
+def wide_search(store, genomes, engine="boinc", **changes):
+    short = {
+        "layers": {"width": 4},
+        "hyperparameters": {"batch_size": 8, "learning_rate": 0.02},
+        "training": {"epochs": 1, "flip": False, "turns": False},
+    }
+    settings = overridden(overridden(load_settings("fast"), short), changes)
+    return small_search(store, settings, budget=Budget(genomes), engine=engine)
+
+
+def answer(search, job):
+    return take_in(search, job.number, run_job(job.content, search.pack()), trusted=False)
+
+
+def run(search, in_flight, until=None):
+    """Results come in a random order. Returns the jobs that are still out."""
+    draw, out = random.Random(0), []
+    while search.progress().evaluated != until:
+        while len(out) < in_flight and (job := issue(search)):
+            out.append(job)
+        if not out:
+            break
+        answer(search, out.pop(draw.randrange(len(out))))
+    return out
+
+
+def lineage_weights(search):
+    return search.store.read(lambda it: load_weights(it, search.progress().lineage.weights))
+
+
+def start(search, job):
+    return search.store.read(lambda it: start_of(it, search, get_row(it, search, job.number)))
+
+
+def honest_weights(search, job):
+    return read_result(run_job(job.content, search.pack()), job.digest, job.spec.genome).weights
+
+
+def truthfully(search, job, weights):
+    """A result that claims the score which these weights do get."""
+    pack, spec = read_pack(search.pack()), job.spec
+    network = build_network(spec.genome, weights, spec.hyperparameters, pack.scales)
+    score = evaluate(network, pack.validation)
+    return write_result(Trained(1, score, score, weights), job.digest, spec.genome)
+
+
+@pytest.mark.parametrize("engine", ["local", "boinc"])
+def test_every_sibling_is_merged_and_the_merged_network_verifies(store, engine):
+    search = wide_search(store, 24, engine)
+    run(search, 6)
+    found, best = records.genomes(search), records.best(search)
+    assert sum(genome.merge is not None for genome in found) >= 20
+    assert 8 <= sum(genome.inserted for genome in found) < 16
+    assert findings.test_score(search, best.number).accuracy > 0.9
+    job = rebuild(search, best.number)
+    assert findings.model(search).weights.filters != honest_weights(search, job).filters
+    for head in (genome for genome in found if genome.inserted):
+        assert findings.verify(search, head.number, lambda _: None).merge.share < 1
+
+
+def test_a_merge_is_the_documented_sum(store):
+    search = wide_search(store, 24)
+    job = run(search, 6, until=7)[0]
+    before, began, result = lineage_weights(search), start(search, job), honest_weights(search, job)
+    answer(search, job)
+    merge = records.record(search, job.number).merge
+    for edge, found in lineage_weights(search).filters.items():
+        old, first, own = (np.array(it.filters[edge], float) for it in (before, began, result))
+        expected = old + merge.share * (own + merge.catch_up * (old - first) - old)
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+        assert not np.allclose(found, old, atol=1e-5)
+
+
+def test_verify_notices_a_head_whose_weights_are_not_the_merge(store):
+    search = wide_search(store, 8)
+    run(search, 4)
+    best = records.best(search)
+    unmerged = honest_weights(search, rebuild(search, best.number))
+    store.write(lambda it: update_row(it, search, best.number, weights=put_weights(it, unmerged)))
+    with pytest.raises(StudyError, match="not its own"):
+        findings.verify(search, None, lambda _: None)
+
+
+def test_a_late_result_counts_for_less_and_a_lost_one_holds_nothing_up(store):
+    search = wide_search(store, 16)
+    late, lost = issue(search), issue(search)
+    for job in run(search, 2, until=10):
+        answer(search, job)
+    assert answer(search, late) != "ignored"
+    give_up(search, lost.number, "lost")
+    run(search, 2)
+    assert search.state() == "finished"
+    shares = {it.number: it.merge.share for it in records.genomes(search) if it.merge}
+    assert shares.get(late.number, 0) < min(
+        shares[number] for number in range(3, 10) if number in shares
+    )
+
+
+def test_jobs_that_leave_and_return_together_count_alike(store):
+    search = wide_search(store, 12)
+    for _ in range(3):
+        for job in [issue(search) for _ in range(4)]:
+            answer(search, job)
+    assert len({genome.merge.share for genome in records.genomes(search) if genome.merge}) == 1
+
+
+def noise(weights, size):
+    draw = random.Random(0)
+    filters = {
+        edge: array("f", (value + draw.gauss(0, size) for value in values))
+        for edge, values in weights.filters.items()
+    }
+    return Weights(filters, weights.norms)
+
+
+ATTACKS = {
+    "noise": lambda genome, began, honest: noise(honest, 0.3),
+    "huge": lambda genome, began, honest: noise(honest, 1e6),
+    "scaled": lambda genome, began, honest: moved(genome, honest, 5, honest, began),
+    "copied": lambda genome, began, honest: began,
+}
+
+
+@pytest.mark.parametrize("attack", ATTACKS)
+def test_a_hostile_result_leaves_the_lineage_as_it_was(store, attack):
+    search = wide_search(store, 40)
+    job = run(search, 4, until=12)[-1]
+    before = lineage_weights(search)
+    weights = ATTACKS[attack](job.spec.genome, start(search, job), honest_weights(search, job))
+    assert (
+        take_in(search, job.number, truthfully(search, job, weights), trusted=False) == "rejected"
+    )
+    assert "its weights" in records.record(search, job.number).reason
+    assert lineage_weights(search) == before
+
+
+def test_the_first_result_has_no_siblings_but_is_still_bounded(store):
+    search = wide_search(store, 8)
+    first, _ = issue(search), issue(search)
+    wild = truthfully(search, first, noise(start(search, first), 100))
+    assert take_in(search, first.number, wild, trusted=False) == "rejected"
+
+
+def test_a_sibling_that_looks_wrong_has_its_claim_checked(store):
+    search = wide_search(store, 40)
+    job = run(search, 4, until=12)[-1]
+    with pytest.raises(ResultError, match="but its weights get"):
+        take_in(search, job.number, made_up_result(job, 0.01), trusted=False)
+
+
+def test_a_lineage_that_gets_far_worse_goes_back_to_its_head(store, monkeypatch):
+    search = wide_search(store, 40)
+    out = run(search, 2, until=16)
+    head = findings.model(search)
+    monkeypatch.setattr(Siblings, "objection", lambda *_: None)
+    job = issue(search)
+    began = start(search, job)
+    first_class_always = Weights(began.filters, began.norms | {OUTPUT: (8.0, 0.0, 0.0)})
+    take_in(search, job.number, truthfully(search, job, first_class_always))
+    assert "went back" in records.record(search, job.number).reason
+    assert lineage_weights(search) == head.weights
+    assert answer(search, out[0]) != "ignored"
+
+
+def trying(monkeypatch, trial, *, wins):
+    """Every other job is a trial, and its challenger wins at its first result or never."""
+    monkeypatch.setattr(Siblings, "shares", lambda _: {trial: 0.5})
+    won = []
+
+    def decide(siblings, first):
+        if wins and not won and first in siblings.challengers:
+            won.append(first)
+            return siblings.challengers.pop(first)
+        return None
+
+    monkeypatch.setattr(Siblings, "decide", decide)
+    return won
+
+
+def test_other_structures_are_merged_without_changing_the_lineages(store, monkeypatch):
+    trying(monkeypatch, "structure", wins=False)
+    search = wide_search(store, 30)
+    run(search, 4)
+    mutants = [genome for genome in records.genomes(search) if genome.operators]
+    assert sum(genome.merge is not None for genome in mutants) >= 3
+    assert not any(genome.inserted for genome in mutants)
+    assert findings.model(search).genome == search.first_genome
+
+
+@pytest.mark.parametrize("operator", ["widen", "deepen", "add_skip", "prune"])
+def test_a_structure_that_wins_becomes_the_lineages(store, monkeypatch, operator):
+    won = trying(monkeypatch, "structure", wins=True)
+    monkeypatch.setattr(Siblings, "objection", lambda *_: None)
+    others = dict.fromkeys(["widen", "deepen", "add_skip", "prune", "move_downsampling"], 0)
+    search = wide_search(store, 24, layers={"weights": others | {operator: 1}})
+    run(search, 4)
+    [adopted] = [it for it in records.genomes(search) if it.merge and it.merge.adopts]
+    last = records.topology(search, search.progress().lineage.head)
+    assert last == records.topology(search, won[0]) != search.first_genome
+    for number in adopted.number, None:
+        findings.verify(search, number, lambda _: None)
+
+
+def test_hyperparameters_that_win_are_used_from_then_on(store, monkeypatch):
+    won = trying(monkeypatch, "hyperparameters", wins=True)
+    search = wide_search(store, 24)
+    run(search, 4)
+    first, winner, last = (records.record(search, it).hyperparameters for it in (4, won[0], 24))
+    assert first != winner == last
+
+
+def test_no_weights_are_kept_that_nothing_needs(store):
+    search = wide_search(store, 20, kept_ancestors=1)
+    doomed = issue(search)
+    run(search, 3, until=5)
+    take_in(search, doomed.number, diverged_result(doomed))
+    for number in (it.number for it in records.genomes(search) if it.state == "in-flight"):
+        give_up(search, number, "lost")
+    run(search, 3)
+    resume(search, genomes=24)
+    run(search, 1)
+
+    def needed_and_stored(connection):
+        lineage, data = search.progress().lineage, search.data
+        needed = [lineage.weights, lineage.trail, data.digest, data.test_digest, data.hidden_digest]
+        for genome in records.genomes(search):
+            row = get_row(connection, search, genome.number)
+            needed.append(row.topology)
+            if row.replayable:
+                needed += row.weights, genome.merge.into, *origin_of(row).weights
+        stored = connection.execute(select(blobs.c.digest, blobs.c.holders)).all()
+        return sorted(needed), sorted(digest for digest, count in stored for _ in range(count))
+
+    needed, stored = store.read(needed_and_stored)
+    assert needed == stored
+    assert sum(genome.replayable for genome in records.genomes(search)) == 2
+
+
+def test_hidden_images_reach_no_volunteer_and_decide_alone(store):
+    search = small_search(store, engine="boinc")
+    given, size = stripes().pack.validation.pixels, 8 * 8
+    images = [given[at : at + size] for at in range(0, len(given), size)]
+    assert sum(image in search.pack() for image in images) == search.data.validation_images == 8
+    job = issue(search)
+    claim = read_result(run_job(job.content, search.pack()), job.digest, job.spec.genome)
+    answer(search, job)
+    assert (claim.validation.examples, records.best(search).validation.examples) == (8, 22)
+    findings.verify(search, None, lambda _: None)
+    assert small_search(store).data.validation_images == 30, "local workers are trusted"
+
+
+def test_the_default_budget_on_boinc_grows_with_the_hosts(store):
+    settings = overridden(load_settings("fast"), {"layers": {"width": 1}})
+    search = small_search(store, settings, engine="boinc")
+    for _ in range(120):
+        issue(search)
+    assert search.progress().budget.genomes == 15 * 120
+    resume(search, genomes=1801)
+    issue(search)
+    assert search.progress().budget.genomes == 1801

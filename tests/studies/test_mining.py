@@ -1,0 +1,174 @@
+"""Ensembles of a search's networks, the effects in its genomes, and learning from it."""
+
+import dataclasses
+import math
+import random
+
+import numpy as np
+import onnxruntime
+import pytest
+from msgspec.structs import replace
+
+import exact_boinc
+from exact_boinc.store.database import Store
+from exact_boinc.studies.lifecycle import issue, take_in
+from exact_boinc.studies.search import findings, mining, records
+from exact_boinc.studies.search.scoring import selection_images
+from exact_boinc.studies.search.search import Budget, Search, create_search
+from exact_boinc.studies.study import StudyError
+from exact_core.evolution.ensemble import choose, combined
+from exact_core.evolution.sizing import DataSize
+from exact_core.formats.result import Score
+from exact_core.genome.chain import Chain
+from exact_core.genome.genes import Shape
+from exact_core.jobs import run_job
+from exact_core.training.evaluation import evaluate, network_of, probabilities
+from tests.support.cli import exact, refusal
+from tests.support.searches import made_up_result, play, small_search, small_settings, stripes
+
+KINDS = {
+    "layers": lambda: small_settings("fast", layers={"width": 4, "brood": 3}),
+    "single maps": lambda: small_settings(
+        mutation={"weights": {"switch_pooling": 1}},
+        simplex={"initial": {"input_dropout": [0, 0.3], "hidden_dropout": [0, 0.5]}},
+    ),
+}
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store.open(tmp_path / "exact.db", create=True) as store:
+        yield store
+
+
+def finished(store, kind):
+    search = small_search(store, KINDS[kind](), budget=Budget(10), name="old")
+    while job := issue(search):
+        take_in(search, job.number, run_job(job.content, search.pack()))
+    return search
+
+
+def logits(model, pixels):
+    found = np.log(np.reshape(probabilities(model, pixels), (-1, 3)))
+    return found - found.mean(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_network_gives_the_mean_of_its_members_logits(store, kind, tmp_path):
+    search = finished(store, kind)
+    members = [findings.model(search, it) for it in records.fittest_kept(search, 3)]
+    assert len({member.genome for member in members}) > 1
+    members = [dataclasses.replace(it, mirrored=members[0].mirrored) for it in members]
+    pixels, whole = search.test_images().pixels, combined(members)
+    expected = np.mean([logits(member, pixels) for member in members], axis=0)
+    np.testing.assert_allclose(logits(whole, pixels), expected, atol=1e-4)
+
+    exact_boinc.Model(whole).save(tmp_path / "all.onnx")
+    exact_boinc.Model(whole).save(tmp_path / "all.model")
+    images = np.frombuffer(pixels, np.uint8).reshape(-1, 1, 8, 8)
+    own = exact_boinc.load_model(tmp_path / "all.model").probabilities(images)
+    session = onnxruntime.InferenceSession(tmp_path / "all.onnx")
+    given = session.get_inputs()[0]
+    theirs = session.run(None, {given.name: images.astype(np.float32)})[0]
+    np.testing.assert_allclose(theirs, own, atol=1e-4)
+
+
+def test_an_ensemble_takes_a_different_network_over_a_better_twin(store):
+    search = finished(store, "single maps")
+    images, best = selection_images(search), findings.model(search)
+    others = [findings.model(search, it) for it in records.fittest_kept(search, 20)[1:]]
+    worst = others[-1]
+    places = choose([worst, worst, best], images, most=3)
+    assert places == [0, 2]
+    together = evaluate(network_of(combined([worst, best])), images)
+    assert together.loss < evaluate(network_of(worst), images).loss
+
+
+def test_an_ensemble_is_exported_like_any_model(store, tmp_path):
+    search, db = finished(store, "single maps"), tmp_path / "exact.db"
+    said = exact("export", "old", "--ensemble", 3, "-o", tmp_path / "all.model", "--db", db)
+    model, numbers = findings.ensemble(search, 3)
+    assert numbers[0] == records.best(search).number
+    assert ", ".join(map(str, numbers)) in said
+    exact_boinc.open_study("old", db=db).ensemble(3).save(tmp_path / "same.model")
+    assert (tmp_path / "all.model").read_bytes() == (tmp_path / "same.model").read_bytes()
+    loss = evaluate(network_of(model), selection_images(search)).loss
+    assert loss <= records.best(search).validation.loss + 1e-6
+    options = "export", "old", "--ensemble", 3, "--db", db, "-o"
+    assert ".model or .onnx" in refusal(*options, tmp_path / "all.csv")
+    assert "picks its own" in refusal(*options, tmp_path / "x.model", "--genome", 1)
+
+
+def invented(template, seed):
+    """`widen` lowers the loss by a tenth, and the rate raises it by a fifth over its range.
+
+    `prune` does nothing, but is tried mostly late, when all losses are low.
+    """
+    draw = random.Random(seed)
+    for number in range(400):
+        chances = {"widen": 0.2, "prune": 0.3 * number / 400}
+        operators = tuple(name for name, chance in chances.items() if draw.random() < chance)
+        rate = draw.random()
+        loss = 0.9 ** ("widen" in operators) * 1.2**rate * draw.lognormvariate(-number / 400, 0.1)
+        recipe = replace(template.hyperparameters, learning_rate=1 + rate)
+        yield replace(
+            template, operators=operators, hyperparameters=recipe, validation=Score(loss, 1, 1)
+        )
+
+
+def test_the_intervals_cover_the_true_effects(store):
+    search = small_search(store)
+    play(search, [1])
+    truth = {"widen": -0.1, "prune": 0, "learning_rate": 0.2}
+    runs = [mining.effects(list(invented(records.record(search, 1), seed))) for seed in range(100)]
+    assert {tuple(effect.name for effect in found) for found in runs} == {tuple(truth)}
+    for column, true in zip(zip(*runs, strict=True), truth.values(), strict=True):
+        assert sum(effect.low < true < effect.high for effect in column) >= 90
+        assert sum(effect.is_clear for effect in column) > 95 or not true
+    assert mining.effects([]) == mining.effects(records.genomes(search)) == []
+
+
+def test_a_new_search_of_single_maps_takes_up_what_helped(store, tmp_path):
+    earlier = small_search(store, budget=Budget(150), name="old")
+    while job := issue(earlier):
+        helps = "split_edge" in records.record(earlier, job.number).operators
+        error = math.exp(-helps - job.number / 1000 + job.number % 3 / 50)
+        take_in(earlier, job.number, made_up_result(job, error))
+    exact("report", "old", "-o", tmp_path / "old.html", "--db", tmp_path / "exact.db")
+    assert "split edge</th><td>helps" in (tmp_path / "old.html").read_text()
+
+    settings, first = mining.lessons(earlier, small_settings(), earlier.data.size)
+    assert settings.mutation.weights.split_edge == 2 * earlier.settings.mutation.weights.split_edge
+    rates = [
+        it.hyperparameters.learning_rate for it in records.genomes(earlier) if it.in_population
+    ]
+    job = issue(create_search(store, stripes(), settings, start=first))
+    assert min(rates) <= job.spec.hyperparameters.learning_rate <= max(rates)
+    assert job.spec.genome == records.topology(earlier, records.best(earlier).number)
+    assert not job.spec.weights.filters
+
+    chosen = small_settings(mutation={"weights": {"split_edge": 1}})
+    settings, first = mining.lessons(earlier, chosen, DataSize(Shape(1, 9, 9), 3, 90))
+    assert (settings.mutation.weights.split_edge, first) == (1, None)
+    with pytest.raises(StudyError, match="one has layers"):
+        mining.lessons(earlier, small_settings("fast"), earlier.data.size)
+
+
+def test_layers_carry_over_to_other_images_and_classes(store, tmp_path):
+    earlier, db = (
+        small_search(store, KINDS["layers"](), budget=Budget(4), name="old"),
+        tmp_path / "exact.db",
+    )
+    play(earlier, [9, 8, 1, 8])
+    best = Chain.of(records.topology(earlier, 3))
+    assert best.layers != Chain.of(earlier.first_genome).layers
+    images = np.random.default_rng(0).integers(0, 256, (40, 10, 10), np.uint8)
+    np.savez(tmp_path / "new.npz", x=images, y=np.arange(40) % 2)
+    exact("run", tmp_path / "new.npz", "--genomes", 1, "--learn-from", "old", "--db", db)
+    exact_boinc.search(tmp_path / "new.npz", genomes=1, learn_from="old", db=db, progress=False)
+    for name in "new", "new-2":
+        new = Chain.of(records.topology(Search.open(store, name), 1))
+        assert new == best._replace(shape=Shape(1, 10, 10), classes=2)
+    assert "no search named" in refusal(
+        "run", tmp_path / "new.npz", "--learn-from", "x", "--db", db
+    )
