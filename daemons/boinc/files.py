@@ -5,7 +5,6 @@ Agreed files lie where the validator finds them and the web server does not.
 
 import gzip
 import os
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,8 @@ from exact_core.errors import FormatError
 from exact_core.federated.silo_file import agreement_of, read_silo
 from exact_core.files import write_atomically
 
-_GZIP_FORMAT = 16 + zlib.MAX_WBITS
+# The default would save an eighth more of the bytes, and take most of the time to make a job.
+_JOB_GZIP_LEVEL = 3
 
 
 def workunit_prefix(*parts: str | int) -> str:
@@ -51,11 +51,9 @@ def _stage(path: Path, content: bytes) -> None:
 
 def stage_job(project: Project, name: str, content: bytes) -> None:
     """Clients fetch the compressed copy, and check it against the plain one's checksum."""
-    # Hexadecimal digits hold no repeats that would be worth the time to look for.
-    packer = zlib.compressobj(wbits=_GZIP_FORMAT, strategy=zlib.Z_HUFFMAN_ONLY)
     path = project.download_path(name)
     _stage(path, content)
-    _stage(path.with_name(f"{name}.gz"), packer.compress(content) + packer.flush())
+    _stage(path.with_name(f"{name}.gz"), gzip.compress(content, _JOB_GZIP_LEVEL, mtime=0))
 
 
 def stage_data(project: Project, digest: str, load: Callable[[], bytes]) -> str:

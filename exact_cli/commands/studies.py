@@ -152,7 +152,7 @@ def export(
 
         numbers = write_ensemble(Search.open(store, name), output, ensemble)
     noun = "genomes" if len(numbers) > 1 else "genome"
-    no_more = "; no other lowers the validation loss" if len(numbers) < ensemble else ""
+    no_more = "; no other clearly lowers the validation loss" if len(numbers) < ensemble else ""
     click.echo(f"Wrote {output}, with {noun} {', '.join(map(str, numbers))}{no_more}")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +26,8 @@ _LEAST_PROBABILITY = 1e-30
 def choose(candidates: Sequence[Model], validation: Examples, most: int) -> list[int]:
     """The places of the members. The first candidate is one, and each further one lowers the loss.
 
-    The next is always the one that lowers it most, which favours those that err differently.
+    The next is always the one that lowers it most, which favours those that err differently. A
+    gain within its standard error is not worth another network.
     """
     labels = np.array(validation.labels)
 
@@ -34,15 +36,16 @@ def choose(candidates: Sequence[Model], validation: Examples, most: int) -> list
         by_image = np.array(chances, np.float64).reshape(len(labels), -1)
         return np.asarray(np.log(by_image.clip(_LEAST_PROBABILITY)))
 
-    def loss(places: list[int]) -> float:
+    def losses(places: list[int]) -> np.ndarray:
         mean = np.stack([answers[place] for place in places]).mean(axis=0)
-        return float(np.mean(np.logaddexp.reduce(mean, axis=1) - mean[range(len(labels)), labels]))
+        return np.asarray(np.logaddexp.reduce(mean, axis=1) - mean[range(len(labels)), labels])
 
     answers, chosen = list(map(logits, candidates)), [0]
     left = list(range(1, len(candidates)))
     while left and len(chosen) < most:
-        left.remove(place := min(left, key=lambda place: loss([*chosen, place])))
-        if loss([*chosen, place]) >= loss(chosen):
+        left.remove(place := min(left, key=lambda place: losses([*chosen, place]).mean()))
+        gains = losses(chosen) - losses([*chosen, place])
+        if gains.mean() <= gains.std() / math.sqrt(len(gains)):
             break
         if _fit_together([candidates[each] for each in (*chosen, place)]):
             chosen.append(place)

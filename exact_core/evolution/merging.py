@@ -25,7 +25,7 @@ _REACH = 2.2
 CATCH_UP = 0.3
 _MOST_LOOK_AHEAD = 1.45
 _IN_FLIGHT_FOR_MOMENTUM, _IN_FLIGHT_FOR_FULL_MOMENTUM = 2, 8
-_STEPS_AT_FULL_RATE, _MOST_RATE_FACTOR = 160, 1.25
+_STEPS_AT_FULL_RATE, _MOST_RATE_FACTOR, _DRIFT_POWER = 100, 1.25, 0.4
 
 
 def share_of(staleness: float) -> float:
@@ -49,10 +49,10 @@ def look_ahead(in_flight: int) -> float:
 def rate_factor(in_flight: int, steps: int) -> float:
     """On the learning rate of a job with so many steps.
 
-    Siblings that drift too far apart have no useful mean, and they drift with the root of their
-    steps. In short jobs they can learn faster than one alone, since their noise is averaged away.
+    Siblings that drift too far apart have no useful mean, and they drift farther in long jobs. In
+    short ones they can learn faster than one alone, since their noise is averaged away.
     """
-    factor = min(math.sqrt(_STEPS_AT_FULL_RATE / steps), _MOST_RATE_FACTOR)
+    factor = min(math.pow(_STEPS_AT_FULL_RATE / steps, _DRIFT_POWER), _MOST_RATE_FACTOR)
     return 1 + (factor - 1) * (1 - 1 / (in_flight * in_flight))
 
 

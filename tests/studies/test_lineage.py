@@ -1,6 +1,7 @@
 """Merging the results of several jobs in flight."""
 
 import random
+import time
 from array import array
 
 import numpy as np
@@ -98,6 +99,16 @@ def test_every_sibling_is_merged_and_the_merged_network_verifies(store, engine):
     assert findings.model(search).weights.filters != honest_weights(search, job).filters
     for head in (genome for genome in found if genome.inserted):
         assert findings.verify(search, head.number, lambda _: None).merge.share < 1
+
+
+def test_the_last_results_before_the_time_is_up_are_scored(store, monkeypatch):
+    now = [time.time()]
+    monkeypatch.setattr(time, "time", lambda: now[0])
+    search = wide_search(store, 1000)
+    resume(search, minutes=10)
+    out = run(search, 8, until=9)
+    now[0] += 590
+    assert {answer(search, job) for job in out} == {"inserted"}
 
 
 def test_a_merge_is_the_documented_sum(store):

@@ -48,8 +48,7 @@ from exact_core.genome.weights import Weights
 from exact_core.training.network import calibrated
 
 _SCORINGS_PER_ROUND_TRIP = 2
-# Each of the last results is scored, in case those after it are not merged.
-_LAST_RESULTS = 3
+_SHORTEST_ROUND_TRIP = 0.001
 # Muon's filters keep their length, so an honest result is at most on the far side of its start.
 _FARTHEST_PER_LENGTH = 2
 _LEAST_PACE = 0.01
@@ -123,24 +122,12 @@ def take_in(
         finish(summary, reason=reason)
         return "rejected"
 
-    winner = lineage.siblings.decide(challenger) if challenger else None
-    if winner and winner.trial == "hyperparameters":
-        lineage.recipe = winner.recipe
-    staleness = _staleness(progress, lineage, row)
-    merge = Merge(
-        head=lineage.head,
-        into=lineage.weights,
-        share=share_of(staleness),
-        catch_up=CATCH_UP,
-        adopts=winner is not None and winner.trial == "structure",
-    )
+    head, staleness = get_row(connection, search, lineage.head), _staleness(progress, lineage, row)
+    merge = _record_merge(lineage, challenger, staleness)
     merged = _folded(connection, search, row, merge, sibling.start, result.weights)
-    summary, head = replace(summary, merge=merge), get_row(connection, search, lineage.head)
-    genome = get_topology(search.store, head.topology)
-    lineage.merged += 1
-    lineage.unscored += 1
+    summary, genome = replace(summary, merge=merge), get_topology(search.store, head.topology)
     is_copy = row.topology == head.topology and not challenger
-    if not (merge.adopts or (is_copy and _is_due(progress, lineage, head))):
+    if not (merge.adopts or (is_copy and _is_due(progress, lineage, head, row))):
         _advance(connection, lineage, genome, merged, staleness)
         finish(summary)
         return "merged"
@@ -152,9 +139,10 @@ def take_in(
             _restart(connection, lineage, head.weights)
         finish(summary, reason="the lineage got far worse, and went back to its last head")
         return "rejected"
+
     if head.weights:
         lineage.siblings.note_lineage(head.fitness / score.examples, score.loss, lineage.unscored)
-    blobs.hold(connection, merge.into)
+    blobs.hold(connection, merge.into)  # For `replay`.
     weights = put_weights(connection, merged)
     if merge.adopts:
         _restart(connection, lineage, weights)
@@ -187,6 +175,22 @@ def _staleness(progress: SearchProgress, lineage: Lineage, row: GenomeRow) -> fl
     return max(since, lineage.cohort, progress.peak_in_flight / _MOST_TIMES_USUAL_SHARE)
 
 
+def _record_merge(lineage: Lineage, challenger: int | None, staleness: float) -> Merge:
+    """Counts it, and adopts the result's challenger if that has now won."""
+    lineage.merged += 1
+    lineage.unscored += 1
+    winner = lineage.siblings.decide(challenger) if challenger else None
+    if winner and winner.trial == "hyperparameters":
+        lineage.recipe = winner.recipe
+    return Merge(
+        head=lineage.head,
+        into=lineage.weights,
+        share=share_of(staleness),
+        catch_up=CATCH_UP,
+        adopts=winner is not None and winner.trial == "structure",
+    )
+
+
 def _folded(
     connection: Connection,
     search: Search,
@@ -208,10 +212,15 @@ def _calibrated(search: Search, row: GenomeRow, weights: Weights) -> Weights:
     return calibrated(genome, weights, recipe, search.data.scales, calibration_images(search))
 
 
-def _is_due(progress: SearchProgress, lineage: Lineage, head: GenomeRow) -> bool:
-    to_come = (progress.budget.genomes or math.inf) - progress.evaluated
-    is_stale = lineage.unscored * _SCORINGS_PER_ROUND_TRIP >= progress.peak_in_flight
-    return is_stale or to_come <= _LAST_RESULTS or not head.weights
+def _is_due(progress: SearchProgress, lineage: Lineage, head: GenomeRow, row: GenomeRow) -> bool:
+    """Ever more often towards the end, since the very last results may not be merged."""
+    round_trip = max(progress.seconds - origin_of(row).seconds, _SHORTEST_ROUND_TRIP)
+    to_come = min(
+        (progress.budget.genomes or math.inf) - progress.evaluated,
+        progress.peak_in_flight * progress.seconds_left / round_trip,
+    )
+    period = min(progress.peak_in_flight, to_come) / _SCORINGS_PER_ROUND_TRIP
+    return lineage.unscored >= period or not head.weights
 
 
 def _is_sound(score: Score, head: GenomeRow) -> bool:
