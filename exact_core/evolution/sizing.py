@@ -30,6 +30,8 @@ _MOST_BUFFER_BYTES = 400 << 20
 _MOST_BROOD = 4
 # How many times those passes a line of descent gets before any time goes to its mutants.
 _PLENTY = 8
+# Every weight travels to a host and back in each job. This is about 7 kB a second each way.
+_MOST_WEIGHTS_PER_JOB_SECOND = 1250
 _JOB_IMAGES, _MOST_EPOCHS, _LONGEST_EPOCH = 10_000, 30, 100_000
 
 
@@ -58,6 +60,19 @@ def sized(
     if brood == "auto":
         brood = _brood(settings, data, width, operations or math.inf, genomes or math.inf)
     return replace(settings, layers=replace(settings.layers, width=width, brood=brood))
+
+
+def widened_for_hosts(
+    settings: Settings, data: DataSize, *, operations: float, job_seconds: float
+) -> Settings:
+    """With more than the usual width, where volunteers' jobs can both train it and carry it."""
+    if not settings.layers.enabled or settings.layers.width != "auto":
+        return settings
+    most = min(settings.max_weights, math.ceil(_MOST_WEIGHTS_PER_JOB_SECOND * job_seconds))
+    width = _width(replace(settings, max_weights=most), data, operations)
+    if width <= _USUAL:
+        return settings
+    return replace(settings, layers=replace(settings.layers, width=width))
 
 
 def first_genome(settings: Settings, data: DataSize) -> Genome:

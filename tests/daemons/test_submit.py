@@ -1,7 +1,9 @@
 """`exact submit`, and its promise of how long a job takes."""
 
+import itertools
 import re
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
@@ -10,6 +12,7 @@ from exact_boinc.studies.lifecycle import issue
 from exact_boinc.studies.search.search import HOST_OPERATIONS_PER_SECOND, Search
 from exact_cli.main import main
 from tests.support.cli import exact, refusal
+from tests.support.datasets import noise
 
 
 def submitted(db, *options):
@@ -55,6 +58,24 @@ def test_a_job_lasts_as_long_as_asked_unless_its_epochs_are_fixed(tmp_path):
         assert found == pytest.approx(minutes, rel=0.01)
     epochs, usual = first_job("usual")
     assert (epochs, usual) == (50, pytest.approx(15, abs=5)), "a small set is worth no more"
+
+
+def test_only_many_long_jobs_on_enough_images_buy_a_wider_network(tmp_path):
+    db, names = tmp_path / "exact.db", map(str, itertools.count())
+    for count in 2000, 24_000:
+        np.savez(tmp_path / f"{count}.npz", x=noise(count, 8, 8), y=np.arange(count) % 2)
+
+    def width(images, *options):
+        name = next(names)
+        exact("submit", tmp_path / f"{images}.npz", "--db", db, "--name", name, *options)
+        with Store.open(db) as store:
+            return Search.open(store, name).settings.layers.width
+
+    assert width(2000) == 16
+    assert width(24_000) == 64
+    assert width(24_000, "--job-minutes", 10) == 48, "more weights would take too long to travel"
+    assert width(24_000, "--minutes", 0.5) == 32
+    assert width(24_000, "--epochs", 1) == 32
 
 
 def test_contradictory_options_create_nothing(tmp_path):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from exact_boinc.studies.search.job_length import operations
 from exact_boinc.studies.search.rows import GenomeRow, get_topology, origin_of, plan_of, summary_of
-from exact_boinc.studies.search.search import Search, SearchProgress
+from exact_boinc.studies.search.search import ALWAYS_IN_FLIGHT, Search, SearchProgress
 from exact_core.evolution.breeding import Child
 from exact_core.evolution.settings import TrainingSettings
 from exact_core.genome.recipe import Plan
@@ -24,8 +24,6 @@ _MOST_TIMES_FIRST_JOB = 100
 # Next to a parent that makes no mistakes, any loss would look hopeless.
 _LEAST_PARENT_LOSS = 0.02
 _FEWEST_GENERATIONS = 2
-# With fewer, a few hosts that never answer would hold a search up until their deadline.
-_ALWAYS_IN_FLIGHT = 10
 
 
 def last_part_ahead(progress: SearchProgress, training: TrainingSettings) -> float | None:
@@ -89,5 +87,5 @@ def most_in_flight(search: Search) -> int | None:
     if (budget := progress.budget.genomes) is None or progress.follows_hosts:
         return None
     generations = max(search.settings.genomes_per_worker, _FEWEST_GENERATIONS)
-    most = max(budget // generations, search.settings.population.size, _ALWAYS_IN_FLIGHT)
+    most = max(budget // generations, search.settings.population.size, ALWAYS_IN_FLIGHT)
     return min(most, budget)

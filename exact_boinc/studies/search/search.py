@@ -19,7 +19,7 @@ from exact_core.evolution.augmentation import Augmentation
 from exact_core.evolution.breeding import check_trainable
 from exact_core.evolution.settings import MAX_GENOMES, Settings
 from exact_core.evolution.siblings import Siblings
-from exact_core.evolution.sizing import DataSize, first_genome, first_plan, sized
+from exact_core.evolution.sizing import DataSize, first_genome, first_plan, sized, widened_for_hosts
 from exact_core.formats.optimizer import read_optimizer, write_optimizer
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters, Plan
@@ -32,6 +32,8 @@ _USUAL_WORKERS = {"local": 1, "boinc": 100}
 # One core with AVX2. Not measured here, so that a command gives the same search on any machine.
 HOST_OPERATIONS_PER_SECOND = 25e9
 _THREAD_EFFICIENCY = 0.75
+# With fewer, a few hosts that never answer would hold a search up until their deadline.
+ALWAYS_IN_FLIGHT = 10
 
 
 class Budget(Struct, frozen=True):
@@ -237,11 +239,15 @@ def create_search(
     if budget == NO_BUDGET:
         for_workers = settings.genomes_per_worker * (workers or _USUAL_WORKERS[engine])
         budget = Budget(genomes=max(settings.genomes, for_workers))
-    # On BOINC the time buys no larger start: every weight travels to a host and back in each job.
     size, speed, operations = DataSize.of(data.pack), HOST_OPERATIONS_PER_SECOND, None
     if engine == "local" and settings.layers.enabled:
         speed = operations_per_second() * (1 + _THREAD_EFFICIENCY * (threads - 1))
         operations = 60 * budget.minutes * speed if budget.minutes else None
+    elif job_length:
+        line = speed * _seconds_in_turn(settings, budget, job_length)
+        settings = widened_for_hosts(
+            settings, size, operations=line, job_seconds=job_length.seconds
+        )
     settings = sized(settings, size, operations=operations, genomes=budget.genomes)
     first = start or first_genome(settings, size)
     try:
@@ -276,3 +282,12 @@ def create_search(
         arithmetic=first.arithmetic,
         inputs=[source],
     )
+
+
+def _seconds_in_turn(settings: Settings, budget: Budget, length: JobLength) -> float:
+    """The training that the budget leaves to each of many hosts."""
+    seconds = 60 * (budget.minutes or math.inf)
+    if budget.genomes:
+        jobs = min(budget.genomes / ALWAYS_IN_FLIGHT, settings.genomes_per_worker)
+        seconds = min(seconds, max(jobs, 1) * length.seconds)
+    return seconds
