@@ -33,10 +33,11 @@ from exact_boinc.store.database import Store
 from exact_boinc.studies import dispatches
 from exact_boinc.studies.lifecycle import rebuild
 from exact_boinc.studies.search import records
+from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.findings import model
 from exact_boinc.studies.search.pacing import most_in_flight
 from exact_boinc.studies.search.scoring import selection_images
-from exact_boinc.studies.search.search import Budget, Search, create_search
+from exact_boinc.studies.search.search import Budget, Search
 from exact_boinc.studies.study import QUORUM
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.draft import edge_between

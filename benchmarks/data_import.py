@@ -20,7 +20,7 @@ import numpy as np
 from PIL import Image
 
 from exact_boinc.store.database import Store
-from exact_boinc.studies.search.search import create_search
+from exact_boinc.studies.search.creation import create_search
 from exact_core.data.dataset import ImageSet
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.presets import load_settings

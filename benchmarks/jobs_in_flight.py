@@ -18,8 +18,9 @@ from exact_boinc.local.workers import ProcessWorkers
 from exact_boinc.store.database import Store
 from exact_boinc.studies.lifecycle import issue, take_in
 from exact_boinc.studies.search import records
+from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.findings import model
-from exact_boinc.studies.search.search import Budget, Search, create_search
+from exact_boinc.studies.search.search import Budget, Search
 from exact_core.data.examples import PreparedData
 from exact_core.data.pipeline import load_images
 from exact_core.data.splits import Part

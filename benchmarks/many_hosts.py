@@ -27,7 +27,8 @@ from exact_boinc.store.database import Store
 from exact_boinc.studies.kind import Job
 from exact_boinc.studies.lifecycle import give_up, issue, take_in
 from exact_boinc.studies.search import findings, records
-from exact_boinc.studies.search.search import Budget, Search, create_search
+from exact_boinc.studies.search.creation import create_search
+from exact_boinc.studies.search.search import Budget, Search
 from exact_boinc.studies.study import ResultError
 from exact_core.data.examples import Pack
 from exact_core.data.options import ReadOptions

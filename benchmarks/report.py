@@ -20,7 +20,8 @@ from exact_boinc.store.database import Store
 from exact_boinc.studies.kind import Job
 from exact_boinc.studies.lifecycle import issue, take_in
 from exact_boinc.studies.search import records
-from exact_boinc.studies.search.search import Budget, Search, create_search
+from exact_boinc.studies.search.creation import create_search
+from exact_boinc.studies.search.search import Budget, Search
 from exact_core.data.pipeline import load_images
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.formats.job import TrainingJob

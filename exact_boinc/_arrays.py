@@ -1,8 +1,11 @@
 """From the caller's arrays and options to what is read, and from labels back to arrays."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias, cast
 
 import msgspec
 import numpy as np
@@ -11,20 +14,49 @@ from numpy.typing import ArrayLike, NDArray
 from exact_core.configuration import with_changes
 from exact_core.data.listing import Block
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
+from exact_core.data.sources import Source
 from exact_core.data.splits import Part
 from exact_core.errors import DataError, SettingsError
+
+FilePath: TypeAlias = str | PathLike[str]
+Labelled: TypeAlias = (
+    tuple[ArrayLike | FilePath, ArrayLike | None]
+    | tuple[ArrayLike | FilePath, ArrayLike | None, ArrayLike | None]
+)
+"""Images, their labels, and perhaps their groups."""
 
 _TRUTHS = {"False": False, "True": True}
 
 
 def block_of(
-    name: str, images: ArrayLike, labels: ArrayLike | None = None, part: Part = Part.TRAINING
+    name: str,
+    part: Part,
+    images: ArrayLike,
+    labels: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> Block:
     try:
         arrays = np.asarray(images), None if labels is None else np.asarray(labels)
     except ValueError:
         raise DataError(f"{name} must be an array, with every image of one shape") from None
-    return Block.of(name, *arrays, part)
+    return Block.of(name, *arrays, part, None if groups is None else np.asarray(groups))
+
+
+def source_of(parts: Mapping[Part, Labelled | None]) -> Source | list[Block]:
+    """The training part may be any DATA, which then has its own labels, groups and parts."""
+    given = {part: arrays for part, arrays in parts.items() if arrays is not None}
+    images, *beside = given[Part.TRAINING]
+    if isinstance(images, str | PathLike):
+        if len(given) > 1 or any(it is not None for it in beside):
+            raise DataError(f"{images} has its own labels and parts; give none beside it")
+        return images if isinstance(images, str) else Path(images)
+    blocks = [
+        block_of(f"the {part.name.lower()} data", part, *cast(tuple[ArrayLike, ...], arrays))
+        for part, arrays in given.items()
+    ]
+    if empty := [block.name for block in blocks if not len(block.values)]:
+        raise DataError(f"{empty[0]} holds no examples")
+    return blocks
 
 
 def plain_table(given: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -63,3 +95,15 @@ def typed_labels(labels: Sequence[str]) -> NDArray[Any]:
         if list(map(str, numbers)) == list(labels):
             return np.array(numbers)
     return np.array(labels)
+
+
+def plain_data(found: object) -> dict[str, Any]:
+    """As the command line's JSON would be read."""
+    data: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(found))
+    return data
+
+
+def warn_of(remarks: Iterable[str]) -> None:
+    """At the line that called the interface."""
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=3)

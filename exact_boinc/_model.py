@@ -2,24 +2,39 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exact_boinc._arrays import block_of, read_options, typed_labels
+from exact_boinc._arrays import (
+    FilePath,
+    Labelled,
+    block_of,
+    plain_data,
+    plain_table,
+    read_options,
+    source_of,
+    typed_labels,
+    warn_of,
+)
+from exact_core.configuration import with_changes
 from exact_core.data.notes import spell_shape
+from exact_core.data.splits import Part
 from exact_core.data.suffixes import is_image
 from exact_core.data.unlabelled import Batch, InputLoader
-from exact_core.errors import FormatError
+from exact_core.errors import FormatError, SettingsError
 from exact_core.files import check_output, read_file
 from exact_core.formats import model as model_format
 from exact_core.formats.model_files import save_model
 from exact_core.training.prediction import Predictor
 
-FilePath: TypeAlias = str | PathLike[str]
+# Training and statistics load on first use, since prediction needs neither.
+if TYPE_CHECKING:
+    from exact_core.transfer.start import Start
+
 Images: TypeAlias = ArrayLike | FilePath | Sequence[FilePath]
 
 
@@ -29,7 +44,10 @@ class Model:
     def __init__(self, model: model_format.Model, status: dict[str, Any] | None = None) -> None:
         self._model = model
         self.status = status
-        """For a model from a search, what `exact status NAME --json` prints."""
+        """For a model from a search, what `exact status NAME --json` prints.
+
+        After `update` or `Study.cross_validate`, it holds their scores instead.
+        """
 
     def __repr__(self) -> str:
         return (
@@ -62,6 +80,61 @@ class Model:
         """A row for each image, and a column for each of `labels`."""
         return self._probabilities(images, read)
 
+    def evaluate(
+        self,
+        images: ArrayLike | FilePath,
+        labels: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        part: Literal["test", "all"] | None = None,
+        read: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """What `exact evaluate --json` prints, for arrays or for any DATA."""
+        from exact_core.transfer.scoring import evaluate_model
+        from exact_core.transfer.start import images_for
+
+        if part not in (None, "test", "all"):
+            raise SettingsError(f'the part is "test" or "all", not {part!r}')
+        source = source_of({Part.TRAINING: (images, labels, groups)})
+        data = images_for(self._model, source, read_options(read))
+        found = evaluate_model(self._model, data, part)
+        warn_of([*data.warnings, *found.warnings])
+        return plain_data(found.assessment)
+
+    def update(
+        self,
+        images: ArrayLike | FilePath,
+        labels: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        mix: Labelled | FilePath | None = None,
+        epochs: int | None = None,
+        metric: Literal["accuracy", "balanced", "auc"] | None = None,
+        seed: int = 0,
+        read: Mapping[str, Any] | None = None,
+    ) -> "Model":
+        """A new model, trained further as by `exact train`. `mix` is the old data.
+
+        Its `status` has the scores `before` and `after`, under `new` and `old`.
+        """
+        from exact_boinc.local.training import Training, train_model
+        from exact_boinc.local.workers import usable_cores
+        from exact_core.transfer.update import changes, load_update, prepare_update
+
+        given = plain_table({"epochs": epochs, "metric": metric, "seed": seed})
+        asked = with_changes(Training(), given)
+        old = (mix, None) if isinstance(mix, str | PathLike) else mix
+        new_images, old_images = load_update(
+            self._model,
+            source_of({Part.TRAINING: (images, labels, groups)}),
+            source_of({Part.TRAINING: old}) if old else None,
+            read_options(read),
+        )
+        warn_of(new_images.warnings)
+        data, tests = prepare_update(new_images, old_images)
+        model = train_model(self._model, data, asked, threads=usable_cores()).model
+        return Model(model, plain_data(changes(self._model, model, tests)))
+
     def save(self, path: FilePath) -> None:
         """Writes a .model file, or an .onnx file for other software."""
         path = Path(path)
@@ -85,6 +158,14 @@ def load_model(path: FilePath) -> Model:
     return Model(read_file(Path(path), model_format.read_model))
 
 
+def start_of(given: Model | FilePath) -> "Start":
+    from exact_core.transfer.start import Start, open_start
+
+    if isinstance(given, Model):
+        return Start(given._model, "a model from Python")
+    return open_start(fspath(given))
+
+
 def _batches(loader: InputLoader, images: Images) -> Iterator[Batch]:
     if isinstance(images, str | PathLike):
         path = Path(images)
@@ -93,5 +174,5 @@ def _batches(loader: InputLoader, images: Images) -> Iterator[Batch]:
         images = [path]
     if isinstance(images, Sequence) and all(isinstance(one, str | PathLike) for one in images):
         return loader.paths(list(map(Path, cast(Sequence[FilePath], images))))
-    block = block_of("images", cast(ArrayLike, images))
+    block = block_of("images", Part.TRAINING, cast(ArrayLike, images))
     return loader.blocks([block]) if len(block.values) else iter(())

@@ -1,41 +1,47 @@
 """A search on arrays or files, run on this machine."""
 
+import sys
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 from numpy.typing import ArrayLike
 
-from exact_boinc._arrays import are_text, block_of, plain_table, read_options
-from exact_boinc._model import FilePath, Model
+from exact_boinc._arrays import (
+    FilePath,
+    Labelled,
+    are_text,
+    plain_table,
+    read_options,
+    source_of,
+    warn_of,
+)
+from exact_boinc._model import Model, start_of
 from exact_boinc._study import run_here
 from exact_boinc.local.workers import ProcessWorkers
 from exact_boinc.store.database import Store
 from exact_boinc.studies import lifecycle
 from exact_boinc.studies.search import findings
+from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.job_length import first_memory
 from exact_boinc.studies.search.mining import UNSUITED, lessons
-from exact_boinc.studies.search.search import Budget, Search, create_search, useful_threads
+from exact_boinc.studies.search.search import Budget, Search, useful_threads
+from exact_core.assessment.metrics import Metric, imbalance_note, metric_for
 from exact_core.data.dataset import ImageSet
-from exact_core.data.options import ReadOptions
-from exact_core.data.pipeline import load_arrays, load_images
 from exact_core.data.splits import Part
 from exact_core.data.summary import quick_warnings
-from exact_core.errors import DataError
 from exact_core.evolution.presets import DEFAULT_PRESET, load_settings, overridden
 from exact_core.evolution.sizing import DataSize
-
-Labelled = tuple[ArrayLike, ArrayLike | None]
+from exact_core.transfer.start import fine_tuning, load_for
 
 
 def search(
     images: ArrayLike | FilePath,
     labels: ArrayLike | None = None,
     *,
+    groups: ArrayLike | None = None,
     read: Mapping[str, Any] | None = None,
     validation: Labelled | None = None,
     test: Labelled | None = None,
@@ -43,6 +49,8 @@ def search(
     genomes: int | None = None,
     preset: str = DEFAULT_PRESET,
     settings: Mapping[str, Any] | None = None,
+    metric: Metric | None = None,
+    start_from: Model | FilePath | None = None,
     learn_from: str | None = None,
     seed: int = 0,
     workers: int | None = None,
@@ -57,23 +65,33 @@ def search(
     --config file. `images` may also be any DATA, which has its own labels and parts. `read` holds
     the options for reading, such as {"size": 32}. The search stays in the store `db`, where the
     `exact` command finds it. `learn_from` names an earlier search in that store.
+
+    `groups` say which images belong together, and are then a third item in those pairs too.
+    `start_from` is a model, its file, or the name of a pretrained network.
     """
     pool = ProcessWorkers(workers)
     chosen = overridden(load_settings(str(preset)), plain_table(settings))
+    if metric:
+        chosen = overridden(chosen, {"metric": metric})
+    trained = None
+    if start_from is not None:
+        trained = start_of(start_from)
+        chosen = fine_tuning(chosen, trained)
+        if progress:
+            print(f"Starting from {trained.description}", file=sys.stderr)
     pool.share_cores(useful_threads(chosen))
     budget = Budget(genomes, minutes)
-    parts = {Part.VALIDATION: validation, Part.TEST: test}
-    if isinstance(images, str | PathLike):
-        if labels is not None or validation is not None or test is not None:
-            raise DataError(f"{images} has its own labels and parts; give none beside it")
-        source = images if isinstance(images, str) else Path(images)
-        data = load_images(source, read_options(read))
-    else:
-        source = "arrays"
-        data = _image_set({Part.TRAINING: (images, labels), **parts}, read_options(read))
-    for warning in quick_warnings(data):
-        warnings.warn(warning, stacklevel=2)
+    source = source_of(
+        {Part.TRAINING: (images, labels, groups), Part.VALIDATION: validation, Part.TEST: test}
+    )
+    data = load_for(trained, source, read_options(read))
+    if labels is not None:
+        data = _with_kind_of(labels, data)
+    warn_of(quick_warnings(data))
     prepared = data.prepare(chosen.data.validation, chosen.data.fraction)
+    classes = prepared.pack.training.labels
+    if progress and chosen.metric == "auto" and metric_for(classes) != "accuracy":
+        print(f"note: {imbalance_note(classes)}", file=sys.stderr)
     pool.fit_memory(first_memory(chosen, prepared.pack, None))
     with Store.open(db, create=True) as store, pool:
         start = None
@@ -87,8 +105,9 @@ def search(
             prepared,
             chosen,
             start=start,
+            start_from=trained,
             name=name,
-            source=str(source),
+            source="arrays" if isinstance(source, list) else str(source),
             seed=seed,
             budget=budget,
             workers=pool.count,
@@ -99,12 +118,6 @@ def search(
         return Model(findings.model(found), lifecycle.status(found))
 
 
-def _image_set(parts: dict[Part, Labelled | None], options: ReadOptions) -> ImageSet:
-    given = {part: pair for part, pair in parts.items() if pair is not None}
-    blocks = [block_of(f"the {part.name.lower()} data", *given[part], part) for part in given]
-    if empty := [block.name for block in blocks if not len(block.values)]:
-        raise DataError(f"{empty[0]} holds no examples")
-    data = load_arrays(blocks, options)
-    text_labels = are_text(cast(ArrayLike, given[Part.TRAINING][1]))
-    preprocessing = msgspec.structs.replace(data.preprocessing, text_labels=text_labels)
+def _with_kind_of(labels: ArrayLike, data: ImageSet) -> ImageSet:
+    preprocessing = msgspec.structs.replace(data.preprocessing, text_labels=are_text(labels))
     return replace(data, preprocessing=preprocessing)

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from exact_boinc._model import FilePath, Model
+from exact_boinc._arrays import FilePath, plain_data
+from exact_boinc._model import Model
 from exact_boinc.local.runner import run_study
-from exact_boinc.local.workers import ProcessWorkers, Workers
+from exact_boinc.local.workers import ProcessWorkers, Workers, usable_cores
 from exact_boinc.reports import views
 from exact_boinc.reports.search.exports import genome_rows
 from exact_boinc.store.database import Store
@@ -50,6 +51,18 @@ class Study:
         with Store.open(self._location) as store:
             search = Search.open(store, self.name)
             return Model(findings.ensemble(search, size)[0])
+
+    def cross_validate(self, folds: int = 5, *, epochs: int | None = None) -> Model:
+        """As `exact cross-validate` does. It is the final fit, with the scores as its `status`."""
+        from exact_boinc.studies.search.cross_validation import cross_validate  # Slow to load.
+
+        with Store.open(self._location) as store:
+            search = Search.open(store, self.name)
+            found = cross_validate(
+                search, folds, epochs=epochs, fits_all=True, threads=usable_cores()
+            )
+        assert found.model
+        return Model(found.model, plain_data(found.assessment))
 
     def resume(
         self,

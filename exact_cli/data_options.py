@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
@@ -61,6 +61,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "label": {"metavar": "NAME", "help": "The column or array that holds the labels."},
     "images": {"metavar": "NAME", "help": "The column or array that holds the images."},
+    "group": {
+        "metavar": "COLUMN",
+        "help": "What keeps a patient's or a specimen's images together: a column, an array, "
+        '"folder", or a pattern for paths such as "patient\\d+".',
+    },
     "labels_from": {
         "type": click.Choice(get_args(LabelsFrom)),
         "help": "What gives the images in a folder their labels.",
@@ -105,15 +110,21 @@ def some_data_options(*names: str) -> Callable[[Command], Command]:
 
 
 data_options = some_data_options(*_OPTIONS)
+ungrouped_data_options = some_data_options(*(it for it in _OPTIONS if it != "group"))
+model_data_options = some_data_options(*(it for it in _OPTIONS if it not in ("size", "colour")))
 
 
 def show_notes(data: DataSet) -> None:
     """Tells the user, on standard error, what reading changed or skipped, and likely trouble."""
     from exact_core.data.summary import quick_warnings
 
-    for note in data.notes[:_NOTES_SHOWN]:
+    show_remarks(data.notes, quick_warnings(data))
+
+
+def show_remarks(notes: Sequence[str], warnings: Iterable[str]) -> None:
+    for note in notes[:_NOTES_SHOWN]:
         click.echo(f"note: {note}", err=True)
-    if (more := len(data.notes) - _NOTES_SHOWN) > 0:
+    if (more := len(notes) - _NOTES_SHOWN) > 0:
         click.echo(f"note: `exact data inspect` lists {more:,} more", err=True)
-    for warning in quick_warnings(data):
+    for warning in warnings:
         click.echo(f"warning: {warning}", err=True)

@@ -9,7 +9,7 @@ from typing import Any, get_args
 import click
 
 from exact_cli import options
-from exact_cli.data_options import Command, data_options
+from exact_cli.data_options import Command, ungrouped_data_options
 from exact_core.data.options import ReadOptions
 from exact_core.federated.federation import FederationData
 from exact_core.federated.settings import (
@@ -88,7 +88,7 @@ def federation_options(command: Command) -> Command:
     """Gives a command DATA and these options, gathered in its argument `request`."""
 
     @options.db_option
-    @data_options
+    @ungrouped_data_options
     @functools.wraps(command)
     def gather(**given: Any) -> Any:
         overrides = {setting: given.pop(name) for name, (setting, _) in _SETTINGS.items()}

@@ -14,9 +14,10 @@ _MODULES = {
     **dict.fromkeys(["run", "submit", "verify"], "searches"),
     **dict.fromkeys(["status", "pause", "resume", "cancel", "export", "report"], "studies"),
     **dict.fromkeys(["train", "benchmark"], "networks"),
+    **dict.fromkeys(["evaluate", "cross-validate"], "scores"),
     **{name: name for name in ("dashboard", "data", "federate", "predict", "project")},
 }
-_ONLY_PRINT = {"status", "predict", "data", "benchmark"}
+_ONLY_PRINT = {"status", "predict", "evaluate", "data", "benchmark"}
 
 
 class _LazyGroup(click.Group):
@@ -29,7 +30,7 @@ class _LazyGroup(click.Group):
         if cmd_name not in _MODULES:
             return None
         module = importlib.import_module(f"exact_cli.commands.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from exact_core.files import check_output
+from exact_core.limits import MAX_THREADS
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -73,4 +74,15 @@ workers_option = click.option(
 mpi_option = click.option("--mpi", is_flag=True, help="Use the ranks of mpiexec as workers.")
 optimizer_option = click.option(
     "--optimizer", type=EXISTING_FILE, help="Train with this learned optimizer."
+)
+threads_option = click.option(
+    "--threads",
+    type=click.IntRange(1, MAX_THREADS),
+    metavar="T",
+    help="Threads for a network of layers; any number gives the same model.  [default: all cores]",
+)
+metric_option = click.option(
+    "--metric",
+    type=click.Choice(["accuracy", "balanced", "auc"]),
+    help="What training and selection aim at.  [default: balanced if the classes are uneven]",
 )

@@ -8,14 +8,15 @@ from typing import Any
 import click
 
 from exact_boinc.store.database import Store
+from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.mining import UNSUITED, lessons
-from exact_boinc.studies.search.search import Budget, JobLength, Search, create_search
+from exact_boinc.studies.search.search import Budget, JobLength, Search
 from exact_boinc.studies.study import Engine
 from exact_cli import options
 from exact_cli.data_options import Command, data_options, show_notes
+from exact_core.assessment.metrics import imbalance_note, metric_for
 from exact_core.data.examples import PreparedData
 from exact_core.data.options import ReadOptions
-from exact_core.data.pipeline import prepare_images
 from exact_core.evolution.presets import DEFAULT_PRESET, PRESETS, load_settings, overridden
 from exact_core.evolution.settings import Settings
 from exact_core.evolution.sizing import DataSize
@@ -23,7 +24,9 @@ from exact_core.files import read_file
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.limits import MAX_MACS, MAX_WEIGHTS
 from exact_core.optimizer import Optimizer
+from exact_core.transfer.start import Start, fine_tuning, load_for, open_start
 
+_SETTINGS = "max_weights", "max_macs", "metric"
 _PASSED_ON = "source", "read_options", "name", "seed", "learn_from", "db"
 
 
@@ -37,13 +40,17 @@ class SearchRequest:
     seed: int
     optimizer: Optimizer | None
     learn_from: str | None
+    start_from: Start | None
     db: str | None
 
     def prepare(self) -> PreparedData:
-        split = self.settings.data
-        return prepare_images(
-            self.source, self.read_options, split.validation, split.fraction, report=show_notes
-        )
+        images = load_for(self.start_from, self.source, self.read_options)
+        show_notes(images)  # They may explain why the split is refused.
+        data = images.prepare(self.settings.data.validation, self.settings.data.fraction)
+        labels = data.pack.training.labels
+        if self.settings.metric == "auto" and metric_for(labels) != "accuracy":
+            click.echo(f"note: {imbalance_note(labels)}", err=True)
+        return data
 
     def create(
         self,
@@ -65,6 +72,7 @@ class SearchRequest:
             data,
             settings,
             start=start,
+            start_from=self.start_from,
             name=self.name,
             source=self.source,
             seed=self.seed,
@@ -109,15 +117,27 @@ def search_options(command: Command) -> Command:
         metavar="NAME",
         help="Begin with the structure and settings that did best in this earlier search.",
     )
+    @click.option(
+        "--start-from",
+        metavar="MODEL",
+        help="Begin with a trained network: a .model file, or timm/resnet18.a1_in1k.",
+    )
+    @options.metric_option
     @options.seed_option
     @options.optimizer_option
     @options.db_option
     @data_options
     @functools.wraps(command)
     def gather(*, preset: str, config: Path | None, optimizer: Path | None, **given: Any) -> Any:
-        limits = {name: limit for name in ("max_weights", "max_macs") if (limit := given.pop(name))}
+        changes = {name: value for name in _SETTINGS if (value := given.pop(name))}
+        settings, start = overridden(load_settings(preset, config), changes), None
+        if name := given.pop("start_from"):
+            start = open_start(name)
+            settings = fine_tuning(settings, start)
+            click.echo(f"Starting from {start.description}", err=True)
         request = SearchRequest(
-            settings=overridden(load_settings(preset, config), limits),
+            settings=settings,
+            start_from=start,
             budget=Budget(given.pop("genomes"), given.pop("minutes")),
             optimizer=read_file(optimizer, read_optimizer) if optimizer else None,
             **{key: given.pop(key) for key in _PASSED_ON},

@@ -13,7 +13,7 @@ MAX_EDGES = 200_000
 MAX_MAPS = MAX_CLASSES
 MAX_LAYER_VALUES = 1 << 28
 MAX_FILTER = 32
-MAX_WEIGHTS = 10_000_000
+MAX_WEIGHTS = 16_000_000
 MAX_MACS = MAX_WEIGHTS * MAX_SIDE**2  # What the other limits allow.
 # A learned optimizer keeps some 80 floats for each weight, and a checkpoint must hold them.
 MAX_LEARNED_WEIGHTS = 500_000

@@ -7,7 +7,7 @@ from pathlib import Path
 from exact_core.errors import FormatError
 
 # The output templates' `max_nbytes`, which a client applies before it compresses.
-_LARGEST_UPLOAD = 200_000_000
+_LARGEST_UPLOAD = 300_000_000
 _GZIP_START = b"\x1f\x8b"
 
 

@@ -1,17 +1,19 @@
 """Training one network outside any study, with a checkpoint beside its model."""
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 
 from exact_core import jobs
-from exact_core.data.examples import Examples, PreparedData
-from exact_core.errors import DataError, ExactError, FormatError
+from exact_core.assessment.metrics import Metric, imbalance_note, metric_for
+from exact_core.assessment.scores import FEW_EXAMPLES
+from exact_core.assessment.temperature import sharpened, sharpness_on
+from exact_core.data.examples import PreparedData
+from exact_core.errors import ExactError, FormatError
 from exact_core.files import check_output, remove, write_atomically
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import TrainingJob, write_job
@@ -25,12 +27,15 @@ from exact_core.genome.recipe import (
     LAYER_WARM_UP,
     Hyperparameters,
     Plan,
+    Seed,
     is_mirrored,
 )
 from exact_core.genome.weights import Weights
 from exact_core.job_kind import Run, run_to_end
+from exact_core.limits import MAX_EPOCHS
 from exact_core.optimizer import Optimizer
-from exact_core.training.evaluation import evaluate, network_of
+from exact_core.transfer.start import FINE_TUNING, Beginning, begin
+from exact_core.transfer.update import further_plan
 
 _CHECKPOINT_SECONDS = 10
 _STEADY = {"momentum_delta": 1.0, "learning_rate_delta": 1.0, "weight_decay_delta": 1.0}
@@ -39,32 +44,40 @@ _FORMER_RECIPE = Hyperparameters(
     learning_rate=0.02, momentum=0.9, weight_decay=0.00002, velocity_reset=0
 )
 _SINGLE_MAP_RECIPE = msgspec.structs.replace(_FORMER_RECIPE, **_STEADY)
+_USUAL_EPOCHS = 5
 
 
-class TrainingScores(NamedTuple):
+class Training(msgspec.Struct, frozen=True, kw_only=True):
+    """What the user asks for. Whatever is None is chosen to suit the network and the data."""
+
+    epochs: Annotated[int, msgspec.Meta(ge=1, le=MAX_EPOCHS)] | None = None
+    shift: int | None = None
+    augmentations: Plan = Plan()
+    metric: Metric | None = None
+    batch_size: int | None = None
+    seed: Seed = 0
+
+
+class Outcome(NamedTuple):
     """The epoch that was kept, and how it does."""
 
+    model: Model
     epoch: int
     validation: Score
-    test: Score
 
 
-def adapted(data: PreparedData, earlier: Model | None, limit: int | None) -> PreparedData:
-    """For training an `earlier` model further, and on at most `limit` images."""
-    pack = data.pack
-    if earlier:
-        if earlier.labels != data.labels:
-            raise DataError("the data's classes are not the model's; export its topology instead")
-        if len(earlier.scales) == len(pack.scales):
-            pack = replace(pack, scales=earlier.scales)
-    if limit:
-        pixels = pack.training.pixels[: limit * math.prod(pack.shape)]
-        pack = replace(pack, training=Examples(pixels, pack.training.labels[:limit]))
-    return replace(data, pack=pack)
+def limited(data: PreparedData, limit: int | None) -> PreparedData:
+    """With at most `limit` training images."""
+    training = data.pack.training
+    if not limit or limit >= len(training):
+        return data
+    return replace(data, pack=replace(data.pack, training=training.picked(range(limit))))
 
 
-def recipe_for(genome: Genome, batch_size: int | None) -> Hyperparameters:
-    recipe = LAYER_HYPERPARAMETERS if genome.has_layers else _SINGLE_MAP_RECIPE
+def recipe_for(genome: Genome, batch_size: int | None, is_trained: bool = False) -> Hyperparameters:
+    recipe = _SINGLE_MAP_RECIPE
+    if genome.has_layers:
+        recipe = FINE_TUNING if is_trained else LAYER_HYPERPARAMETERS
     return msgspec.structs.replace(recipe, batch_size=batch_size or recipe.batch_size)
 
 
@@ -79,59 +92,98 @@ def _checkpoint_of(output: Path) -> Path:
 
 
 def train_model(
-    output: Path,
-    genome: Genome,
+    network: Genome | Model,
     data: PreparedData,
-    plan: Plan,
+    asked: Training,
+    output: Path | None = None,
     *,
-    batch_size: int | None,
     threads: int,
-    seed: int,
-    weights: Weights,
-    optimizer: Optimizer | None,
-    note: Callable[[str], None],
-    show: Callable[[float], None],
-) -> TrainingScores:
-    """Writes the model. After an interruption, the same call takes up from its checkpoint."""
+    optimizer: Optimizer | None = None,
+    note: Callable[[str], None] = lambda _: None,
+    show: Callable[[float], None] = lambda _: None,
+) -> Outcome:
+    """With an `output` it writes the model, and the same call takes up from its checkpoint."""
+    earlier = network if isinstance(network, Model) else None
+    data, genome, weights = (
+        begin(network, data) if isinstance(network, Model) else Beginning(data, network, Weights())
+    )
+    plain = msgspec.structs.replace(
+        asked.augmentations,
+        epochs=asked.epochs or _USUAL_EPOCHS,
+        shift=asked.shift or 0,
+        anneal=True,
+        warm_up=LAYER_WARM_UP if genome.has_layers else 0.0,
+    )
+    plan = further_plan(plain, earlier, data, asked.epochs, asked.shift) if earlier else plain
     pack = write_pack(data.pack)
     job = TrainingJob(
         data_digest=data_digest(pack),
-        seed=seed,
-        plan=msgspec.structs.replace(plan, warm_up=LAYER_WARM_UP if genome.has_layers else 0.0),
-        hyperparameters=recipe_for(genome, batch_size),
+        seed=asked.seed,
+        plan=_aimed(plan, genome, data, asked.metric, note),
+        hyperparameters=recipe_for(genome, asked.batch_size, earlier is not None),
         genome=genome,
         weights=weights,
         optimizer=optimizer,
     )
-    checkpoint = _checkpoint_of(output)
-    job, run = _start(job, pack, checkpoint, threads, note)
+    checkpoint = output and _checkpoint_of(output)
+    candidates = [job, *_as_earlier_releases(job, plain, asked.batch_size)]
+    job, run = _start(candidates, pack, checkpoint, threads, note)
     result = read_result(_finish(run, checkpoint, show), digest_of(write_job(job)), genome)
     if isinstance(result, Diverged):
-        remove(checkpoint)
+        if checkpoint:
+            remove(checkpoint)
         raise ExactError(f"training diverged at step {result.step}, so no model was written")
     model = Model(
-        genome=genome,
+        genome=genome.with_frozen(),
         labels=data.labels,
         preprocessing=data.preprocessing,
         scales=data.pack.scales,
         hyperparameters=job.hyperparameters,
-        weights=result.weights,
-        mirrored=is_mirrored(genome, plan),
+        weights=result.weights.with_filters(data.pack.frozen),
+        mirrored=is_mirrored(genome, job.plan),
     )
-    save_model(model, output)
-    remove(checkpoint)
-    test = evaluate(network_of(model, threads), data.test)
-    return TrainingScores(result.epoch, result.validation, test)
+    if genome.has_layers:
+        model = sharpened(model, sharpness_on(model, data.pack.validation))
+    if output:
+        save_model(model, output)
+        remove(_checkpoint_of(output))
+    return Outcome(model, result.epoch, result.validation)
+
+
+def _aimed(
+    plan: Plan,
+    genome: Genome,
+    data: PreparedData,
+    metric: Metric | None,
+    note: Callable[[str], None],
+) -> Plan:
+    """The last epoch is kept where the plain validation loss would choose badly."""
+    labels = data.pack.training.labels
+    if metric is None and (metric := metric_for(labels)) != "accuracy":
+        note(f"note: {imbalance_note(labels)}")
+    if metric != "accuracy":
+        return msgspec.structs.replace(plan, balanced=True, keep="last")
+    is_noisy = genome.has_layers and data.pack.validation.independent < FEW_EXAMPLES
+    return msgspec.structs.replace(plan, keep="last") if is_noisy else plan
+
+
+def _as_earlier_releases(job: TrainingJob, plan: Plan, batch_size: int | None) -> list[TrainingJob]:
+    recipe = recipe_for(job.genome, batch_size)
+    former = msgspec.structs.replace(_FORMER_RECIPE, batch_size=recipe.batch_size)
+    return [replace(job, plan=plan, hyperparameters=it) for it in (recipe, former)]
 
 
 def _start(
-    job: TrainingJob, pack: bytes, checkpoint: Path, threads: int, note: Callable[[str], None]
+    candidates: list[TrainingJob],
+    pack: bytes,
+    checkpoint: Path | None,
+    threads: int,
+    note: Callable[[str], None],
 ) -> tuple[TrainingJob, Run]:
-    """A training that an earlier release began goes on as the job that it was."""
-    if checkpoint.exists():
-        saved, batch_size = checkpoint.read_bytes(), job.hyperparameters.batch_size
-        former = msgspec.structs.replace(_FORMER_RECIPE, batch_size=batch_size)
-        for begun in job, replace(job, hyperparameters=former):
+    """The first of the jobs, unless the checkpoint is another's."""
+    if checkpoint and checkpoint.exists():
+        saved = checkpoint.read_bytes()
+        for begun in candidates:
             try:
                 run = jobs.start(write_job(begun), pack, saved, threads=threads)
             except FormatError as error:
@@ -140,16 +192,16 @@ def _start(
                 note(f"Taking up from {checkpoint} at {run.progress:.0%}")
                 return begun, run
         note(f"note: starting afresh, and replacing {checkpoint} ({problem})")
-    return job, jobs.start(write_job(job), pack, threads=threads)
+    return candidates[0], jobs.start(write_job(candidates[0]), pack, threads=threads)
 
 
-def _finish(run: Run, checkpoint: Path, show: Callable[[float], None]) -> bytes:
+def _finish(run: Run, checkpoint: Path | None, show: Callable[[float], None]) -> bytes:
     saved_at = time.monotonic()
 
     def watch(run: Run) -> None:
         nonlocal saved_at
         show(run.progress)
-        if time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+        if checkpoint and time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
             write_atomically(checkpoint, run.checkpoint())
             saved_at = time.monotonic()
 

@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -28,6 +30,17 @@ def compact(value: float, digits: int = 3) -> str:
         if size <= rounded < 1000 * size:
             return f"{rounded / size:g}{suffix}"
     return f"{rounded:g}".replace("e-0", "e-").replace("e+", "e")
+
+
+def shortened(labels: Sequence[str], longest: int) -> dict[str, str]:
+    """Cut in the middle. Those that would then look alike get their class's number instead."""
+    half = (longest - 1) // 2
+    cut = {it: it if len(it) <= longest else f"{it[:half]}…{it[-half:]}" for it in labels}
+    uses = Counter(cut.values())
+    return {
+        label: f"{label[: longest - 7]}… #{number}" if uses[cut[label]] > 1 else cut[label]
+        for number, label in enumerate(labels, 1)
+    }
 
 
 def time_unit(seconds: float) -> tuple[str, int]:
@@ -67,7 +80,9 @@ _environment.filters.update(
     decimal=_decimal,
     duration=_duration,
     percent="{:.2%}".format,
+    span=lambda ends, spelling=".1%": " to ".join(format(end, spelling) for end in ends),
     whole="{:,.0f}".format,
+    shortened=shortened,
     spaced=lambda name: name.replace("_", " "),
     utc=lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC",
 )

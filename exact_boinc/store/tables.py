@@ -110,6 +110,7 @@ genomes = table(
     Column("test_score", Text),
     Column("reason", Text),
     Column("origin", LongText),
+    Column("test_headline", Text),
     Index("exact_genomes_by_state", "search_id", "state"),
     Index("exact_genomes_in_population", "search_id", "in_population"),
     Index("exact_genomes_replayable", "search_id", "replayable", "state"),

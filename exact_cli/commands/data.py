@@ -72,6 +72,8 @@ def inspect(
 def _show(summary: DataSummary) -> None:
     axes = "channels x height x width" if len(summary.shape) > 1 else "features"
     click.echo(f"examples  {summary.examples:,}")
+    if summary.groups:
+        click.echo(f"groups    {summary.groups:,}")
     click.echo(f"shape     {spell_shape(summary.shape)} ({axes})")
     if summary.features:
         click.echo(f"features  {first_few(summary.features, 12)}")

@@ -17,7 +17,7 @@ from exact_boinc.studies.federation.comparisons import current_comparison
 from exact_boinc.studies.federation.federation import Federation
 from exact_cli import options
 from exact_cli.commands import studies
-from exact_cli.data_options import data_options
+from exact_cli.data_options import ungrouped_data_options
 from exact_cli.federation_options import FederationRequest, federation_options, show_notes
 from exact_cli.foreground import command_line, run_in_foreground, show_status, start_workers
 from exact_core.configuration import with_changes
@@ -176,7 +176,7 @@ def enrol(name: str, silo: int, host: int, db: str | None) -> None:
     help="The BOINC client's data folder.  [default: where this system's package has it]",
 )
 @click.option("--project", metavar="URL", help="Which project, if the client has several.")
-@data_options
+@ungrouped_data_options
 def join(
     common: Path,
     source: str,

@@ -5,23 +5,35 @@ import math
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
-from exact_boinc.local.training import adapted, check_outputs, recipe_for, train_model
+from exact_boinc.local.training import Training, check_outputs, limited, recipe_for, train_model
 from exact_boinc.local.workers import usable_cores
+from exact_boinc.reports.scores import caution, describe_changes
 from exact_boinc.reports.terminal import progress_bar
-from exact_cli.data_options import data_options, show_notes
-from exact_cli.options import json_option, optimizer_option, output_option, seed_option
+from exact_cli.data_options import data_options, show_notes, show_remarks
+from exact_cli.options import (
+    json_option,
+    metric_option,
+    optimizer_option,
+    output_option,
+    seed_option,
+    threads_option,
+)
 from exact_core import limits
 from exact_core.data.options import ReadOptions
-from exact_core.data.pipeline import prepare_images
 from exact_core.files import read_file
+from exact_core.formats.model import Model
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.formats.topology import CONVNET, fitted_convnet, load_network
+from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import LAYER_HYPERPARAMETERS, Plan
-from exact_core.genome.weights import Weights
+from exact_core.training.evaluation import evaluate, network_of
 from exact_core.training.speed import measure_speed
+from exact_core.transfer.start import is_pretrained, load_for, open_start
+from exact_core.transfer.update import Update, changes, load_update, prepare_update
 
 _batch_size_option = click.option(
     "--batch-size",
@@ -34,7 +46,11 @@ _batch_size_option = click.option(
 @click.argument("topology")
 @click.argument("source", metavar="DATA")
 @output_option
-@click.option("--epochs", type=click.IntRange(1, limits.MAX_EPOCHS), default=5, show_default=True)
+@click.option(
+    "--epochs",
+    type=click.IntRange(1, limits.MAX_EPOCHS),
+    help="[default: 5, or more for trained layers and few images]",
+)
 @_batch_size_option
 @click.option(
     "--limit", type=click.IntRange(1), metavar="IMAGES", help="Train on this many images only."
@@ -42,9 +58,9 @@ _batch_size_option = click.option(
 @click.option(
     "--shift",
     type=click.IntRange(0, limits.MAX_SIDE),
-    default=0,
     metavar="PIXELS",
-    help="Move training images at random by up to this much.",
+    help="Move training images at random by up to this much.  "
+    "[default: 0, or a twelfth of the side for trained layers]",
 )
 @click.option("--flip", is_flag=True, help="Mirror half of the training images left to right.")
 @click.option("--turns", is_flag=True, help="Turn training images by quarters (layers only).")
@@ -63,11 +79,10 @@ _batch_size_option = click.option(
     help="Blank out a square of this side in each (layers only).",
 )
 @click.option(
-    "--threads",
-    type=click.IntRange(1, limits.MAX_THREADS),
-    metavar="T",
-    help="Threads for a network of layers; any number gives the same model.  [default: all cores]",
+    "--mix", metavar="DATA", help="Train a model on its old data too, so that it does not forget."
 )
+@metric_option
+@threads_option
 @seed_option
 @optimizer_option
 @data_options
@@ -75,63 +90,77 @@ def train(
     topology: str,
     source: str,
     output: Path,
-    epochs: int,
-    batch_size: int | None,
     limit: int | None,
-    shift: int,
     flip: bool,
     turns: bool,
     brightness: float,
     erase: int,
+    mix: str | None,
     threads: int | None,
-    seed: int,
     optimizer: Path | None,
     read_options: ReadOptions,
+    **passed_on: Any,
 ) -> None:
     """Train one network, and write it as a .model or .onnx file.
 
     TOPOLOGY is convnet (layers that fit any images), small, medium, paper, layered (single maps
-    for MNIST), a JSON topology, or a model to train further. If the command is interrupted, the
-    same command takes up from its checkpoint.
+    for MNIST), a JSON topology, timm/resnet18.a1_in1k, or a model to train further. If the command
+    is interrupted, the same command takes up from its checkpoint.
     """
-    check_outputs(output, [Path(path) for path in (topology, source, optimizer) if path])
-    genome, earlier = load_network(topology)
-    if earlier:
-        read_options = read_options.as_for(genome.input_shape, earlier.preprocessing)
-    learned = read_file(optimizer, read_optimizer) if optimizer else None
-    # The split ignores --seed, so that further training never meets earlier held-out images.
-    data = adapted(prepare_images(source, read_options, report=show_notes), earlier, limit)
-    if topology == CONVNET:
-        genome = fitted_convnet(data.pack.shape, data.pack.classes)
+    check_outputs(output, [Path(path) for path in (topology, source, mix, optimizer) if path])
     if math.isnan(brightness):
         raise click.BadParameter("it is not a number", param_hint="--brightness")
-    plan = Plan(
-        epochs=epochs,
-        anneal=True,
-        shift=shift,
-        flip=flip,
-        turns=turns,
-        brightness=brightness,
-        erase=erase,
-    )
+    augmentations = Plan(flip=flip, turns=turns, brightness=brightness, erase=erase)
+    learned = read_file(optimizer, read_optimizer) if optimizer else None
+    threads, note = threads or usable_cores(), partial(click.echo, err=True)
+    network, earlier, (data, tests) = _prepare(topology, source, mix, read_options)
     with progress_bar("training") as show:
-        epoch, validation, test = train_model(
+        model, epoch, validation = train_model(
+            network,
+            limited(data, limit),
+            Training(augmentations=augmentations, **passed_on),
             output,
-            genome,
-            data,
-            plan,
-            batch_size=batch_size,
-            threads=threads or usable_cores(),
-            seed=seed,
-            weights=earlier.weights if earlier else Weights(),
+            threads=threads,
             optimizer=learned,
-            note=partial(click.echo, err=True),
+            note=note,
             show=show,
         )
+    test = evaluate(network_of(model, threads), data.test)
+    if earlier:
+        click.echo(describe_changes(changes(earlier, model, tests)))
+        if not mix:
+            note("note: on other data a model can forget its old images, unless you --mix them in")
+    elif few := caution(len(data.test), len(set(data.test.groups))):
+        note(f"note: {few}, which exact evaluate --part test gives")
     click.echo(
-        f"Wrote {output} from epoch {epoch}: validation accuracy {validation.accuracy:.2%}"
-        + (f", test accuracy {test.accuracy:.2%}" if test.examples else "")
+        f"Wrote {output} from epoch {epoch}: validation accuracy {validation.accuracy:.2%}, "
+        f"test accuracy {test.accuracy:.2%}"
     )
+
+
+def _prepare(
+    topology: str, source: str, mix: str | None, options: ReadOptions
+) -> tuple[Genome | Model, Model | None, Update]:
+    """The network, the model if it is one of ours, and the data.
+
+    The split ignores --seed, so that further training never meets earlier held-out images.
+    """
+    start = open_start(topology) if is_pretrained(topology) else None
+    network, earlier = (start.model, None) if start else load_network(topology)
+    if mix and not earlier:
+        raise click.UsageError("--mix is for training a .model file further")
+    if start:
+        click.echo(f"Starting from {start.description}", err=True)
+    if earlier:
+        new, old = load_update(earlier, source, mix, options)
+    else:
+        new, old = load_for(start, source, options), None
+    show_notes(new)
+    if old:
+        show_remarks(old.notes, old.warnings)
+    if topology == CONVNET:
+        network = fitted_convnet(new.shape, len(new.labels))
+    return earlier or network, earlier, prepare_update(new, old)
 
 
 @click.command()

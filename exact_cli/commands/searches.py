@@ -23,7 +23,6 @@ from exact_cli.options import db_option, mpi_option, workers_option
 from exact_cli.search_options import SearchRequest, search_options
 from exact_core.data.notes import counted
 from exact_core.evolution.presets import overridden
-from exact_core.genome.chain import Chain
 from exact_core.genome.recipe import Plan
 from exact_core.kernel.cpu import active_path
 from exact_core.limits import MAX_EPOCHS
@@ -107,7 +106,10 @@ def _outlook(search: Search, workers: int) -> str:
     """The first network, and what the time is enough for or else how long the search will take."""
     data, budget = search.data, search.progress().budget
     first = search.first_genome
-    start = f"Starting from {len(Chain.of(first).layers)} layers and {first.cost.weights:,} weights"
+    layers = sum(node.norm == "batch" for node in first.live_hidden)
+    start = f"Starting from {layers} layers and {first.cost.weights:,} weights"
+    if frozen := first.cost.weights - first.trained_weights:
+        start += f", of which {frozen:,} stay frozen"
     if budget.minutes:
         one_pass = job_operations(first, Plan(), data.training_images, data.validation_images)
         seconds = one_pass / search.operations_per_second

@@ -1,5 +1,6 @@
 """Step 4: every image goes to bytes and then to one shape, in training and prediction alike."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -7,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_core.data.dataset import ImageSet, Pixels, number_labels
+from exact_core.data.groups import number_groups
 from exact_core.data.levels import Levels, to_bytes
 from exact_core.data.options import ReadOptions
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.errors import DataError
 from exact_core.genome.genes import Shape
+from exact_core.limits import MAX_SIDE
 
 # ITU-R BT.601 in 16-bit fixed point, as image libraries have it.
 _LUMA = np.array([19595, 38470, 7471], np.uint32)
@@ -28,6 +31,7 @@ class Chunk(NamedTuple):
     names: Iterable[str]
     labels: Sequence[str]
     parts: Iterable[int]
+    groups: Sequence[str]
 
     def pixels(self, shape: Shape) -> Pixels:
         return to_shape(to_bytes(self.values, self.levels), shape)
@@ -50,17 +54,25 @@ class Decoded(NamedTuple):
 def conform(decoded: Decoded) -> ImageSet:
     pixels = np.empty((decoded.size, *decoded.shape), np.uint8)
     given: list[str] = []
+    names: list[str] = []
+    keys: list[str] = []
     parts = bytearray()
     for chunk in decoded.chunks:
         pixels[len(given) : len(given) + len(chunk.values)] = chunk.pixels(decoded.shape)
         given += chunk.labels
+        names += chunk.names
+        keys += filter(None, chunk.groups)
         parts.extend(chunk.parts)
+    if 0 < len(keys) < len(given):
+        raise DataError(f"only {len(keys):,} of the {len(given):,} examples have a group")
     labels, classes = number_labels(given)
     return ImageSet(
         pixels=pixels[: len(given)],
         labels=labels,
         classes=classes,
         parts=np.array(parts, np.uint8),
+        names=names,
+        groups=number_groups(keys) if keys else None,
         notes=tuple(decoded.notes),
         warnings=tuple(decoded.warnings),
         preprocessing=decoded.preprocessing,
@@ -69,7 +81,12 @@ def conform(decoded: Decoded) -> ImageSet:
 
 def chosen_shape(natural: Shape, options: ReadOptions) -> Shape:
     channels = {"grey": 1, "rgb": 3, None: natural.channels}[options.colour]
-    return Shape(channels, *(options.size or natural[1:]))
+    if options.size or not options.usual_sides:
+        return Shape(channels, *(options.size or natural[1:]))
+    (least, most), side = options.usual_sides, math.sqrt(natural.height * natural.width)
+    factor = min(max(side, least), most) / side
+    height, width = (min(round(factor * it) or 1, MAX_SIDE) for it in natural[1:])
+    return Shape(channels, height, width)
 
 
 def to_shape(pixels: Pixels, shape: Shape) -> Pixels:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from exact_core.data.bounds import check_labels
 from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
+from exact_core.data.groups import Groups
 from exact_core.data.notes import first_few
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.data.splits import Classes, Indices, Parts, Validation, split
@@ -31,11 +32,13 @@ class DataSet(ABC):
     """Example n has the label `labels[classes[n]]`, and the source puts it in `parts[n]`.
 
     `notes` tell the user what reading changed or skipped, and `warnings` what it may have misread.
+    Examples with the same number in `groups` belong together, and a split never parts them.
     """
 
     labels: tuple[str, ...]
     classes: Classes
     parts: Parts
+    groups: Groups | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -48,25 +51,27 @@ class DataSet(ABC):
 
     @property
     def digest(self) -> str:
-        """Covers values, labels and parts, and nothing of the way they were stored."""
+        """Covers values, labels, parts and groups, and nothing of the way they were stored."""
         digest = hashlib.sha256(json.dumps([self.values.shape, self.labels]).encode())
-        for numbers in self.classes, self.parts, self.values:
-            digest.update(np.ascontiguousarray(numbers, numbers.dtype.newbyteorder("<")).data)
+        for numbers in self.classes, self.parts, self.values, self.groups:
+            if numbers is not None:
+                digest.update(np.ascontiguousarray(numbers, numbers.dtype.newbyteorder("<")).data)
         return digest.hexdigest()
 
     def split(
         self, validation: Validation = "training", fraction: float = 0.1, seed: int = 0
     ) -> tuple[Indices, Indices, Indices]:
         """The rows for training (shuffled), validation and test."""
-        return split(self.labels, self.classes, self.parts, validation, fraction, seed)
+        return split(self.labels, self.classes, self.parts, validation, fraction, seed, self.groups)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ImageSet(DataSet):
-    """`pixels` are [example][channel][row][column]."""
+    """`pixels` are [example][channel][row][column]. `names` are what the user knows them by."""
 
     pixels: Pixels
     preprocessing: Preprocessing
+    names: Sequence[str] = ()
 
     @property
     def values(self) -> Pixels:
@@ -80,15 +85,26 @@ class ImageSet(DataSet):
         self, validation: Validation = "training", fraction: float = 0.1, seed: int = 0
     ) -> PreparedData:
         """The training images come shuffled, so the first of them are a fair sample."""
-        training, held_out, test = map(self._examples, self.split(validation, fraction, seed))
+        training, held_out, test = map(self.examples, self.split(validation, fraction, seed))
         scales = channel_scales(np.frombuffer(training.pixels, np.uint8).reshape(-1, *self.shape))
         pack = Pack(self.shape, len(self.labels), scales, training, held_out)
-        return PreparedData(pack, test, self.labels, self.preprocessing)
+        return PreparedData(pack, test, self.labels, self.preprocessing, self.digest)
 
-    def _examples(self, rows: Indices) -> Examples:
+    def examples(self, rows: Indices) -> Examples:
         return Examples(
-            self.pixels[rows].reshape(-1).data, array("H", self.classes[rows].tobytes())
+            self.pixels[rows].reshape(-1).data,
+            array("H", self.classes[rows].tobytes()),
+            [self.names[row] for row in rows] if self.names else (),
+            () if self.groups is None else self.groups[rows].tolist(),
         )
+
+    def with_labels(self, first: Sequence[str]) -> "ImageSet":
+        """These take the first classes, even without examples, and its other labels follow."""
+        labels = tuple(dict.fromkeys((*first, *self.labels)))
+        check_labels(set(labels))
+        place = {label: number for number, label in enumerate(labels)}
+        numbers = np.array([place[label] for label in self.labels], np.uint16)
+        return replace(self, labels=labels, classes=numbers[self.classes])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

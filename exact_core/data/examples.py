@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from exact_core.data.preprocessing import Preprocessing
@@ -13,19 +13,43 @@ from exact_core.genome.genes import Shape
 
 @dataclass(frozen=True)
 class Examples:
-    """`pixels` are flat bytes, [example][channel][row][column]; `labels` are classes ("H")."""
+    """`pixels` are flat bytes, [example][channel][row][column]; `labels` are classes ("H").
+
+    `names` are what the user knows them by, and `groups` number the patients, slides or the like
+    that they come from. Either may be unknown, and neither goes to a worker.
+    """
 
     pixels: bytes | memoryview
     labels: array[int]
+    names: Sequence[str] = field(default=(), compare=False)
+    groups: Sequence[int] = field(default=(), compare=False)
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def independent(self) -> int:
+        """How many groups they are, or else examples."""
+        return len(set(self.groups)) or len(self)
 
     def picked(self, rows: Sequence[int]) -> Examples:
         """A copy, which does not keep the other examples alive."""
         size = len(self.pixels) // len(self)
         pixels = b"".join(self.pixels[row * size : (row + 1) * size] for row in rows)
-        return Examples(pixels, array("H", (self.labels[row] for row in rows)))
+        return Examples(
+            pixels,
+            array("H", (self.labels[row] for row in rows)),
+            [self.names[row] for row in rows] if self.names else (),
+            [self.groups[row] for row in rows] if self.groups else (),
+        )
+
+    @classmethod
+    def joined(cls, *parts: Examples) -> Examples:
+        """Without names. The groups are kept if all parts have them."""
+        groups = [group for part in parts for group in part.groups]
+        labels = array("H", (label for part in parts for label in part.labels))
+        pixels = b"".join(part.pixels for part in parts)
+        return cls(pixels, labels, groups=groups if len(groups) == len(labels) else ())
 
 
 class ChannelScale(NamedTuple):
@@ -37,20 +61,28 @@ class ChannelScale(NamedTuple):
 
 @dataclass(frozen=True)
 class Pack:
-    """All that a worker may see of a data set. It never holds the unseen test images."""
+    """All that a worker may see of a data set. It never holds the unseen test images.
+
+    `frozen` are filters that no job changes, so that they reach a host only once.
+    """
 
     shape: Shape
     classes: int
     scales: tuple[ChannelScale, ...]
     training: Examples
     validation: Examples
+    frozen: Mapping[int, array[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class PreparedData:
-    """`test` is unseen: it never goes to a worker and influences nothing."""
+    """`test` is unseen: it never goes to a worker and influences nothing.
+
+    `digest` is that of the data set that was split.
+    """
 
     pack: Pack
     test: Examples
     labels: tuple[str, ...]
     preprocessing: Preprocessing
+    digest: str = ""

@@ -20,6 +20,7 @@ class ImageFile(NamedTuple):
     label: str = ""
     part: Part = Part.TRAINING
     content: bytes | None = None
+    group: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,7 @@ class Block:
     labels: list[str] | None
     parts: Parts
     numbers: Sequence[int]
+    groups: Sequence[str] = ()
 
     @classmethod
     def of(
@@ -39,15 +41,22 @@ class Block:
         values: NDArray[Any],
         labels: NDArray[Any] | None = None,
         part: Part = Part.TRAINING,
+        groups: NDArray[Any] | None = None,
     ) -> "Block":
         """Checks the values and names the labels. An array is all of one part."""
         if values.dtype.kind not in "buif":
             raise DataError(f"{name} holds values of type {values.dtype}, not real numbers")
         if not 2 <= values.ndim <= 4 or 0 in values.shape[1:]:
             raise DataError(f"{name} has shape {values.shape}, which is not a list of examples")
-        names = None if labels is None else _label_names(labels)
-        if names is not None and len(names) != len(values):
-            raise DataError(f"{name} has {len(values):,} examples but {len(names):,} labels")
+
+        def one_each(given: NDArray[Any], noun: str) -> list[str]:
+            names = _label_names(given, noun)
+            if len(names) != len(values):
+                raise DataError(f"{name} has {len(values):,} examples but {len(names):,} {noun}s")
+            return names
+
+        names = None if labels is None else one_each(labels, "label")
+        keys = () if groups is None else one_each(groups, "group")
         if values.dtype.kind == "b":
             values = values * np.uint8(255)
         if values.size and not _are_usable(np.array([values.min(), values.max()])).all():
@@ -58,7 +67,8 @@ class Block:
                 raise DataError(
                     f"{name}: example {sound.argmin()} holds NaN or a value beyond {MAX_VALUE:g}"
                 )
-        return cls(name, values, names, np.full(len(values), part, np.uint8), range(len(values)))
+        parts = np.full(len(values), part, np.uint8)
+        return cls(name, values, names, parts, range(len(values)), keys)
 
     def names(self, start: int, count: int) -> Iterator[str]:
         return (f"{self.name}:{number}" for number in self.numbers[start : start + count])
@@ -100,24 +110,24 @@ def _are_usable(values: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray(np.abs(values) <= np.float64(MAX_VALUE))
 
 
-def _label_names(values: NDArray[Any]) -> list[str]:
+def _label_names(values: NDArray[Any], noun: str) -> list[str]:
     """Names for a vector of labels, a column of them, or one-hot rows."""
     if values.ndim > 1 and values.size == len(values):
         values = values.reshape(-1)
     elif values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
         values = values.argmax(axis=1)
     if values.ndim != 1:
-        raise DataError(f"each example needs one label, but the labels have shape {values.shape}")
+        raise DataError(f"each example needs one {noun}, but the {noun}s have shape {values.shape}")
     if values.dtype.kind == "O":
-        return [_label_name(value) for value in values]
+        return [_label_name(value, noun) for value in values]
     distinct, places = np.unique(values, return_inverse=True)
-    names = [_label_name(value) for value in distinct]
+    names = [_label_name(value, noun) for value in distinct]
     return [names[place] for place in places]
 
 
-def _label_name(value: object) -> str:
+def _label_name(value: object, noun: str) -> str:
     if value is None or value != value:
-        raise DataError("some labels are missing (None or NaN)")
+        raise DataError(f"some {noun}s are missing (None or NaN)")
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating) and value.is_integer():

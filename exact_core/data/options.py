@@ -20,6 +20,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
 
     label: the column or array that holds the labels.
     images: the column or array that holds the images.
+    group: the column or array that says which examples belong together, or a pattern for paths.
     labels_from: what gives the images in a folder their labels.
     exclude: patterns for the names or paths of files that are no examples.
     ignore: a table's columns that are neither pixels nor features.
@@ -32,10 +33,12 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     frames: what becomes of a file with several frames, such as a z-stack.
     alpha: what a file's alpha band is.
     range: the values that become black and white, unless they have 8 bits.
+    usual_sides: without `size`, images are scaled until their mean side lies between these.
     """
 
     label: str | None = None
     images: str | None = None
+    group: str | None = None
     labels_from: LabelsFrom | None = None
     exclude: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -48,6 +51,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     frames: Frames | None = None
     alpha: Alpha | None = None
     range: tuple[float, float] | None = None
+    usual_sides: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         if self.range and not -MAX_VALUE <= self.range[0] < self.range[1] <= MAX_VALUE:

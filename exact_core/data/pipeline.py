@@ -1,12 +1,13 @@
 """From what the user calls DATA to a labelled data set, in one pass.
 
-`load_images` and `prepare_images` show the five steps. The other functions here, and `unlabelled`
-for prediction, take the same steps and leave out those that they have no use for.
+`load_images` shows four steps, and `ImageSet.prepare` is the fifth: the split. The other functions
+here, and `unlabelled` for prediction, leave out the steps that they have no use for.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -14,43 +15,35 @@ from exact_core.data.bounds import check_amount
 from exact_core.data.conform import conform
 from exact_core.data.dataset import FeatureSet, ImageSet, label_order, number_labels
 from exact_core.data.decoders import decode
-from exact_core.data.examples import PreparedData
+from exact_core.data.groups import number_groups
 from exact_core.data.listing import Block, Listing
 from exact_core.data.notes import first_few, spell_shape
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions, Request
 from exact_core.data.readers import list_examples
 from exact_core.data.readers.tables.columns import are_pixels
 from exact_core.data.sources import Location, Source, find_source
-from exact_core.data.splits import Validation
 from exact_core.errors import DataError
+
+if TYPE_CHECKING:
+    from exact_core.data.unlabelled import InputLoader
 
 _Data = TypeVar("_Data", ImageSet, FeatureSet)
 
 
-def prepare_images(
-    source: Source,
-    options: ReadOptions,
-    validation: Validation = "training",
-    fraction: float = 0.1,
-    *,
-    report: Callable[[ImageSet], None],
-) -> PreparedData:
-    """`report` sees the images before the split, since their notes may explain its refusal."""
-    images = load_images(source, options)
-    report(images)
-    return images.prepare(validation, fraction)  # 5. Split them.
-
-
-def load_images(source: Source, options: ReadOptions = DEFAULT_OPTIONS) -> ImageSet:
+def load_images(
+    source: Source | list[Block],
+    options: ReadOptions = DEFAULT_OPTIONS,
+    loader: "InputLoader | None" = None,
+) -> ImageSet:
+    """Blocks are examples that are already in memory. A `loader` decodes as a model expects."""
+    decoder = loader.decode if loader else partial(decode, options=options)
+    if isinstance(source, list):
+        return conform(decoder(Listing(source)))
     with find_source(source, options) as location:  # 1. Find the source.
         listing = list_examples(location, Request(options))  # 2. List its examples.
-        decoded = decode(listing, options)  # 3. Decode them.
-        return _shown(conform(decoded), location)  # 4. Conform them to 8 bits and one shape.
-
-
-def load_arrays(blocks: list[Block], options: ReadOptions = DEFAULT_OPTIONS) -> ImageSet:
-    """For examples that are already in memory."""
-    return conform(decode(Listing(blocks), options))
+        decoded = decoder(listing)  # 3. Decode them.
+        images = _shown(conform(decoded), location)  # 4. Conform them to 8 bits and one shape.
+        return replace(images, names=list(map(location.shown, images.names)))
 
 
 def load_features(
@@ -71,6 +64,7 @@ def load_features(
         labels=images.labels,
         classes=images.classes,
         parts=images.parts,
+        groups=images.groups,
         notes=images.notes,
         warnings=images.warnings,
     )
@@ -130,7 +124,9 @@ def _features(listing: Listing) -> FeatureSet:
         notes.append(
             f"made a feature of each category in {column!r}: {first_few(list(categories))}"
         )
+    keys = [key for block in listing.blocks for key in block.groups]
     return FeatureSet(
+        groups=number_groups(keys) if keys else None,
         features=features,
         feature_names=tuple(names),
         silo_keys=tuple(listing.silo_keys),

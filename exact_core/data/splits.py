@@ -1,4 +1,4 @@
-"""Step 5: seeded splits that keep each class's share."""
+"""Step 5: seeded splits that keep each class's share, and each group whole."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from exact_core.data.groups import Groups, held_out
 from exact_core.errors import DataError
 from exact_core.kernel.rng import Stream
 
@@ -48,44 +49,56 @@ def split(
     validation: Validation,
     fraction: float,
     seed: int,
+    groups: Groups | None = None,
 ) -> tuple[Indices, Indices, Indices]:
     """The rows for training (shuffled), validation and test.
 
     A part that the source lacks is `fraction` of each class of the training part. With
     "test-half", validation is the paper's generalizability set instead, and the source's own
-    validation part, if any, is trained on.
+    validation part, if any, is trained on. Parts that divide a group are dropped.
     """
     if not 0 < fraction < 0.5:
         raise DataError(f"the validation fraction must lie between 0 and 0.5, not {fraction}")
     shuffled = _shuffle(len(classes), Stream(seed, "split"))
-    parts = parts.copy()
+    parts = np.zeros_like(parts) if divided_groups(parts, groups) else parts.copy()
 
-    def move(source: Part, target: Part, quota: Callable[[int], int]) -> None:
+    def move(
+        source: Part, target: Part, share: float, leave: int, quota: Callable[[int], int]
+    ) -> None:
+        """A class of single examples gives its `quota`, and one of groups about its `share`."""
         rows = shuffled[parts[shuffled] == source]
+        if groups is not None:
+            stream = Stream(seed, "groups", target)
+            parts[rows[held_out(classes[rows], groups[rows], share, leave, stream)]] = target
+            return
         rows = rows[np.argsort(classes[rows], kind="stable")]
         for members in np.split(rows, np.bincount(classes[rows]).cumsum()[:-1]):
             parts[members[: max(0, quota(len(members)))]] = target
 
-    def share(of_class: float, *, leave: int) -> Callable[[int], int]:
-        return lambda count: min(max(1, round(of_class * count)), count - leave)
+    def hold_out(target: Part, share: float, *, least: int = 1, leave: int = 1) -> None:
+        def quota(count: int) -> int:
+            return min(max(least, round(share * count)), count - leave)
 
-    _check_classes(labels, classes[parts == Part.TRAINING])
+        move(Part.TRAINING, target, share, leave, quota)
+
+    _check_classes(labels, classes, parts)
     if validation == "test-half":
         parts[parts == Part.VALIDATION] = Part.TRAINING
         if Part.TEST not in parts:
-            move(Part.TRAINING, Part.TEST, lambda n: min(max(2, round(2 * fraction * n)), n - 1))
+            hold_out(Part.TEST, 2 * fraction, least=2)
         # The same number of each class, as far as that leaves a third of the class unseen.
         each = max(1, int(np.sum(parts == Part.TEST)) // (2 * len(labels)))
-        move(Part.TEST, Part.VALIDATION, lambda count: min(each, 2 * count // 3))
+        move(Part.TEST, Part.VALIDATION, 0.5, 1, lambda count: min(each, 2 * count // 3))
     else:
         lacks_validation = Part.VALIDATION not in parts
         if Part.TEST not in parts:
-            move(Part.TRAINING, Part.TEST, share(fraction, leave=1 + lacks_validation))
+            hold_out(Part.TEST, fraction, leave=1 + lacks_validation)
         if lacks_validation:
-            move(Part.TRAINING, Part.VALIDATION, share(fraction, leave=1))
+            hold_out(Part.VALIDATION, fraction)
     if Part.VALIDATION not in parts or Part.TEST not in parts:
+        noun = "examples" if groups is None else "groups"
         raise DataError(
-            "there are too few examples to hold some out for validation and test; "
+            f"there are too few {noun} to hold some out for validation and test; "
             "a class needs at least 3"
         )
     # What the first shuffle leaves for training starts with only a few of the classes.
@@ -97,13 +110,21 @@ def split(
     )
 
 
+def divided_groups(parts: Parts, groups: Groups | None) -> int:
+    """How many have examples in several parts."""
+    if groups is None:
+        return 0
+    present = [np.bincount(groups[parts == part], minlength=groups.max() + 1) > 0 for part in Part]
+    return int(np.sum(np.sum(present, axis=0) > 1))
+
+
 def _shuffle(count: int, stream: Stream) -> Indices:
     return np.asarray(stream.permutation(count), np.intp)
 
 
-def _check_classes(labels: Sequence[str], training: Classes) -> None:
+def _check_classes(labels: Sequence[str], classes: Classes, parts: Parts) -> None:
+    """A label without any examples is one that a model already knows."""
     if len(labels) < 2:
         raise DataError(f"every example has the label {labels[0]!r}; at least 2 classes are needed")
-    counts = np.bincount(training, minlength=len(labels))
-    if not counts.all():
-        raise DataError(f"the class {labels[int(counts.argmin())]!r} has no training examples")
+    if len(untrained := np.setdiff1d(classes, classes[parts == Part.TRAINING])):
+        raise DataError(f"the class {labels[untrained[0]]!r} has no training examples")

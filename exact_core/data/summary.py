@@ -1,6 +1,5 @@
 """What a data set holds, and what about it may mislead a search."""
 
-import hashlib
 import re
 import unicodedata
 from collections import defaultdict
@@ -9,13 +8,15 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from msgspec import Struct
 
-from exact_core.data.dataset import DataSet, FeatureSet, ImageSet
+from exact_core.data.dataset import DataSet, FeatureSet, ImageSet, label_order
+from exact_core.data.duplicates import duplicate_warnings
 from exact_core.data.notes import counted, first_few
-from exact_core.data.splits import Part
+from exact_core.data.splits import Part, divided_groups
 
 TINY_CLASS = 10
 LARGE_IMAGE = 128 * 128
 _FEWEST_LEVELS = 8
+_MANY_CLASSES, _FEWEST_GROUPS = 12, 3
 
 
 class DataSummary(Struct, frozen=True, kw_only=True):
@@ -24,6 +25,7 @@ class DataSummary(Struct, frozen=True, kw_only=True):
     examples: int
     shape: tuple[int, ...]
     classes: dict[str, int]
+    groups: int | None
     digest: str
     parts: dict[str, dict[str, int]]
     features: tuple[str, ...]
@@ -37,11 +39,12 @@ def summarise(data: DataSet) -> DataSummary:
         examples=len(data),
         shape=data.values.shape[1:],
         classes={label: sum(counts[label] for counts in parts.values()) for label in data.labels},
+        groups=None if data.groups is None else int(data.groups.max()) + 1,
         digest=data.digest,
         parts=parts,
         features=data.feature_names if isinstance(data, FeatureSet) else (),
         notes=data.notes,
-        warnings=(*quick_warnings(data), *_flat_channels(data), *_overlap_warnings(data)),
+        warnings=(*quick_warnings(data), *_flat_channels(data), *duplicate_warnings(data)),
     )
 
 
@@ -50,9 +53,17 @@ def quick_warnings(data: DataSet) -> Iterator[str]:
     yield from data.warnings
     if len(data.labels) < 2:
         yield "there is only one class; training needs at least 2"
-    training = _counts(data, Part.TRAINING).items()
-    if tiny := [f"{label!r} ({count})" for label, count in training if count < TINY_CLASS]:
+    present = {data.labels[number] for number in np.unique(data.classes)}
+    training = [each for each in _counts(data, Part.TRAINING).items() if each[0] in present]
+    if _look_measured(data):
+        yield (
+            f"the labels look like measurements: {len(data):,} examples have "
+            f"{len(data.labels):,} different numbers, and each becomes a class of its own; "
+            "put them into a few ranges, or choose another column with --label"
+        )
+    elif tiny := [f"{label!r} ({count})" for label, count in training if count < TINY_CLASS]:
         yield f"tiny classes, with fewer than {TINY_CLASS} training examples: {first_few(tiny, 20)}"
+    yield from _group_warnings(data)
     if alike := _spelled_alike(data.labels):
         yield f"these are separate classes, though spelled alike: {first_few(alike)}"
     names = data.feature_names if isinstance(data, FeatureSet) else ()
@@ -60,6 +71,23 @@ def quick_warnings(data: DataSet) -> Iterator[str]:
         yield f"these are separate categories, though spelled alike: {first_few(alike)}"
     if isinstance(data, ImageSet) and data.shape.height * data.shape.width > LARGE_IMAGE:
         yield "a search on images this large is slow; consider a smaller --size, such as 64"
+
+
+def _look_measured(data: DataSet) -> bool:
+    are_numbers = not any(label_order(label)[0] for label in data.labels)
+    is_sparse = np.median(np.bincount(data.classes)) < TINY_CLASS / 2
+    return are_numbers and len(data.labels) >= _MANY_CLASSES and bool(is_sparse)
+
+
+def _group_warnings(data: DataSet) -> Iterator[str]:
+    if data.groups is None:
+        return
+    if divided := divided_groups(data.parts, data.groups):
+        yield f"the source's own parts divide {counted(divided, 'group')}, so it is split anew"
+    pairs = np.unique(np.stack([data.classes, data.groups]), axis=1)
+    counts = zip(data.labels, np.bincount(pairs[0], minlength=len(data.labels)), strict=True)
+    if few := [f"{label!r} ({count})" for label, count in counts if 0 < count < _FEWEST_GROUPS]:
+        yield f"these classes have too few groups to be in every part: {first_few(few, 20)}"
 
 
 def _spelled_alike(names: Iterable[str]) -> list[str]:
@@ -86,24 +114,3 @@ def _flat_channels(data: DataSet) -> Iterator[str]:
         spans = np.ptp(data.pixels, axis=(0, 2, 3))
         if flat := (np.flatnonzero(spans < _FEWEST_LEVELS) + 1).tolist():
             yield f"these channels are almost flat within the range of all: {first_few(flat, 16)}"
-
-
-def _overlap_warnings(data: DataSet) -> Iterator[str]:
-    noun = "image" if isinstance(data, ImageSet) else "row"
-    hashes = (
-        hashlib.blake2b(example.tobytes(), digest_size=16).digest() for example in data.values
-    )
-    prints = np.fromiter(hashes, "S16", len(data))
-    training = np.unique(prints[data.parts == Part.TRAINING])
-    for part in Part.VALIDATION, Part.TEST:
-        name = part.name.lower()
-        if shared := int(np.isin(prints[data.parts == part], training).sum()):
-            yield (
-                f"duplicates: {counted(shared, noun)} present in both training and {name} data, "
-                f"which flatters the {name} accuracy"
-            )
-    if repeats := int(np.sum(data.parts == Part.TRAINING)) - len(training):
-        yield (
-            f"duplicates: {counted(repeats, noun)} repeated within the training data; "
-            "a split may put copies on both sides"
-        )

@@ -1,12 +1,14 @@
 """New images, brought to a model's input by the steps that its training images took."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from exact_core.data.conform import Chunk
+from exact_core.data.bounds import check_images
+from exact_core.data.conform import Chunk, Decoded
 from exact_core.data.dataset import Pixels
 from exact_core.data.decoders.arrays import (
     chunks,
@@ -17,12 +19,13 @@ from exact_core.data.decoders.arrays import (
 from exact_core.data.decoders.conversion import Converter
 from exact_core.data.decoders.files import FileDecoder
 from exact_core.data.levels import Levels
-from exact_core.data.listing import Block, ImageFile
-from exact_core.data.notes import counted, spell_shape
+from exact_core.data.listing import Block, ImageFile, Listing
+from exact_core.data.notes import counted, first_few, spell_shape
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions, Request
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.data.readers import list_examples
 from exact_core.data.sources import Source, find_source
+from exact_core.errors import DataError
 from exact_core.genome.genes import Shape
 
 
@@ -80,13 +83,46 @@ class InputLoader:
         return self._batches(self._decoder.chunks(list(map(ImageFile, paths)), skips=False))
 
     def blocks(self, blocks: list[Block]) -> Iterator[Batch]:
+        return self._batches(self._array_chunks(blocks))
+
+    def decode(self, listing: Listing) -> Decoded:
+        """Step 3 of the pipeline, for labelled images to score or train the model on."""
+        count = len(listing.files) or sum(len(block.values) for block in listing.blocks)
+        check_images(count, self._shape)
+        if listing.blocks:
+            decoded = self._array_chunks(_in_order(listing, self._preprocessing))
+        else:
+            decoded = self._decoder.chunks(listing.files)
+
+        # Generators, since decoding adds to both.
+        def notes() -> Iterator[str]:
+            yield from (*self.notes, *listing.notes, *listing.skipped, *self._decoder.skipped)
+
+        def warnings() -> Iterator[str]:
+            yield from (*listing.warnings, *self.warnings)
+
+        return Decoded(count, self._shape, self._preprocessing, decoded, notes(), warnings())
+
+    def _array_chunks(self, blocks: list[Block]) -> Iterator[Chunk]:
         shape, trained_on = self._shape, self._preprocessing
         arrays = [images_for_model(block, shape, trained_on, self._options) for block in blocks]
         levels, warnings = levels_for_model(blocks, arrays, trained_on)
         self._warnings += warnings + notes_on_values(arrays)
         if changed := sum(len(array) for array in arrays if array.shape[1:] != shape):
             self._notes.append(f"{counted(changed, 'image')} resized to {spell_shape(shape)}")
-        return self._batches(chunks(blocks, arrays, levels, shape))
+        return chunks(blocks, arrays, levels, shape)
 
     def _batches(self, decoded: Iterable[Chunk]) -> Iterator[Batch]:
         return (Batch(list(chunk.names), chunk.pixels(self._shape)) for chunk in decoded)
+
+
+def _in_order(listing: Listing, trained_on: Preprocessing) -> list[Block]:
+    """A table's columns are put as in the training table, if they have its names."""
+    place = {" ".join(name.split()).casefold(): at for at, name in enumerate(listing.columns)}
+    wanted = trained_on.columns.casefold().splitlines()
+    if not place.keys() & wanted:
+        return listing.blocks
+    if lacking := [name for name in wanted if name not in place]:
+        raise DataError(f"{listing.blocks[0].name} lacks the model's columns {first_few(lacking)}")
+    order = [place[name] for name in wanted]
+    return [dataclasses.replace(it, values=it.values[:, order]) for it in listing.blocks]

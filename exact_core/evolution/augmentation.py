@@ -31,6 +31,8 @@ _SIDE_PER_ERASED = 4
 # share matters only with so few images that chance would explain anything.
 _TOLERATED_SHARE, _SYMMETRY_SHARE = 0.1, 0.25
 _DEVIATIONS = 3
+# So much is chance, however small the lead.
+_LEAST_DEVIATIONS = 1.5
 
 
 class _Trial(NamedTuple):
@@ -55,18 +57,32 @@ def suitable(
         return np.asarray(answers == labels)
 
     plain = right(images)
-    lead = int(plain.sum()) - max(Counter(labels.tolist()).values())
-    if lead < math.sqrt(len(labels)):
+    if (lead := _lead(plain, labels)) is None:
         return None
 
     def passes(trial: _Trial) -> bool:
         changed = right(trial.change(images, model))
         lost, gained = int((plain & ~changed).sum()), int((changed & ~plain).sum())
-        if not trial.is_symmetry:
-            return lost - gained <= _TOLERATED_SHARE * lead
-        return lost - gained <= min(_DEVIATIONS * math.sqrt(lost + gained), _SYMMETRY_SHARE * lead)
+        deviation = math.sqrt(lost + gained)
+        chance = min(_DEVIATIONS * deviation, _SYMMETRY_SHARE * lead)
+        chance = max(chance, _LEAST_DEVIATIONS * deviation)
+        return lost - gained <= max(chance, 0 if trial.is_symmetry else _TOLERATED_SHARE * lead)
 
     return tuple(name for name, trial in _TRIALS.items() if name in candidates and passes(trial))
+
+
+def _lead(right: NDArray[np.bool_], labels: NDArray[np.intp]) -> float | None:
+    """In images, over always guessing one class; None if luck could explain it.
+
+    A network that minds rare classes may lead only when each class weighs the same.
+    """
+    counts = Counter(labels.tolist())
+    for weights in [1.0] * len(labels), [len(labels) / len(counts) / counts[it] for it in labels]:
+        guessed = max(np.bincount(labels, weights))
+        lead = math.fsum(np.extract(right, weights)) - float(guessed)
+        if lead >= math.sqrt(math.fsum(weight * weight for weight in weights)):
+            return lead
+    return None
 
 
 def augmented(plan: Plan, shape: Shape, found: Collection[Augmentation]) -> Plan:

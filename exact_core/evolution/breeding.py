@@ -10,10 +10,12 @@ from exact_core.evolution.crossover import crossover
 from exact_core.evolution.draft import Draft
 from exact_core.evolution.inheritance import newcomers
 from exact_core.evolution.mutation import mutate, mutate_layers
+from exact_core.evolution.operators.graphs import GraphDraft
 from exact_core.evolution.operators.layers import ChainDraft, cross
 from exact_core.evolution.operators.stacks import with_narrower_layers
 from exact_core.evolution.population import Population
 from exact_core.evolution.settings import Settings
+from exact_core.genome.chain import is_chain
 from exact_core.genome.checks import at_most
 from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
@@ -104,8 +106,9 @@ def _breed_layers(
     others = Population((it for it in population.evaluated if it.number != parent), population.size)
     genome = parents.topology(parent)
     for _ in range(_ATTEMPTS):
-        draft = ChainDraft(genome, next_node)
-        if others.members and stream.uniform() < settings.crossover.rate:
+        draft = ChainDraft(genome, next_node) if is_chain(genome) else GraphDraft(genome, next_node)
+        can_cross = others.members and stream.uniform() < settings.crossover.rate
+        if can_cross and isinstance(draft, ChainDraft):
             other = others.draw(stream, tournament).number
             cross(draft, parents.topology(other), stream)
             child = Child(draft.genome(), next_node, (parent, other), ("crossover",))

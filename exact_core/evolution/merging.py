@@ -92,7 +92,7 @@ def distance(genome: Genome, weights: Weights, origin: Weights | None = None) ->
 
     def flat(of: Weights) -> np.ndarray:
         norms = (of.norms[node.id][: 2 * node.maps] for node in genome.normed_nodes)
-        filters = (of.filters[edge.id] for edge in genome.weighted_edges)
+        filters = (of.filters[edge.id] for edge in genome.trained_edges)
         return np.concatenate([*filters, *norms], dtype=np.float64)
 
     return math.sqrt(np.square(flat(weights) - (flat(origin) if origin else 0)).sum())
@@ -104,7 +104,7 @@ def _shared(donor: Donor, other: Genome) -> Weights:
     def shapes(genome: Genome) -> set[tuple[int, int, int]]:
         return {
             (edge.id, genome.node[edge.target].maps, genome.filter_size(edge))
-            for edge in genome.weighted_edges
+            for edge in genome.trained_edges
         }
 
     def widths(genome: Genome) -> set[tuple[int, int]]:

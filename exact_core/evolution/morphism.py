@@ -1,4 +1,4 @@
-"""Fitting a trained chain's weights to its child, so that the child starts as good as its parent.
+"""Fitting the weights of trained layers to a child, so that it starts as good as its parent.
 
 New maps are not listened to, a new layer passes its input on, and a new residual block adds
 almost nothing. Pruning drops the maps with the smallest scales.
@@ -12,20 +12,46 @@ from array import array
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.genome.chain import OUTPUT, Chain, Layer, filters_into
+from exact_core.genome.chain import OUTPUT, Chain, Layer, filters_into, is_chain
 from exact_core.genome.graph import Genome
-from exact_core.genome.weights import Weights, fresh_norm
+from exact_core.genome.weights import VARIANCE_EPSILON, Norm, Weights, fresh_norm
 from exact_core.kernel.rng import Stream
 
 Floats = NDArray[np.float32]
 
 # Not zero, since no gradient would pass the ReLU behind it.
 _QUIET_SCALE = 0.01
-_VARIANCE_EPSILON = 1e-5  # As in kernel/c/layers/norm.h.
 
 
 def morph(child: Genome, parent: Genome, weights: Weights) -> Weights:
     """What is left out, the worker draws anew."""
+    return (_morph_chain if is_chain(parent) else _morph_graph)(child, parent, weights)
+
+
+def _morph_graph(child: Genome, parent: Genome, weights: Weights) -> Weights:
+    morphed, kept = Weights(), {node.id: list(range(node.maps)) for node in parent.nodes}
+    for node in child.normed_nodes:
+        if node.id not in parent.node:
+            if node.activation == "none":
+                morphed.norms[node.id] = _with_fresh_maps(_quiet(node.maps), node.maps)
+        elif node.maps == parent.node[node.id].maps:
+            morphed.norms[node.id] = weights.norms[node.id]
+        else:
+            norm = np.array(weights.norms[node.id], np.float32).reshape(4, -1)
+            kept[node.id] = _strongest(norm[0], node.maps)
+            morphed.norms[node.id] = _with_fresh_maps(norm[:, kept[node.id]], node.maps)
+    trained = {edge.id: edge for edge in parent.trained_edges}
+    for edge in (edge for edge in child.trained_edges if edge.id in trained):
+        shape = parent.node[edge.target].maps, -1, edge.filter, edge.filter
+        old = np.array(weights.filters[edge.id], np.float32).reshape(shape)
+        old = old[kept[edge.target]][:, kept[trained[edge.id].source]]
+        layer = Layer(edge.target, child.node[edge.target].maps, edge.filter)
+        filters = _with_new_maps(layer, child.node[edge.source].maps, old)
+        morphed.filters[edge.id] = array("f", filters.tobytes())
+    return morphed
+
+
+def _morph_chain(child: Genome, parent: Genome, weights: Weights) -> Weights:
     chain, trained = Chain.of(child), Chain.of(parent)
     known = {layer.id: layer for layer in trained.layers}
     morphed, source_maps = Weights(), chain.shape.channels
@@ -42,7 +68,7 @@ def morph(child: Genome, parent: Genome, weights: Weights) -> Weights:
             own_norm = passed_norm = norm[:, kept]
         elif following and following.skip:
             kept = []
-            own_norm = np.array([[_QUIET_SCALE, 0, 0, 1]] * layer.maps, np.float32).T
+            own_norm = _quiet(layer.maps)
         else:
             kept = carried[-2 if layer.skip else -1][: layer.maps]
             own_norm = _restoring(passed_norm[:, : len(kept)])
@@ -50,9 +76,7 @@ def morph(child: Genome, parent: Genome, weights: Weights) -> Weights:
                 filters = _with_new_maps(layer, source_maps, _identity(len(kept), layer.filter))
         if filters is not None:
             morphed.filters[filters_into(layer.id)] = array("f", filters.tobytes())
-        rows = np.array(fresh_norm("batch", layer.maps), np.float32).reshape(4, -1)
-        rows[:, : own_norm.shape[1]] = own_norm
-        morphed.norms[layer.id] = tuple(rows.ravel().tolist())
+        morphed.norms[layer.id] = _with_fresh_maps(own_norm, layer.maps)
         carried.append(kept)
         source_maps = layer.maps
 
@@ -70,6 +94,16 @@ def _filters(weights: Weights, node: int, maps: int, side: int) -> Floats:
 def _strongest(scales: Floats, count: int) -> list[int]:
     ranked = sorted(range(len(scales)), key=lambda place: -abs(scales[place]))
     return sorted(ranked[:count])
+
+
+def _quiet(maps: int) -> Floats:
+    return np.array([[_QUIET_SCALE, 0, 0, 1]] * maps, np.float32).T
+
+
+def _with_fresh_maps(norm: Floats, maps: int) -> Norm:
+    rows = np.array(fresh_norm("batch", maps), np.float32).reshape(4, -1)
+    rows[:, : norm.shape[1]] = norm
+    return tuple(rows.ravel().tolist())
 
 
 def _identity(maps: int, side: int) -> Floats:
@@ -100,5 +134,5 @@ def _restoring(source: Floats) -> Floats:
         mean = max(0.4 * scale + 0.5 * shift, 0.1 * scale, shift)
         deviation = min(max(0.58 * scale + 0.32 * shift, 0.15 * scale), scale)
         variance = deviation * deviation
-        columns.append((math.sqrt(variance + _VARIANCE_EPSILON), mean, mean, variance))
+        columns.append((math.sqrt(variance + VARIANCE_EPSILON), mean, mean, variance))
     return np.array(columns, np.float32).reshape(-1, 4).T

@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from exact_core.evolution.draft import Draft
-from exact_core.evolution.operators import edges, layers, nodes, stacks
+from exact_core.evolution.operators import edges, graphs, layers, nodes, stacks
+from exact_core.evolution.operators.graphs import GraphDraft
 from exact_core.evolution.operators.layers import ChainDraft
 from exact_core.evolution.settings import MutationSettings, Settings
 from exact_core.kernel.rng import Stream
@@ -41,6 +42,8 @@ LAYER_MUTATIONS: dict[str, Callable[[ChainDraft, Stream], bool]] = {
     "prune": layers.prune,
 }
 
+GRAPH_MUTATIONS = {"widen": graphs.widen, "add_skip": graphs.add_skip, "prune": graphs.prune}
+
 _DRAWS_PER_MUTATION = 20
 
 
@@ -54,9 +57,15 @@ def mutate(draft: Draft, stream: Stream, settings: MutationSettings) -> tuple[st
     )
 
 
-def mutate_layers(draft: ChainDraft, stream: Stream, settings: Settings) -> tuple[str, ...]:
-    chances, count = settings.layers.weights, settings.mutation.count
-    return _apply(lambda name: LAYER_MUTATIONS[name](draft, stream), chances, count, stream)
+def mutate_layers(
+    draft: ChainDraft | GraphDraft, stream: Stream, settings: Settings
+) -> tuple[str, ...]:
+    def mutation(name: str) -> bool:
+        if isinstance(draft, ChainDraft):
+            return LAYER_MUTATIONS[name](draft, stream)
+        return name in GRAPH_MUTATIONS and GRAPH_MUTATIONS[name](draft, stream)
+
+    return _apply(mutation, settings.layers.weights, settings.mutation.count, stream)
 
 
 def _apply(

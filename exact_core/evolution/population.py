@@ -29,11 +29,28 @@ class Admission(NamedTuple):
     evicted: Member | None = None
 
 
+class Candidate(NamedTuple):
+    macs: int
+    accuracy: float
+    number: int
+
+
+def front(points: Iterable[Candidate]) -> list[int]:
+    """The numbers of those that beat all that cost as much or less, the cheapest first."""
+    found, highest = [], -math.inf
+    # Of equals the newest, which has usually trained longest.
+    for point in sorted(points, key=lambda it: (it.macs, -it.accuracy, -it.number)):
+        if point.accuracy > highest:
+            found.append(point.number)
+            highest = point.accuracy
+    return found
+
+
 def signature(genome: Genome) -> str:
     """Equal for duplicates: the same enabled edges, with the same kinds, shapes and directions."""
     node = genome.node
     if genome.has_layers:
-        return hashlib.sha256(msgspec.json.encode(genome)).hexdigest()
+        return hashlib.sha256(msgspec.json.encode(genome.as_stored())).hexdigest()
     edges = [
         (
             edge.id,
@@ -60,17 +77,20 @@ class Population:
     def evaluated(self) -> list[Member]:
         return [member for member in self.members if member.fitness != UNEVALUATED]
 
-    def admission(self, candidate: Member, *, successor_of: int | None = None) -> Admission:
+    def admission(
+        self, candidate: Member, *, successor_of: int | None = None, noise: float = 0.0
+    ) -> Admission:
         """A candidate must strictly beat its duplicate or, if there is no room, the worst member.
 
         Its own placeholder makes way in any case, and does not count as evicted. A copy that has
-        trained on from a member is its successor, and takes its place unless it is far worse.
+        trained on from a member is its successor, and takes its place unless it is far worse,
+        beyond the `noise` of the fitness.
         """
         others = [member for member in self.members if member.number != candidate.number]
         rival = next((member for member in others if member.signature == candidate.signature), None)
         # While the rate is high the loss wanders, and a line of descent must not wait for luck.
         if rival and rival.number == successor_of:
-            rival_fitness = SUCCESSOR_SLACK * rival.fitness
+            rival_fitness = SUCCESSOR_SLACK * rival.fitness + noise
             return (
                 Admission(True, rival) if candidate.fitness <= rival_fitness else Admission(False)
             )

@@ -18,6 +18,7 @@ PRESETS: dict[str, Table] = {
     "fast": {
         "genomes": 30,
         "genomes_per_worker": 15,
+        "metric": "auto",
         "data": {"validation": "training", "fraction": 0.1},
         "population": {"size": 4, "tournament": 8},
         "layers": {"enabled": True},

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, astuple, replace
 
+from exact_core.assessment.metrics import Metric
 from exact_core.genome.genes import Shape
 from exact_core.genome.recipe import Fraction, Hyperparameters, Pixels, Plan
 from exact_core.limits import MAX_EPOCHS, MAX_EXAMPLES, MAX_MACS, MAX_NODES, MAX_WEIGHTS
@@ -22,6 +23,10 @@ _SIDE_PER_AUTO_SHIFT = 12
 _Weight = Annotated[float, Meta(ge=0, le=1e6)]
 _Few = Annotated[int, Meta(ge=1, le=100)]
 _Range = tuple[float, float]
+
+
+def auto_shift(shape: Shape) -> int:
+    return min(shape.height, shape.width) // _SIDE_PER_AUTO_SHIFT
 
 
 class _Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -219,13 +224,12 @@ class TrainingSettings(_Section, frozen=True):
     def plan(self, shape: Shape, training_images: int) -> Plan:
         """The first generation's. `auto` epochs repeat a small set to fill `images_per_epoch`."""
         repeats = min(max(round(self.images_per_epoch / training_images), 1), _MOST_AUTO_EPOCHS)
-        auto_shift = min(shape.height, shape.width) // _SIDE_PER_AUTO_SHIFT
         return Plan(
             epochs=repeats if self.epochs == "auto" else self.epochs,
             images_per_epoch=self.images_per_epoch,
             keep=self.keep,
             anneal=self.anneal,
-            shift=auto_shift if self.shift == "auto" else self.shift,
+            shift=auto_shift(shape) if self.shift == "auto" else self.shift,
             # A search turns these on once it has found that they suit the data.
             flip=self.flip is True,
             turns=self.turns is True,
@@ -252,6 +256,7 @@ class Settings(_Section, frozen=True):
     genomes_per_worker: Annotated[int, Meta(ge=0, le=10_000)] = 0
     max_weights: Annotated[int, Meta(ge=1, le=MAX_WEIGHTS)] = MAX_WEIGHTS
     max_macs: Annotated[int, Meta(ge=1, le=MAX_MACS)] = MAX_MACS
+    metric: Metric | Literal["auto"] = "accuracy"
     replicas: Literal[1, 2] = 2
     kept_ancestors: Annotated[int, Meta(ge=0, le=10_000)] = 100
     data: DataSplit = DataSplit()

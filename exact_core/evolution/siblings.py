@@ -27,6 +27,7 @@ _LEAST_LOSS = 0.02
 _FEWEST_TRIES, _MOST_TRIES = 4, 16
 _MOST_CHALLENGERS = 32
 _STANDARD_ERRORS = 3
+_LUCK_OF_ONE = 0.5
 # Until trials have shown their worth, one in so many jobs is taken to lower the loss by 1%.
 _PRIOR_JOBS, _PRIOR_GAIN = 64, 0.01
 _MOST_TRIAL_SHARE = 0.25
@@ -134,8 +135,11 @@ class Siblings(Struct):
             del self.challengers[min(self.challengers)]
         return first
 
-    def decide(self, first: int) -> Challenger | None:
-        """The challenger, if it has now won. One that has lost gets no more tries."""
+    def decide(self, first: int, judges: float = math.inf) -> Challenger | None:
+        """The challenger, if it has now won. One that has lost gets no more tries.
+
+        More tries do not average away the luck of the `judges`: the images that score them all.
+        """
         challenger, copies = self.challengers.get(first), self.copies
         if not challenger or min(len(challenger.results), len(copies)) < _FEWEST_TRIES:
             return None
@@ -146,7 +150,7 @@ class Siblings(Struct):
         is_timid = challenger.trial == "hyperparameters" and (
             fmean(it.travel for it in challenger.results) < fmean(it.travel for it in copies)
         )
-        if lead > _STANDARD_ERRORS * error and not is_timid:
+        if lead > max(_STANDARD_ERRORS * error, _LUCK_OF_ONE / math.sqrt(judges)) and not is_timid:
             self.won[challenger.trial] = self.won.get(challenger.trial, 0) + lead
             # The others were changes to what the lineage is no longer.
             self.challengers, self.copies = {}, []

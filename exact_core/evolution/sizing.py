@@ -22,12 +22,14 @@ STRETCHES = 15
 _WIDTHS = (1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128)
 # Below the first of these the kernel's vectors are so ill used that no budget gains by it.
 _NARROW, _USUAL, _RESIDUAL = 16, 32, 48
-_FEW_IMAGES = 4096
+FEW_IMAGES = 4096
 # A wider network pays only if it sees the data more often, and a small set more often still.
 _PASSES_PER_WIDTH = 0.25
 _SHORTEST_PASS = 20_000
 _MOST_BUFFER_BYTES = 400 << 20
 _MOST_BROOD = 4
+# With fewer, the best of a brood would be the luckiest.
+_FEWEST_JUDGES = 500
 # How many times those passes a line of descent gets before any time goes to its mutants.
 _PLENTY = 8
 # Every weight travels to a host and back in each job. This is about 7 kB a second each way.
@@ -36,21 +38,30 @@ _JOB_IMAGES, _MOST_EPOCHS, _LONGEST_EPOCH = 10_000, 30, 100_000
 
 
 class DataSize(NamedTuple):
+    """`judges` are the validation images that decide, or their groups if they have any."""
+
     shape: Shape
     classes: int
     training_images: int
+    judges: float = math.inf
 
     @classmethod
     def of(cls, pack: Pack) -> "DataSize":
-        return cls(pack.shape, pack.classes, len(pack.training))
+        return cls(pack.shape, pack.classes, len(pack.training), pack.validation.independent)
 
 
 def sized(
-    settings: Settings, data: DataSize, *, operations: float | None, genomes: int | None = None
+    settings: Settings,
+    data: DataSize,
+    *,
+    operations: float | None,
+    genomes: int | None = None,
+    first: Genome | None = None,
 ) -> Settings:
     """With numbers for the `auto` width and brood of a search of layers.
 
     `operations` are what one job after another can do in the time, if the time is limited.
+    `first` is the first genome, if that is given.
     """
     if not settings.layers.enabled:
         return settings
@@ -58,7 +69,8 @@ def sized(
     if width == "auto":
         width = _width(settings, data, operations, is_counted=genomes is not None)
     if brood == "auto":
-        brood = _brood(settings, data, width, operations or math.inf, genomes or math.inf)
+        genome = first or _convnet(data, width)
+        brood = _brood(settings, data, genome, width, operations or math.inf, genomes or math.inf)
     return replace(settings, layers=replace(settings.layers, width=width, brood=brood))
 
 
@@ -85,7 +97,9 @@ def first_genome(settings: Settings, data: DataSize) -> Genome:
 def first_plan(settings: Settings, data: DataSize) -> Plan:
     """Unless its length is given, a job of layers makes one pass, or several over a small set."""
     training, images = settings.training, data.training_images
-    plan = training.plan(data.shape, images)
+    plan = replace(
+        training.plan(data.shape, images), balanced=settings.metric in ("balanced", "auc")
+    )
     if not settings.layers.enabled:
         return plan
     if not training.fixes_length:
@@ -100,7 +114,7 @@ def _width(
 ) -> int:
     """The widest that the data is worth, the time can train, and the limits allow."""
     if operations is None or is_counted:
-        most: float = _USUAL if data.training_images >= _FEW_IMAGES else _NARROW
+        most: float = _USUAL if data.training_images >= FEW_IMAGES else _NARROW
     else:
         most = max(math.sqrt(data.training_images) / 2, _USUAL)
 
@@ -119,11 +133,17 @@ def _width(
 
 
 def _brood(
-    settings: Settings, data: DataSize, width: int, operations: float, genomes: float
+    settings: Settings,
+    data: DataSize,
+    genome: Genome,
+    width: int,
+    operations: float,
+    genomes: float,
 ) -> int:
     """As many children as the budget can give plenty of training each."""
-    genome, plan = _convnet(data, width), first_plan(settings, data)
-    job = job_operations(genome, plan, data.training_images, 0)
+    if data.judges < _FEWEST_JUDGES:
+        return 1
+    job = job_operations(genome, first_plan(settings, data), data.training_images, 0)
     plenty = _PLENTY * _operations_wanted(genome, width, data)
     spare = min(operations, genomes * job) / plenty
     return max(math.floor(min(spare, genomes / STRETCHES, _MOST_BROOD)), 1)

@@ -45,6 +45,8 @@ def write_model(model: Model) -> bytes:
 def read_model(content: bytes) -> Model:
     reader = Reader(content, "model")
     genome = read_genome(reader)
+    if genome != genome.with_frozen():
+        raise reader.error("a model holds all its filters, so none can be frozen")
     model = Model(
         genome=genome,
         labels=tuple(reader.value("label", str) for _ in range(genome.classes)),

@@ -2,6 +2,8 @@
 
 from array import array
 
+from msgspec.structs import replace
+
 from exact_core import limits
 from exact_core.errors import GenomeError
 from exact_core.formats.document import Reader, Writer
@@ -14,7 +16,7 @@ _LayerValues = tuple[Id, NodeKind, float, int, int, int, NormKind, Activation]
 _FittedValues = tuple[Id, Id, Id, bool]
 _OperationValues = tuple[Id, Id, Id, bool, Operation, int, int, int, bool]
 
-_POOLINGS_SINCE, _LAYERS_SINCE = 2, 3
+_POOLINGS_SINCE, _LAYERS_SINCE, FROZEN_SINCE = 2, 3, 4
 
 
 def write_genome(writer: Writer, genome: Genome) -> None:
@@ -28,7 +30,7 @@ def write_genome(writer: Writer, genome: Genome) -> None:
         ends = edge.id, edge.source, edge.target, edge.enabled
         if genome.has_layers:
             window = edge.filter, edge.stride, edge.padding, edge.halved
-            writer.record("operation", *ends, edge.operation, *window)
+            writer.record("frozen" if edge.frozen else "operation", *ends, edge.operation, *window)
         else:
             writer.record("pooling" if edge.pools else "edge", *ends)
     writer.needs(_format_version(genome))
@@ -56,10 +58,11 @@ def read_genome(reader: Reader) -> Genome:
 
 def _read_edge(reader: Reader, has_layers: bool) -> Edge | None:
     if has_layers:
-        if not reader.next_is("operation"):
+        if not reader.next_is(tag := "frozen" if reader.next_is("frozen") else "operation"):
             return None
-        number, source, target, enabled, *operation = reader.record("operation", _OperationValues)
-        return Edge(number, source, target, enabled, False, *operation)
+        number, source, target, enabled, *operation = reader.record(tag, _OperationValues)
+        edge = Edge(number, source, target, enabled, False, *operation)
+        return replace(edge, frozen=tag == "frozen")
     for tag in "edge", "pooling":
         if reader.next_is(tag):
             number, source, target, enabled = reader.record(tag, _FittedValues)
@@ -68,12 +71,14 @@ def _read_edge(reader: Reader, has_layers: bool) -> Edge | None:
 
 
 def _format_version(genome: Genome) -> int:
+    if any(edge.frozen for edge in genome.edges):
+        return FROZEN_SINCE
     return _LAYERS_SINCE if genome.has_layers else _POOLINGS_SINCE if genome.poolings else 1
 
 
 def write_weights(writer: Writer, genome: Genome, weights: Weights) -> None:
-    """Those of the weights that belong to live parts."""
-    for edge in genome.weighted_edges:
+    """Those of the weights that belong to live parts, and are not frozen."""
+    for edge in genome.trained_edges:
         if edge.id in weights.filters:
             writer.floats(f"filter {edge.id}", weights.filters[edge.id])
     for node in genome.normed_nodes:
@@ -86,7 +91,7 @@ def write_weights(writer: Writer, genome: Genome, weights: Weights) -> None:
 def read_weights(reader: Reader, genome: Genome, *, partial: bool = False) -> Weights:
     """The genome fixes every size, so a file cannot ask for more memory than its network needs."""
     weights = Weights()
-    for edge in genome.weighted_edges:
+    for edge in genome.trained_edges:
         if not partial or reader.next_is(f"filter {edge.id}"):
             weights.filters[edge.id] = reader.floats(f"filter {edge.id}", genome.filter_size(edge))
     for node in genome.normed_nodes:

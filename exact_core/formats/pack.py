@@ -1,4 +1,4 @@
-"""The data file of a training job: a small text document, then raw labels and pixels."""
+"""The data file of a training job: a small text document, then raw labels, pixels and filters."""
 
 from __future__ import annotations
 
@@ -14,13 +14,15 @@ from exact_core import limits
 from exact_core.data.examples import ChannelScale, Examples, Pack
 from exact_core.errors import FormatError
 from exact_core.formats.document import Reader, Writer
-from exact_core.genome.genes import Shape
+from exact_core.formats.network import FROZEN_SINCE
+from exact_core.genome.genes import Id, Shape
 
 _Channels = Annotated[int, Meta(ge=1, le=limits.MAX_CHANNELS)]
 _Side = Annotated[int, Meta(ge=1, le=limits.MAX_SIDE)]
 _Count = Annotated[int, Meta(ge=1, le=limits.MAX_EXAMPLES)]
 _Scale = tuple[Annotated[float, Meta(ge=0, le=1)], Annotated[float, Meta(ge=1e-9, le=1)]]
-_LONGEST_HEADER = 4096
+_Frozen = tuple[Id, Annotated[int, Meta(ge=1, le=limits.MAX_WEIGHTS)]]
+_LONGEST_HEADER = 1 << 16
 
 
 def data_digest(content: bytes) -> str:
@@ -43,10 +45,14 @@ def write_pack(pack: Pack) -> bytes:
     writer.record("classes", pack.classes)
     write_scales(writer, pack.scales)
     writer.record("examples", len(pack.training), len(pack.validation))
+    frozen = sorted(pack.frozen.items())
+    for edge, filters in frozen:
+        writer.record("frozen", edge, len(filters))
+        writer.needs(FROZEN_SINCE)
     parts: list[bytes | memoryview] = [writer.finish(), b"\n"]
     for examples in pack.training, pack.validation:
         parts += struct.pack(f"<{len(examples)}H", *examples.labels), examples.pixels
-    return b"".join(parts)
+    return b"".join(parts + [filters.tobytes() for _, filters in frozen])
 
 
 def read_pack(content: bytes) -> Pack:
@@ -57,11 +63,15 @@ def read_pack(content: bytes) -> Pack:
     classes = reader.value("classes", Annotated[int, Meta(ge=2, le=limits.MAX_CLASSES)])
     scales = read_scales(reader, shape.channels)
     counts = reader.record("examples", tuple[_Count, _Count])
+    sizes = []
+    while reader.next_is("frozen"):
+        sizes.append(reader.record("frozen", _Frozen))
+        reader.needs(FROZEN_SINCE)
     reader.finish()
 
     rest = memoryview(content)[header_end + 1 :]
     example_bytes = 2 + math.prod(shape)
-    if len(rest) != sum(counts) * example_bytes:
+    if len(rest) != sum(counts) * example_bytes + 4 * sum(size for _, size in sizes):
         raise FormatError("the pack's size is not what its header declares")
     parts = []
     for count in counts:
@@ -70,4 +80,7 @@ def read_pack(content: bytes) -> Pack:
             raise FormatError("the pack holds a label that is not one of its classes")
         parts.append(Examples(rest[2 * count : count * example_bytes], labels))
         rest = rest[count * example_bytes :]
-    return Pack(shape, classes, scales, *parts)
+    frozen = {}
+    for edge, size in sizes:
+        frozen[edge], rest = array("f", bytes(rest[: 4 * size])), rest[4 * size :]
+    return Pack(shape, classes, scales, parts[0], parts[1], frozen)

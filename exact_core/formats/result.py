@@ -64,7 +64,7 @@ Result = Trained | Diverged
 def largest_result_bytes(genome: Genome) -> int:
     """No honest result for this genome is longer."""
     maps = sum(node.maps for node in genome.live_nodes)
-    return 1024 + 17 * genome.cost.weights + 32 * genome.cost.edges + 100 * maps
+    return 1024 + 17 * genome.trained_weights + 32 * genome.cost.edges + 100 * maps
 
 
 def write_result_records(writer: Writer, genome: Genome, result: Result) -> None:

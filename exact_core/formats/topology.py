@@ -47,9 +47,9 @@ class _Topology(msgspec.Struct):
 
 
 def write_topology(genome: Genome) -> bytes:
-    """The live part alone."""
+    """The live part alone. It has no weights, and so none that are frozen."""
     nodes = [_Node(*astuple(node)) for node in genome.live_nodes]
-    edges = [_Edge(*astuple(edge)[1:]) for edge in genome.live_edges]
+    edges = [_Edge(*astuple(edge)[1:-1]) for edge in genome.live_edges]
     return msgspec.json.format(msgspec.json.encode({"nodes": nodes, "edges": edges})) + b"\n"
 
 

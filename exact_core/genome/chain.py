@@ -82,6 +82,14 @@ class Chain(NamedTuple):
         return Genome.of(nodes, edges)
 
 
+def is_chain(genome: Genome) -> bool:
+    """False for a pretrained network, and for most that people design."""
+    try:
+        return Chain.of(genome).genome() == genome
+    except (KeyError, IndexError):
+        return False
+
+
 def filters_into(node: int) -> int:
     """The number of the edge from the layer before. A skip's is the next."""
     return 2 * node

@@ -65,7 +65,7 @@ def _check_single_maps(nodes: dict[int, Node], edges: Sequence[Edge]) -> None:
         if (node.maps, node.norm, node.activation) != (1, "batch", "capped"):
             raise GenomeError(f"node {node.id} is a layer, so every edge needs an operation")
     for edge in edges:
-        if (edge.filter, edge.stride, edge.padding, edge.halved) != (1, 1, 0, False):
+        if (edge.filter, edge.stride, edge.padding) != (1, 1, 0) or edge.halved or edge.frozen:
             raise _fault(edge, "has a filter, stride or padding, and so needs an operation")
 
 
@@ -94,6 +94,8 @@ def _check_window(edge: Edge) -> None:
 def _check_ends(edge: Edge, source: Node, target: Node) -> None:
     if edge.operation != "convolution" and (edge.halved or source.maps != target.maps):
         raise _fault(edge, "is no convolution, so it is not halved and keeps the number of maps")
+    if edge.frozen and (edge.operation != "convolution" or target.kind != "hidden"):
+        raise _fault(edge, "is no convolution into a hidden layer, so it cannot be frozen")
     height, width = edge.output_size(source)
     if (height, width) != (target.height, target.width):
         raise _fault(edge, f"gives {height}x{width} pixels, not {target.height}x{target.width}")

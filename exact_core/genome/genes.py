@@ -53,7 +53,8 @@ class Edge(Struct, frozen=True, array_like=True, omit_defaults=True, forbid_unkn
 
     A `fitted` edge is the paper's: a convolution, or a pooling if it `pools`, whose size follows
     from its two maps. For the others, `filter` is the side of the filter or the pool's window.
-    A `halved` convolution is followed by a 2x2 max pool.
+    A `halved` convolution is followed by a 2x2 max pool. A `frozen` one is not trained, and a job
+    finds its filters in the pack.
     """
 
     id: Id
@@ -66,6 +67,7 @@ class Edge(Struct, frozen=True, array_like=True, omit_defaults=True, forbid_unkn
     stride: int = 1
     padding: int = 0
     halved: bool = False
+    frozen: bool = False
 
     @property
     def is_global(self) -> bool:

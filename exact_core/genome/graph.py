@@ -4,11 +4,12 @@ Ids are innovation numbers: within a search, the same id is the same part in eve
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from operator import attrgetter
 
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from exact_core.errors import GenomeError
 from exact_core.genome.checks import at_most, check_genes
@@ -139,6 +140,26 @@ class Genome(Struct, frozen=True, dict=True):
     def weighted_edges(self) -> tuple[Edge, ...]:
         """The live edges that have weights."""
         return tuple(filter(self.filter_size, self.live_edges))
+
+    @cached_property
+    def trained_edges(self) -> tuple[Edge, ...]:
+        """Those of them that are not frozen, and so travel in jobs and results."""
+        return tuple(edge for edge in self.weighted_edges if not edge.frozen)
+
+    @property
+    def trained_weights(self) -> int:
+        return sum(map(self.filter_size, self.trained_edges))
+
+    def as_stored(self) -> dict[str, object]:
+        """Stores compare genomes by digest, so an edge says that it is frozen only if it is."""
+        edges = [astuple(edge) if edge.frozen else astuple(edge)[:-1] for edge in self.edges]
+        return {"nodes": self.nodes, "edges": edges}
+
+    def with_frozen(self, ids: Collection[int] = ()) -> "Genome":
+        """Just these edges are frozen."""
+        if {edge.id for edge in self.edges if edge.frozen} == set(ids):
+            return self
+        return Genome(self.nodes, tuple(replace(it, frozen=it.id in ids) for it in self.edges))
 
     @cached_property
     def normed_nodes(self) -> tuple[Node, ...]:

@@ -17,6 +17,7 @@ _FIRST_PACE = 0.05
 
 # The format version that brought a field. Files leave such a field out while it has its default.
 _SINCE_2, _SINCE_3 = Meta(extra={"since": 2}), Meta(extra={"since": 3})
+_SINCE_4 = Meta(extra={"since": 4})
 
 
 class Hyperparameters(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -76,6 +77,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     warm_up: the share of the annealing in which the rate first rises.
     anneal_from, anneal_to: the stretch of the annealing that this job covers, so that a chain of
         jobs makes one descent.
+    balanced: an epoch draws its images evenly from the classes.
 
     For layers only:
     turns: training images are turned by quarters, or by halves if they are not square.
@@ -98,6 +100,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     turns: Annotated[bool, _SINCE_3] = False
     brightness: Annotated[Fraction, _SINCE_3] = 0.0
     erase: Annotated[Pixels, _SINCE_3] = 0
+    balanced: Annotated[bool, _SINCE_4] = False
 
     def pace(self, done: float) -> float:
         """The factor on rate and decay, once the share `done` of the job's steps is taken."""

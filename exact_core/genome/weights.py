@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from exact_core.genome.genes import NormKind
@@ -14,6 +15,8 @@ Batch norm has four: the learned scales and shifts, then the running means and v
 has one.
 """
 
+VARIANCE_EPSILON = 1e-5  # As in kernel/c/layers/norm.h.
+
 _FRESH_ROWS: dict[NormKind, Norm] = {"batch": (1.0, 0.0, 0.0, 1.0), "bias": (0.0,), "none": ()}
 
 
@@ -23,6 +26,9 @@ class Weights:
 
     filters: dict[int, array[float]] = field(default_factory=dict)
     norms: dict[int, Norm] = field(default_factory=dict)
+
+    def with_filters(self, more: Mapping[int, array[float]]) -> Weights:
+        return Weights({**self.filters, **more}, self.norms)
 
 
 def fresh_norm(kind: NormKind, maps: int) -> Norm:

@@ -221,6 +221,7 @@ class Plan:
             )
             for edge, at in zip(edges, self._architecture.filter_slices, strict=True)
             if edge.operation == Operation.CONVOLUTION and edge.target < len(layers) - 1
+            if not edge.frozen
         ]
         return sorted(matrices, key=lambda matrix: -matrix.rows * matrix.columns)
 

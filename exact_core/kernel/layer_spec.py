@@ -61,6 +61,7 @@ class Edge:
     Only a convolution may change the number of maps. `side`, `stride` and `padding` are those of
     a convolution or of a pool's window. Padding is zeros, which a mean pool counts and a max pool
     ignores. A `halved` convolution is followed by a 2x2 max pool of stride 2, at almost no cost.
+    Updates leave the filters of a `frozen` one into a hidden layer alone.
     """
 
     source: int
@@ -70,6 +71,7 @@ class Edge:
     stride: int = 1
     padding: int = 0
     halved: bool = False
+    frozen: bool = False
 
     def positions(self, length: int) -> int:
         """How many windows fit along an axis of `length` pixels."""

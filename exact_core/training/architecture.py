@@ -20,6 +20,7 @@ def architecture_of(genome: Genome) -> Architecture:
             stride=edge.stride,
             padding=edge.padding,
             halved=edge.halved,
+            frozen=edge.frozen,
         )
         for edge in genome.live_edges
     )

@@ -22,6 +22,7 @@ _MACS_PER_SCORED_PIXEL = 12
 # Winograd needs a quarter of the multiply-adds, and its transforms win some of that back.
 _WINOGRAD_SHARE = 0.4
 _TEXT_BYTES_PER_BYTE = 17 / 4
+_TEXT_BYTES_PER_ZERO = 7  # A frozen weight's velocity.
 
 
 class PackSize(NamedTuple):
@@ -41,6 +42,7 @@ def training_cost(job: TrainingJob, pack: PackSize) -> JobCost:
         state = stepper_bytes(genome.cost.weights)
     # The weights, their velocities, the best epoch's weights, and a learned optimizer's state.
     checkpoint = 3 * largest_result_bytes(genome) + _TEXT_BYTES_PER_BYTE * state
+    checkpoint += _TEXT_BYTES_PER_ZERO * (genome.cost.weights - genome.trained_weights)
     labels_and_order = 12 * (pack.training_images + pack.validation_images)
     network = memory_bytes(genome, min(batch_size, epoch_images), USEFUL_THREADS)
     # Text is held as lines, joined and sealed while it is written.

@@ -69,10 +69,13 @@ class Network(ABC):
         """Flat, [image][class]."""
 
     def weights(self) -> Weights:
+        """Without the frozen filters."""
         genome, weights = self._genome, Weights()
         at = running_at = 0
         for edge in genome.weighted_edges:
-            weights.filters[edge.id] = self.parameters[at : (at := at + genome.filter_size(edge))]
+            place = slice(at, at := at + genome.filter_size(edge))
+            if not edge.frozen:
+                weights.filters[edge.id] = self.parameters[place]
         for node in genome.normed_nodes:
             running = 2 * node.maps if genome.norm_of(node) == "batch" else 0
             weights.norms[node.id] = (
@@ -84,7 +87,7 @@ class Network(ABC):
     def set_weights(self, weights: Weights) -> None:
         genome, parameters, statistics = self._genome, array("f"), array("f")
         for edge in genome.weighted_edges:
-            if len(weights.filters[edge.id]) != genome.filter_size(edge):
+            if len(weights.filters.get(edge.id, ())) != genome.filter_size(edge):
                 raise GenomeError(f"the filter of edge {edge.id} does not fit its nodes")
             parameters += weights.filters[edge.id]
         for node in genome.normed_nodes:
@@ -196,8 +199,10 @@ def build_network(
 ) -> Network:
     """Without a batch size, the network is for evaluation. Single maps use one thread."""
     if batch_size is None:
-        fits = memory_bytes(genome, _FASTEST_BATCH) <= _EVALUATION_BYTES
-        batch_size = _FASTEST_BATCH if fits else 1
+        # The filters are prepared anew for each batch, and take their room whatever its size.
+        most = min(memory_bytes(genome, 1) + _EVALUATION_BYTES, MAX_TRAINING_BYTES)
+        fitting = (size for size in (_FASTEST_BATCH, 16, 4) if memory_bytes(genome, size) <= most)
+        batch_size = next(fitting, 1)
     check_memory(genome, batch_size)
     network = (
         _Layers(genome, hyperparameters, scales, batch_size, mirrored, min(threads, MAX_THREADS))
@@ -234,7 +239,7 @@ def check_memory(genome: Genome, batch_size: int) -> None:
 
 
 def complete_weights(weights: Weights, genome: Genome, seed: int) -> Weights:
-    """Weights for exactly the live parts; a missing filter is drawn by He's rule."""
+    """Weights for exactly the trained parts; a missing filter is drawn by He's rule."""
     fan_in: Counter[int] = Counter()
     for edge in genome.edges:
         fan_in[edge.target] += genome.filter_size(edge) // genome.node[edge.target].maps
@@ -246,7 +251,7 @@ def complete_weights(weights: Weights, genome: Genome, seed: int) -> Weights:
         deviation = math.sqrt((_CLASS_GAIN if to_classes else _HE_GAIN) / fan_in[edge.target])
         return Stream(seed, "filter", edge.id).normals(genome.filter_size(edge), deviation)
 
-    filters = {e.id: weights.filters.get(e.id) or drawn(e) for e in genome.weighted_edges}
+    filters = {e.id: weights.filters.get(e.id) or drawn(e) for e in genome.trained_edges}
     norms = {
         node.id: weights.norms.get(node.id) or fresh_norm(genome.norm_of(node), node.maps)
         for node in genome.normed_nodes

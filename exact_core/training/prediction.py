@@ -1,11 +1,21 @@
 """A model's answers for arrays of pixels."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from numpy.typing import NDArray
 
 from exact_core.data.dataset import Pixels
+from exact_core.data.examples import Examples
 from exact_core.formats.model import Model
 from exact_core.training.evaluation import network_of
+
+Probabilities = NDArray[np.float32]
+LEAST_PROBABILITY = float(np.finfo(np.float32).smallest_subnormal)
+
+_SMALLEST_PIECE, _LARGEST_PIECE = 128, 1024
+_MOST_THREADS = 4
 
 
 class Predictor:
@@ -14,7 +24,24 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self._network = network_of(model)
 
-    def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:
+    def probabilities(self, pixels: Pixels) -> Probabilities:
         """[image][class]"""
         flat = self._network.probabilities(pixels.tobytes())
         return np.frombuffer(flat, np.float32).reshape(len(pixels), -1)
+
+
+def answers(model: Model, examples: Examples) -> Probabilities:
+    """On several cores, since the kernel lets go of the interpreter's lock."""
+    images = np.frombuffer(examples.pixels, np.uint8).reshape(-1, *model.genome.input_shape)
+    cores = min(_MOST_THREADS, os.cpu_count() or 1)
+    size = min(max(-(-len(images) // cores), _SMALLEST_PIECE), _LARGEST_PIECE)
+    pieces = np.split(images, range(size, len(images), size))
+    with ThreadPoolExecutor(cores) as threads:
+        tables = threads.map(lambda piece: Predictor(model).probabilities(piece), pieces)
+        return np.concatenate(list(tables))
+
+
+def losses(probabilities: Probabilities, truths: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Each image's cross entropy."""
+    of_truth = probabilities[np.arange(len(truths)), truths].astype(np.float64)
+    return np.asarray(-np.log(of_truth.clip(LEAST_PROBABILITY)))

@@ -34,6 +34,7 @@ from exact_core.limits import MAX_LEARNED_WEIGHTS
 from exact_core.training import cost
 from exact_core.training.evaluation import extend_score
 from exact_core.training.network import build_network, complete_weights
+from exact_core.training.sampling import drawn
 from exact_core.training.updates import Learned, Moment, Momentum, UpdateRule
 
 # Each epoch trains, and is then scored as the plan says. The kept weights are validated last.
@@ -53,7 +54,7 @@ class Trainer:
         self._epoch_images = job.plan.epoch_images(len(pack.training))
         self._batch_size = min(job.hyperparameters.batch_size, self._epoch_images)
         self._epoch_steps = -(-self._epoch_images // self._batch_size)
-        weights = complete_weights(job.weights, job.genome, job.seed)
+        weights = complete_weights(job.weights, job.genome, job.seed).with_filters(pack.frozen)
         self._network = build_network(
             job.genome,
             weights,
@@ -129,7 +130,7 @@ class Trainer:
             self._begin_epoch(reader.value("epoch", Annotated[int, epochs]))
             self._trained = reader.record("trained", Score)
             self._scored = reader.record("scored", Score)
-            self._network.set_weights(read_weights(reader, genome))
+            self._network.set_weights(read_weights(reader, genome).with_filters(self._pack.frozen))
             self._rule.read_state(reader)
         self._phase = phase
         if self._epoch > 1 or phase in ("validate", "done"):
@@ -150,8 +151,8 @@ class Trainer:
         self._epoch = epoch
         self._phase = "train"
         self._trained = self._scored = Score()
-        shuffled = Stream(self._job.seed, "shuffle", epoch).permutation(len(self._pack.training))
-        self._order = shuffled[: self._epoch_images]
+        stream, labels = Stream(self._job.seed, "shuffle", epoch), self._pack.training.labels
+        self._order = drawn(labels, self._epoch_images, stream, balanced=self._job.plan.balanced)
 
     def _train_batch(self) -> None:
         job, training, network = self._job, self._pack.training, self._network
@@ -192,7 +193,7 @@ class Trainer:
                 weights=self._network.weights(),
             )
         elif by_training:
-            self._network.set_weights(kept.weights)
+            self._network.set_weights(kept.weights.with_filters(self._pack.frozen))
             self._rule.restart()
 
         if self._epoch < plan.epochs and not plan.stops_early(self._epoch, self._trained.loss):
@@ -211,6 +212,8 @@ def _check_fit(job: TrainingJob, pack: Pack) -> None:
     has = (*pack.shape, pack.classes)
     if job.optimizer and job.genome.cost.weights > MAX_LEARNED_WEIGHTS:
         raise GenomeError(f"a learned optimizer trains at most {MAX_LEARNED_WEIGHTS:,} weights")
+    if job.optimizer and job.genome.trained_weights < job.genome.cost.weights:
+        raise GenomeError("a learned optimizer cannot leave filters frozen")
     plan, smoothing = job.plan, job.hyperparameters.label_smoothing
     if not job.genome.has_layers and (plan.turns or plan.brightness or plan.erase or smoothing):
         raise GenomeError("turns, brightness, erasing and label smoothing need a network of layers")

@@ -14,7 +14,7 @@ from exact_core.evolution.presets import load_settings
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.formats.topology import load_network
 from exact_core.kernel.cpu import usable_paths
-from tests.support.datasets import noise, write_rows
+from tests.support.datasets import noise, save_image, write_rows
 from tests.support.system import ROOT, require_module, require_program
 
 pytestmark = pytest.mark.slow
@@ -315,3 +315,34 @@ def test_random_architectures_differ_and_learn(run, small_images):
     output = run(small_images, "--minutes=0.05", "--networks=2")
     assert len(set(re.findall(r"^([\d,]+) weights", output, re.MULTILINE))) == 2
     assert numbers("test #%", output)[0] > 60
+
+
+def test_interval_coverage_shows_what_ignoring_groups_costs(run):
+    cells = run("--sets", 30).splitlines()[2].split("|")
+    grouped, ungrouped = (float(cells[place].strip(" %")) for place in (5, 8))
+    assert grouped >= 90 > ungrouped
+
+
+def test_lab_splits_writes_each_set_at_two_sizes(run, tmp_path):
+    for lab in 1, 2:
+        rows = [("image ID", "class"), *((number, 1 + number % 5) for number in range(20))]
+        write_rows(tmp_path / f"Class Labels of Dataset {lab}.csv", rows)
+        for number in range(20):
+            save_image(tmp_path / f"Dataset {lab}" / f"{number:03}.bmp", noise(9, 9, seed=number))
+    listed = (f"{number:03}.bmp {number % 4 / 3} mono\n" for number in range(20))
+    (tmp_path / "Dataset 1" / "labels.csv").write_text("".join(listed))
+    run(tmp_path, tmp_path, tmp_path / "splits")
+    assert len(list((tmp_path / "splits").iterdir())) == 18
+    assert np.load(tmp_path / "splits" / "solar-small-2.npz")["x_test"].shape == (6, 64, 64)
+    assert set(np.load(tmp_path / "splits" / "blood-full-0.npz")["y_train"]) == {0, 1, 2, 3}
+
+
+@pytest.mark.usefixtures("pretrained_file")
+def test_frozen_features_tells_bright_images_from_dark_ones(run, tmp_path):
+    require_module("torch", "make reference")
+    labels = np.arange(12) % 2
+    images = (noise(12, 8, 8, seed=0) // 4 + 190 * labels[:, None, None]).astype(np.uint8)
+    np.savez(
+        path := tmp_path / "two.npz", x_train=images, y_train=labels, x_test=images, y_test=labels
+    )
+    assert run(path).endswith("| 100.00% |\n")

@@ -11,7 +11,7 @@ import pytest
 from daemons.boinc.project import ProjectError
 from exact_boinc.store.tables import blob_chunks, genomes
 from exact_boinc.studies.lifecycle import cancel, pause, rebuild, resume
-from exact_boinc.studies.search.search import create_search
+from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.volunteers import volunteer_work
 from exact_core.formats.job import read_job
 from exact_core.training.cost import job_operations

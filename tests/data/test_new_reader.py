@@ -8,7 +8,7 @@ import pytest
 from exact_core.data import readers
 from exact_core.data.listing import Block, Listing
 from exact_core.data.options import ReadOptions
-from exact_core.data.pipeline import load_features, load_images, prepare_images
+from exact_core.data.pipeline import load_features, load_images
 from exact_core.formats.model import write_model
 from exact_core.genome.genes import Shape
 from tests.support.cli import exact, refusal
@@ -44,9 +44,9 @@ def test_it_gives_the_same_data_as_another_format(toy, tmp_path):
 
 
 def test_its_images_are_conformed_and_split(toy):
-    seen = []
-    data = prepare_images(toy, ReadOptions(size=(4, 4), colour="rgb"), report=seen.append)
-    assert [images.notes for images in seen] == [("resized 20 images to 3x4x4",)]
+    images = load_images(toy, ReadOptions(size=(4, 4), colour="rgb"))
+    data = images.prepare()
+    assert images.notes == ("resized 20 images to 3x4x4",)
     assert (data.labels, data.pack.shape) == (("round", "spiky"), (3, 4, 4))
     assert list(map(len, [data.pack.training, data.pack.validation, data.test])) == [16, 2, 2]
 

@@ -126,7 +126,7 @@ def test_a_whole_number_and_its_float_are_the_same_setting():
         (lambda content: content.replace(b"p-", b"p+", 1), "checksum"),
         (lambda content: content.replace(b"\n", b"\r\n"), "CRLF"),
         (lambda content: b"", "not an exact-boinc file"),
-        (lambda content: edited(content, b" 1\n", b" 4\n"), "format version 4; upgrade"),
+        (lambda content: edited(content, b" 1\n", b" 9\n"), "format version 9; upgrade"),
         (lambda content: edited(content, b" 1\n", b" 2\n"), "belong in format version 1"),
         (lambda content: sealed(content), "goes on after its end"),
         (lambda content: sealed(b"exact other 1\n"), "but this is a other file"),

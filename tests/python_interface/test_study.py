@@ -214,9 +214,10 @@ def test_a_refusal_says_why_and_changes_nothing(name, call, message):
 
 def test_a_genome_whose_weights_are_gone_has_no_model():
     with Store.open(create=True) as store:
-        play(small_search(store, name=SEARCH), [1, 2, 3, 4, 5, 6, 99])
-    with pytest.raises(ExactError, match="the weights of genome 7 are not kept"):
-        open_study(SEARCH).model(7)
+        jobs = play(small_search(store, name=SEARCH), [1, 2, 3, 4, 5, 6, 97, 98, 99])
+    dearest = max(jobs[6:], key=lambda job: job.spec.genome.cost.macs).number
+    with pytest.raises(ExactError, match=f"the weights of genome {dearest} are not kept"):
+        open_study(SEARCH).model(dearest)
 
 
 @pytest.mark.parametrize("name", [SEARCH, FEDERATION])

@@ -9,7 +9,8 @@ from exact_boinc.studies.dispatches import TaskRecord
 from exact_boinc.studies.federation.comparisons import current_comparison
 from exact_boinc.studies.federation.creation import create_federation
 from exact_boinc.studies.lifecycle import give_up, issue, rebuild, take_in
-from exact_boinc.studies.search.search import Budget, create_search
+from exact_boinc.studies.search.creation import create_search
+from exact_boinc.studies.search.search import Budget
 from exact_core import jobs
 from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
 from exact_core.data.preprocessing import Preprocessing
@@ -27,6 +28,7 @@ from tests.support.searches import (
 
 MARKUP = "</title></svg><script>alert(1)</script>"
 ODD_LABELS = (MARKUP, "\"'><img src=x> {{ 7 * 7 }} &amp;", "שלום 猫 " + "long " * 30 + "label")
+LONG_LABELS = [f"好中球 segmented neutrophil, stage {number}" for number in range(30)]
 ODD_NAME = "../a/b?c=d&e#f %41+<i>\"é'"
 
 
@@ -135,6 +137,9 @@ SCENES = {
     ),
     ODD_NAME: lambda store, name, _: trained_search(
         store, name, blotches(ODD_LABELS, tested=20), genomes=12
+    ),
+    "30 classes": lambda store, name, _: trained_search(
+        store, name, blotches(LONG_LABELS, tested=12), genomes=2
     ),
     "300 classes": lambda store, name, _: trained_search(
         store, name, blotches([f"species {n}" for n in range(300)]), genomes=2

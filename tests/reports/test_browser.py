@@ -1,21 +1,33 @@
 """The pages in real Chromium."""
 
+import json
+import shlex
 import threading
 from contextlib import contextmanager
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
+from daemons.assimilator import Assimilator
+from daemons.boinc.queue import AppQueue
+from daemons.boinc.suite import CNN_APP
+from daemons.work_generator import WorkGenerator
 from exact_boinc.reports.dashboard import dashboard_app, listen
 from exact_boinc.reports.rendering import render
 from exact_boinc.reports.search.network import draw_network
 from exact_boinc.store.database import Store
 from exact_boinc.studies.search import records
-from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.search.search import Budget, Search
+from exact_core.evolution.draft import edge_between
 from exact_core.formats.topology import load_network
-from tests.reports.scenes import MARKUP, ODD_LABELS, ODD_NAME, SCENES
+from exact_core.genome.genes import Shape
+from exact_core.genome.graph import Genome
+from tests.reports.scenes import LONG_LABELS, MARKUP, ODD_LABELS, ODD_NAME, SCENES
 from tests.support.cli import exact
+from tests.support.networks import genome_of
 from tests.support.searches import play, small_search
+from tests.support.specimens import specimens
 from tests.support.system import require_program
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -29,7 +41,10 @@ QUIET = [
     "--disable-sync",
     "--no-first-run",
 ]
-SEARCH = "fitness cost network mistakes ancestry operators hyperparameters effects population"
+SEARCH = (
+    "scores mistakes fitness cost network ancestry operators hyperparameters effects population "
+    "methods"
+)
 SECTIONS = dict.fromkeys(SCENES, SEARCH) | {
     "empty": "nothing",
     "all diverged": "nothing",
@@ -100,7 +115,7 @@ def open_report(page, scenes, tmp_path):
 
 @contextmanager
 def serving(store):
-    with Store.open(store.name, read_only=True) as reader:
+    with Store.open(store.url, read_only=True) as reader:
         server = listen(dashboard_app(reader), "127.0.0.1", 0)
         threading.Thread(target=server.serve_forever).start()
         try:
@@ -137,7 +152,8 @@ def test_labels_stay_text_beside_the_right_counts(page, open_report, scenes):
     assert page.locator("script, img:not(.gallery img), h1 i").count() == 0
     assert page.inner_text("h1 bdi") == ODD_NAME
     header, *rows = cells(page, ".matrix tr")
-    assert header[1:] == [row[0] for row in rows] == list(ODD_LABELS)
+    assert [row[0] for row in rows] == [f"{it} {n}" for n, it in enumerate(ODD_LABELS, 1)]
+    assert header[1:] == ["1", "2", "3"]
 
     counts = [[int(cell or 0) for cell in row[1:]] for row in rows]
     assert list(map(sum, counts)) == [20, 20, 20]
@@ -231,3 +247,90 @@ def test_a_dashboard_page_follows_its_search_and_says_when_it_cannot(page, store
         assert page.eval_on_selector(".drawing", "box => box.scrollLeft") == 50
     expect_after_refresh("#pulse", "not updating")
     expect(page.locator("#network")).to_be_visible()
+
+
+def test_a_page_whose_server_hangs_stops_saying_that_it_is_live(page, scenes):
+    page.clock.install()
+    with serving(scenes) as url:
+        page.goto(url)
+        held = []
+        page.route(url, lambda route: held.append(route))
+        with page.expect_request(url):
+            page.clock.run_for(5000)
+        expect(page.locator("#pulse")).to_contain_text("live")
+        page.clock.run_for(20_000)
+        expect(page.locator("#pulse")).to_have_text("not updating")
+        held[0].continue_()
+        expect(page.locator("#pulse")).to_contain_text("live")
+
+
+def test_the_list_keeps_different_data_apart_and_gives_the_time_left(page, store):
+    for name in "one", "two":
+        search = small_search(store, name=name, budget=Budget(10))
+    SCENES[".."](store, "other", None)
+    play(search, [9, 8])
+    with serving(store) as url:
+        page.goto(url)
+        tables = page.locator("#searches table").all()
+        assert [it.locator("a").all_text_contents() for it in tables] == [["other"], ["two", "one"]]
+    progress = search.progress()
+    progress.seconds = 60
+    assert progress.seconds_to_go == 240
+
+
+def test_on_a4_thirty_long_labels_are_whole_and_nothing_is_cut_off(page, open_report):
+    open_report("30 classes")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 718, "height": 1047})  # Within margins of 1 cm.
+    assert page.evaluate(FLAWS) == []
+    assert page.locator(".matrix tbody .label").all_inner_texts() == LONG_LABELS
+    cut_off = """[...document.querySelectorAll(".scroll, .label:not(text), .drawing")].filter(
+        box => box.scrollWidth > box.clientWidth + 1).map(box => box.outerHTML.slice(0, 99))"""
+    assert page.evaluate(cut_off) == []
+    styles = "parts => parts.map(part => getComputedStyle(part).breakInside)"
+    assert set(page.locator("figure, .matrix, .gallery li").evaluate_all(styles)) == {"avoid"}
+    assert page.pdf(format="A4").startswith(b"%PDF")
+
+
+def test_a_wide_layer_of_single_maps_lies_on_one_band():
+    genome = genome_of(Shape(1, 9, 9), 3, [(5, 5)])
+    [wide] = genome.live_hidden
+    copies = [replace(wide, id=100 + number) for number in range(70)]
+    ends = [(genome.inputs[0].id, it.id) for it in copies]
+    ends += [(it.id, output.id) for it in copies for output in genome.outputs]
+    nodes = [*genome.inputs, *copies, *genome.outputs]
+    drawing = draw_network(Genome.of(nodes, (edge_between(*it) for it in ends)), "abc")
+    [(top, bottom)] = drawing.bands
+    assert [level.maps for level in drawing.levels] == [1, 70, 3]
+    assert sum(top <= box.y <= bottom for box in drawing.boxes) == 70
+
+
+def test_a_search_on_boinc_in_mariadb_from_submission_to_its_commands(
+    page, backend, loop, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EXACT_DB", backend.project.store_file.read_text())
+    files = specimens({"a": 40, "b": 20}, signal=4).write_folder(tmp_path / "cells")
+    exact(
+        "submit", "cells", "--name", "my cells", "--group", r"p\d+", "--genomes", 4, "--epochs", 1
+    )
+    queue = AppQueue(backend.project, CNN_APP.name)
+    page.clock.install()
+    with serving(loop.store) as url:
+        page.goto(f"{url}report?name=my cells")
+        expect(page.locator("#nothing")).to_be_visible()
+        WorkGenerator(loop, queue, 100).do_pass()
+        backend.compute_all()
+        Assimilator(loop, queue).do_pass()
+        page.clock.run_for(5000)
+        expect(page.locator("#scores")).to_contain_text("24 test images in 6 groups")
+    queue.close()
+    assert page.evaluate(FLAWS) == []
+    shown = page.locator(".gallery .file").all_inner_texts()
+    assert shown
+    assert {name.removeprefix("cells/") for name in shown} <= set(files)
+    digest = json.loads(exact("data", "inspect", "cells", "--group", r"p\d+", "--json"))["digest"]
+    assert digest in page.inner_text("#methods")
+    export, verify = (shlex.split(it)[1:] for it in page.locator(".command").all_inner_texts())
+    assert "Wrote network.model" in exact(*export)
+    assert exact(*verify).split()[-1] in page.inner_text("#methods")

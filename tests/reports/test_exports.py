@@ -11,7 +11,7 @@ from exact_boinc.reports.search.exports import genomes_csv, network_svg
 from exact_boinc.reports.search.layers import draw_layers
 from exact_boinc.reports.search.network import draw_network
 from exact_boinc.studies.lifecycle import give_up, issue, take_in
-from exact_boinc.studies.search.search import create_search
+from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.study import StudyError
 from exact_core.formats.topology import load_network
 from exact_core.genome.genes import Shape

@@ -14,8 +14,8 @@ from exact_boinc.reports.search.mistakes import find_mistakes
 from exact_boinc.reports.search.page import page
 from exact_boinc.reports.search.tables import tables
 from exact_boinc.studies.search import findings, records
+from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.records import GenomeRecord
-from exact_boinc.studies.search.search import create_search
 from exact_core.evolution.presets import load_settings
 from exact_core.formats.result import Score
 from exact_core.genome.graph import Cost
@@ -94,9 +94,9 @@ def test_the_pareto_front_has_no_dominated_genome_and_no_twin():
     genomes = [genome(n, 1, size=macs, correct=hits) for n, (macs, hits) in enumerate(pairs, 1)]
     genomes.append(genome(8, 1, validation=None, state="diverged"))
     found = pareto(genomes, genomes[3])
-    assert [each.number for each in found.front] == [2, 3, 7]
+    assert [each.number for each in found.front] == [6, 3, 7]
     assert points(found.chart, "Best genome") == [(9, 0.8)]
-    assert (len(points(found.chart, "Trained genomes")), found.left_out) == (7, 0)
+    assert (len(points(found.chart, "Trained genomes")), found.left_out) == (4, 3)
 
 
 def test_the_main_line_goes_through_fitter_and_untrained_parents():
@@ -139,12 +139,12 @@ def test_mistakes_are_those_of_the_exported_model(store, channels):
     table = np.reshape(probabilities(findings.model(search), data.test.pixels), (-1, 3))
     truths, guesses = np.array(data.test.labels), table.argmax(axis=1)
     assert found.confusion == Counter(zip(truths, guesses, strict=True))
-    assert {recall.label: recall.rate for recall in found.recalls} == {
+    assert {recall.label: recall.recall for recall in found.recalls} == {
         label: (guesses[truths == n] == n).mean() for n, label in enumerate("abc")
     }
     scored = findings.test_score(search, number)
-    assert found.score.correct == scored.correct
-    assert found.score.error == pytest.approx(scored.error, rel=1e-5)
+    assert found.scores.score().correct == scored.correct
+    assert found.scores.score().error == pytest.approx(scored.error, rel=1e-5)
 
     place, worst = table[range(len(truths)), truths].argmin(), found.worst[0]
     assert worst[:3] == ("abc"[truths[place]], "abc"[guesses[place]], table[place].max())
@@ -157,7 +157,7 @@ def test_without_test_images_the_mistakes_are_on_the_validation_images(store):
     search = trained_search(store, "untested", blotches(["a", "b"], tested=0), genomes=1)
     found = find_mistakes(search, 1)
     assert found.split == "validation"
-    assert found.score.accuracy == records.best(search).validation.accuracy
+    assert found.scores.accuracy == records.best(search).validation.accuracy
 
 
 def test_poolings_are_counted_as_edges_and_not_as_convolutions(store):

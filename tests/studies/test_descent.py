@@ -13,7 +13,8 @@ from exact_boinc.local import workers
 from exact_boinc.store.database import Store
 from exact_boinc.studies.lifecycle import issue, rebuild, resume, status, take_in
 from exact_boinc.studies.search import findings, records
-from exact_boinc.studies.search.search import Budget, create_search
+from exact_boinc.studies.search.creation import create_search
+from exact_boinc.studies.search.search import Budget
 from exact_core.data.examples import Examples
 from exact_core.evolution.presets import load_settings, overridden
 from exact_core.jobs import run_job
@@ -135,6 +136,15 @@ def test_symmetries_are_found_on_validation_images_unless_they_are_fixed(
     assert set(status(search)["augmentations"]) & {"flip", "turns"} == found
     assert findings.model(search).mirrored == ("flip" in found)
     findings.verify(search, None, lambda _: None)
+
+
+@pytest.mark.parametrize(("later_error", "kept"), [(15, {"brightness", "erase"}), (28, set())])
+def test_on_few_images_a_failed_trial_means_probation(store, monkeypatch, later_error, kept):
+    monkeypatch.setattr("exact_boinc.studies.search.augmenting.suitable", lambda *_: ())
+    search = create_search(store, stripes(), fast(epochs=5), budget=Budget(10))
+    jobs = play(search, [20, *[later_error] * 9])
+    assert jobs[1].spec.plan.brightness
+    assert {name for name in ("brightness", "erase") if getattr(jobs[-1].spec.plan, name)} == kept
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ import pytest
 from exact_boinc.store.database import Store
 from exact_boinc.studies.lifecycle import issue, take_in
 from exact_boinc.studies.search import records
-from exact_boinc.studies.search.search import Budget, create_search
+from exact_boinc.studies.search.creation import create_search
+from exact_boinc.studies.search.search import Budget
 from exact_core.data.pipeline import load_images
 from exact_core.data.splits import Part
 from exact_core.evolution.presets import load_settings, overridden

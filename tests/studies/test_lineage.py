@@ -13,11 +13,10 @@ from exact_boinc.store.tables import blobs
 from exact_boinc.studies.lifecycle import give_up, issue, rebuild, resume, take_in
 from exact_boinc.studies.search import findings, records
 from exact_boinc.studies.search.jobs import start_of
+from exact_boinc.studies.search.packing import load_weights, put_weights
 from exact_boinc.studies.search.rows import (
     get_row,
-    load_weights,
     origin_of,
-    put_weights,
     update_row,
 )
 from exact_boinc.studies.search.search import Budget
@@ -204,14 +203,15 @@ def test_a_sibling_that_looks_wrong_has_its_claim_checked(store):
 def test_a_lineage_that_gets_far_worse_goes_back_to_its_head(store, monkeypatch):
     search = wide_search(store, 40)
     out = run(search, 2, until=16)
-    head = findings.model(search)
+    best = records.best(search).number
+    head = store.read(lambda it: load_weights(it, get_row(it, search, best).weights))
     monkeypatch.setattr(Siblings, "objection", lambda *_: None)
     job = issue(search)
     began = start(search, job)
     first_class_always = Weights(began.filters, began.norms | {OUTPUT: (8.0, 0.0, 0.0)})
     take_in(search, job.number, truthfully(search, job, first_class_always))
     assert "went back" in records.record(search, job.number).reason
-    assert lineage_weights(search) == head.weights
+    assert lineage_weights(search) == head
     assert answer(search, out[0]) != "ignored"
 
 
@@ -220,7 +220,7 @@ def trying(monkeypatch, trial, *, wins):
     monkeypatch.setattr(Siblings, "shares", lambda _: {trial: 0.5})
     won = []
 
-    def decide(siblings, first):
+    def decide(siblings, first, judges):
         if wins and not won and first in siblings.challengers:
             won.append(first)
             return siblings.challengers.pop(first)
@@ -276,6 +276,7 @@ def test_no_weights_are_kept_that_nothing_needs(store):
     def needed_and_stored(connection):
         lineage, data = search.progress().lineage, search.data
         needed = [lineage.weights, lineage.trail, data.digest, data.test_digest, data.hidden_digest]
+        needed.append(data.provenance)
         for genome in records.genomes(search):
             row = get_row(connection, search, genome.number)
             needed.append(row.topology)

@@ -13,8 +13,9 @@ import exact_boinc
 from exact_boinc.store.database import Store
 from exact_boinc.studies.lifecycle import issue, take_in
 from exact_boinc.studies.search import findings, mining, records
+from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.scoring import selection_images
-from exact_boinc.studies.search.search import Budget, Search, create_search
+from exact_boinc.studies.search.search import Budget, Search
 from exact_boinc.studies.study import StudyError
 from exact_core.evolution.ensemble import choose, combined
 from exact_core.evolution.sizing import DataSize
@@ -59,7 +60,7 @@ def test_one_network_gives_the_mean_of_its_members_logits(store, kind, tmp_path)
     members = [findings.model(search, it) for it in records.fittest_kept(search, 3)]
     assert len({member.genome for member in members}) > 1
     members = [dataclasses.replace(it, mirrored=members[0].mirrored) for it in members]
-    pixels, whole = search.test_images().pixels, combined(members)
+    pixels, whole = search.examples("test").pixels, combined(members)
     expected = np.mean([logits(member, pixels) for member in members], axis=0)
     np.testing.assert_allclose(logits(whole, pixels), expected, atol=1e-4)
 

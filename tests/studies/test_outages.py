@@ -8,7 +8,7 @@ from exact_boinc.store.database import Store
 from exact_boinc.store.engines import StoreError, StoreUnavailable
 from exact_boinc.studies.lifecycle import in_flight, issue, rebuild, take_in
 from exact_boinc.studies.search import records
-from exact_boinc.studies.search.search import create_search
+from exact_boinc.studies.search.creation import create_search
 from tests.support.searches import made_up_result, play, small_search, small_settings, stripes
 
 

@@ -21,11 +21,17 @@ from tests.support.searches import (
 )
 
 
+@pytest.fixture(autouse=True)
+def _no_front(monkeypatch):
+    """What the Pareto front keeps besides is tested with the report."""
+    monkeypatch.setattr("exact_boinc.studies.search.retention.front", lambda candidates: [])
+
+
 def stored_weights(search):
     """Their number, once every blob is known to be held just as often as rows name it."""
 
     def count(connection):
-        others = Counter([search.data.digest, search.data.test_digest])
+        others = Counter([search.data.digest, search.data.test_digest, search.data.provenance])
         weights = Counter()
         for row in connection.execute(select(genomes)):
             inherited = origin_of(row).weights if row.origin else ()

@@ -2,7 +2,8 @@ import pytest
 
 from exact_boinc.studies.lifecycle import issue, rebuild, take_in
 from exact_boinc.studies.search import records
-from exact_boinc.studies.search.search import Search, create_search
+from exact_boinc.studies.search.creation import create_search
+from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import BadNameError, StudyError
 from exact_core.evolution.presets import load_settings
 from exact_core.formats.job import read_job
@@ -44,11 +45,11 @@ def test_searches_side_by_side_do_not_touch_each_other(store):
 
 def test_a_search_keeps_its_data_and_settings(store):
     data, layers = stripes(channels=3), {"width": 8, "brood": 2}
-    settings = small_settings("fast", crossover={"rate": 0.1 + 0.2}, layers=layers)
+    settings = small_settings("fast", crossover={"rate": 0.1 + 0.2}, layers=layers, metric="auc")
     create_search(store, data, settings, name="kept", seed=(1 << 63) - 1)
     search = Search.open(store, "kept")
     assert (search.settings, search.seed) == (settings, (1 << 63) - 1)
-    assert (read_pack(search.pack()), search.test_images()) == (data.pack, data.test)
+    assert (read_pack(search.pack()), search.examples("test")) == (data.pack, data.test)
     assert (search.data.labels, search.data.preprocessing) == (data.labels, data.preprocessing)
 
 

@@ -4,7 +4,7 @@ import random
 from array import array
 
 from exact_boinc.studies.lifecycle import issue, take_in
-from exact_boinc.studies.search.search import create_search
+from exact_boinc.studies.search.creation import create_search
 from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.evolution.presets import load_settings, overridden

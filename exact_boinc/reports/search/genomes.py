@@ -6,9 +6,10 @@ from typing import NamedTuple
 from exact_boinc.reports.charts import Axis, Chart, Point, Series, xs, ys
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.records import GenomeRecord
+from exact_core.evolution.population import Candidate, front
 
-# A few networks that learned nothing would squeeze all others into a sliver of the chart.
-_OUTLIERS = 0.02
+# Networks that have learned little would squeeze all others into a sliver of the chart.
+_OUTLIERS, _TIMES_LEAST_ERROR, _LEAST_SPAN = 0.02, 3, 0.1
 
 
 class Pareto(NamedTuple):
@@ -33,31 +34,36 @@ def pareto(genomes: Sequence[GenomeRecord], best: GenomeRecord) -> Pareto:
     points = {
         genome.number: (genome.cost.macs, genome.validation.accuracy)
         for genome in genomes
-        # A sibling's score on a sample could top the chart by chance.
-        if genome.validation and genome.validation.examples == best.validation.examples
+        if genome.validation and (genome.inserted or not _is_sibling(genome))
     }
-    front: list[int] = []
-    for number in sorted(points, key=lambda number: (points[number][0], -points[number][1])):
-        if not front or points[number][1] > points[front[-1]][1]:
-            front.append(number)
+    on_front = front(Candidate(*point, number) for number, point in points.items())
     accuracies = sorted(accuracy for _, accuracy in points.values())
-    floor = min(
-        accuracies[int(_OUTLIERS * len(points))], points[front[0]][1], points[best.number][1]
+    highest = accuracies[-1]
+    floor = max(
+        accuracies[int(_OUTLIERS * len(points))],
+        highest - max(_TIMES_LEAST_ERROR * (1 - highest), _LEAST_SPAN),
     )
+    floor = min(floor, points[best.number][1])
     shown: list[Point] = [point for point in points.values() if point[1] >= floor]
+    steps = [number for number in on_front if points[number][1] >= floor]
 
     def note(number: int) -> str:
         return "Genome {}: {:,} multiply-adds, {:.2%}".format(number, *points[number])
 
     series = [
         Series("dots", [points[best.number]], "c1 large", "Best genome", [note(best.number)]),
-        Series("steps", [points[n] for n in front], "c0", "Pareto front", list(map(note, front))),
+        Series("steps", [points[n] for n in steps], "c0", "Pareto front", list(map(note, steps))),
         Series("dots", shown, "quiet crowd" if len(shown) > 500 else "quiet", "Trained genomes"),
     ]
     x = Axis.over(xs(series), "Multiply-adds per image", log=True, whole=True)
     y = Axis.over(ys(series), "Validation accuracy", percent=True)
     by_number = {genome.number: genome for genome in genomes}
-    return Pareto(Chart(x, y, series), [by_number[n] for n in front], len(points) - len(shown))
+    return Pareto(Chart(x, y, series), [by_number[n] for n in on_front], len(points) - len(shown))
+
+
+def _is_sibling(genome: GenomeRecord) -> bool:
+    """Its training went into the lineage or was refused, so it is no network to choose."""
+    return genome.merge is not None or genome.reason is not None
 
 
 def ancestry(genomes: Sequence[GenomeRecord], best: GenomeRecord) -> Ancestry:

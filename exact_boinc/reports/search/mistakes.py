@@ -3,68 +3,58 @@
 import base64
 import io
 import math
-import os
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from exact_boinc.reports.charts import Axis, Chart, Series
 from exact_boinc.studies.search import findings
 from exact_boinc.studies.search.scoring import selection_images
 from exact_boinc.studies.search.search import Search
-from exact_core.data.examples import Examples
-from exact_core.formats.model import Model
-from exact_core.formats.result import Score
-from exact_core.training.evaluation import probabilities
+from exact_core.assessment.measures import assess
+from exact_core.assessment.scores import Assessment, ClassScores
+from exact_core.training.prediction import answers, losses
 
 _WORST_SHOWN = 30
 _THUMBNAIL = 128
-_PIECE_IMAGES = 1024
-_MOST_THREADS = 4
-
-
-class Recall(NamedTuple):
-    label: str
-    correct: int
-    images: int
-
-    @property
-    def rate(self) -> float:
-        return self.correct / self.images
 
 
 class Mistake(NamedTuple):
-    """`confidence` is the probability given to the wrong class; `picture` is a data URL."""
+    """`confidence` is the probability given to the wrong class; `picture` is a data URL.
+
+    `name` is its file or row, unless the search is from a release that did not keep those.
+    """
 
     truth: str
     guess: str
     confidence: float
     picture: str
+    name: str
 
 
 @dataclass(frozen=True)
 class Mistakes:
-    """`confusion` counts images by true and predicted class. `recalls` has the lowest first."""
-
     split: str
     labels: tuple[str, ...]
-    score: Score
-    confusion: Counter[tuple[int, int]]
-    class_images: Counter[int]
+    scores: Assessment
     worst: list[Mistake]
 
+    @cached_property
+    def confusion(self) -> Counter[tuple[int, int]]:
+        """The images by true and predicted class."""
+        matrix = np.array(self.scores.confusion)
+        return Counter({(t, g): int(matrix[t, g]) for t, g in np.argwhere(matrix).tolist()})
+
     @property
-    def recalls(self) -> list[Recall]:
-        recalls = (
-            Recall(self.labels[truth], self.confusion[truth, truth], images)
-            for truth, images in sorted(self.class_images.items())
-        )
-        return sorted(recalls, key=lambda recall: recall.rate)
+    def recalls(self) -> list[ClassScores]:
+        """Of the classes that have images, the lowest first."""
+        present = (it for it in self.scores.classes if it.examples)
+        return sorted(present, key=lambda it: it.recall or 0)
 
     @property
     def mix_ups(self) -> list[tuple[str, str, int]]:
@@ -75,60 +65,52 @@ class Mistakes:
             if truth != guess
         ]
 
+    @property
+    def reliability(self) -> Chart:
+        bins = self.scores.calibration.bins
+        ranges = [(it.confidence, end) for it in bins for end in it.interval]
+        notes = [f"{it.accuracy:.0%} of {it.examples:,} are right" for it in bins]
+        series = [
+            Series("dots", [(it.confidence, it.accuracy) for it in bins], "c0", "Answers", notes),
+            Series("links", ranges, "c0"),
+            Series("line", [(0, 0), (1, 1)], "quiet dashed", "Calibrated"),
+        ]
+        x, y = (Axis.over([0, 1], name, percent=True) for name in ("Confidence", "Share right"))
+        return Chart(x, y, series)
+
     def shade(self, truth: int, guess: int) -> float:
         """The root of the cell's share of its row, so that rare mistakes still show."""
-        return math.sqrt(self.confusion[truth, guess] / max(self.class_images[truth], 1))
+        images = self.scores.classes[truth].examples
+        return math.sqrt(self.confusion[truth, guess] / max(images, 1))
 
 
 # A dashboard asks again every few seconds, and the best genome seldom changes.
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=8)
 def find_mistakes(search: Search, number: int) -> Mistakes:
     """The worst mistakes are those whose true class got the least probability."""
     model = findings.model(search, number)
     has_test = search.data.test_images > 0
-    examples = search.test_images() if has_test else selection_images(search)
+    examples = search.examples("test") if has_test else selection_images(search)
     images = np.frombuffer(examples.pixels, np.uint8).reshape(-1, *search.data.shape)
-    guesses, confidences, losses = _predict(model, examples, images)
-    pairs = list(zip(examples.labels, guesses.tolist(), strict=True))
-    wrong = np.flatnonzero(guesses != examples.labels)
-    worst = wrong[np.lexsort((-confidences[wrong], -losses[wrong]))][:_WORST_SHOWN]
+    table, truths = answers(model, examples), np.array(examples.labels, np.intp)
+    guesses, confidences = table.argmax(axis=1), table.max(axis=1)
+    wrong = np.flatnonzero(guesses != truths)
+    worst = wrong[np.lexsort((-confidences[wrong], -losses(table, truths)[wrong]))][:_WORST_SHOWN]
     return Mistakes(
         split="test" if has_test else "validation",
         labels=model.labels,
-        score=Score(math.fsum(losses), len(pairs) - len(wrong), len(pairs)),
-        confusion=Counter(pairs),
-        class_images=Counter(examples.labels),
+        scores=assess(table, examples, model.labels),
         worst=[
             Mistake(
-                truth=model.labels[examples.labels[place]],
+                truth=model.labels[truths[place]],
                 guess=model.labels[guesses[place]],
                 confidence=float(confidences[place]),
                 picture=_data_url(images[place]),
+                name=examples.names[place] if examples.names else "",
             )
             for place in worst
         ],
     )
-
-
-def _predict(
-    model: Model, examples: Examples, images: NDArray[np.uint8]
-) -> tuple[NDArray[np.intp], NDArray[np.float32], NDArray[np.float32]]:
-    """Each image's predicted class, that class's probability, and the loss.
-
-    This is most of a report's time, and the kernel lets go of the interpreter's lock.
-    """
-
-    def piece(start: int) -> tuple[NDArray[np.intp], NDArray[np.float32], NDArray[np.float32]]:
-        span = slice(start, start + _PIECE_IMAGES)
-        truths = examples.labels[span]
-        table = np.reshape(probabilities(model, images[span].ravel().data), (len(truths), -1))
-        of_truth = table[range(len(truths)), truths].clip(np.finfo(np.float32).smallest_subnormal)
-        return table.argmax(axis=1), table.max(axis=1), -np.log(of_truth)
-
-    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:
-        pieces = threads.map(piece, range(0, len(images), _PIECE_IMAGES))
-        guesses, confidences, losses = map(np.concatenate, zip(*pieces, strict=True))
-    return guesses, confidences, losses
 
 
 def _data_url(channels: NDArray[np.uint8]) -> str:

@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import NamedTuple
 
+from exact_boinc.reports.rendering import shortened
 from exact_core.genome.genes import Node
 from exact_core.genome.graph import Genome
 
@@ -13,6 +15,7 @@ MAX_CLASSES_DRAWN = 40
 
 _MARGIN = 24
 _GAP = 10
+_WRAPPED_ROW = 22
 _NARROWEST, _WIDEST = 480, 1020
 _FEWEST_PLACES = 5
 _FAN_ROOM = {"input": 0, "hidden": 24, "output": 48}
@@ -67,13 +70,26 @@ class Link:
         )
 
 
+class Level(NamedTuple):
+    """A row of the table of layers."""
+
+    sizes: list[str]
+    maps: int
+    edges: int
+    weights: int
+
+
 @dataclass(frozen=True)
 class Drawing:
+    """`bands` are the first and the last row's y of each layer that takes several."""
+
     boxes: list[Box]
     links: list[Link]
     width: int
     height: int
     slanted_labels: bool
+    bands: list[tuple[float, float]]
+    levels: list[Level]
 
 
 def draw_network(genome: Genome, labels: Sequence[str]) -> Drawing:
@@ -81,8 +97,13 @@ def draw_network(genome: Genome, labels: Sequence[str]) -> Drawing:
     box_of = _boxes(genome, labels)
     links = _links(genome, box_of)
     boxes = list(dict.fromkeys(box_of.values()))
-    rows = _rows(boxes)
-    _fade(rows)
+    by_depth = defaultdict(list)
+    for node, depth in _depths(genome).items():
+        by_depth[depth].append(genome.node[node])
+    layers = [list(dict.fromkeys(box_of[node.id] for node in nodes)) for nodes in by_depth.values()]
+    wrapped = list(map(_wrapped, layers))
+    rows = [row for layer in wrapped for row in layer]
+    _fade(layers)
 
     room_for_edges = min(_WIDEST, max(_NARROWEST, 40 * math.sqrt(len(links))))
     span = max(room_for_edges, *map(_room, rows))
@@ -90,15 +111,20 @@ def draw_network(genome: Genome, labels: Sequence[str]) -> Drawing:
     slanted = label_width + _GAP > span / max(len(rows[-1]), _FEWEST_PLACES)
     # Slanted labels lean to the left of their boxes.
     overhang = 0.7 * label_width if slanted else 0
-    row_height = min(150, max(64, round(span * 0.8 / len(rows))))
-    for number, row in enumerate(rows):
-        for box in row:
-            # Many edges meet at the inputs and the outputs, which need more room for it.
-            box.y = _MARGIN + number * row_height + _FAN_ROOM[box.kind]
+    row_height = min(150, max(64, round(span * 0.8 / len(layers))))
+    y = _MARGIN
+    for layer in wrapped:
+        for number, row in enumerate(layer):
+            for box in row:
+                # Many edges meet at the inputs and the outputs, which need more room for it.
+                box.y = y + number * _WRAPPED_ROW + _FAN_ROOM[box.kind]
+        y += (len(layer) - 1) * _WRAPPED_ROW + row_height
     _untangle(rows, span, centre=max(_MARGIN, overhang) + span / 2)
     width = max(_MARGIN, overhang) + span + _MARGIN
     height = rows[-1][0].y + 2 * _MARGIN + overhang
-    return Drawing(boxes, links, round(width), round(height), slanted)
+    bands = [(layer[0][0].y, layer[-1][0].y) for layer in wrapped if len(layer) > 1]
+    levels = [_level(genome, nodes) for nodes in by_depth.values()]
+    return Drawing(boxes, links, round(width), round(height), slanted, bands, levels)
 
 
 def _boxes(genome: Genome, labels: Sequence[str]) -> dict[int, Box]:
@@ -117,9 +143,9 @@ def _boxes(genome: Genome, labels: Sequence[str]) -> dict[int, Box]:
     if len(labels) > MAX_CLASSES_DRAWN:
         every = Box("output", f"{len(labels):,} classes", "All outputs")
         return boxes | {node.id: every for node in genome.outputs}
+    short = shortened(labels, _LONGEST_LABEL)
     for node, label in zip(genome.outputs, labels, strict=True):
-        short = label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…"
-        boxes[node.id] = Box("output", _size(1, 1), f"Class {label}", label=short)
+        boxes[node.id] = Box("output", _size(1, 1), f"Class {label}", label=short[label])
     return boxes
 
 
@@ -141,32 +167,30 @@ def _size(height: int, width: int) -> str:
     return f"{height}\N{MULTIPLICATION SIGN}{width}"
 
 
-def _rows(boxes: list[Box]) -> list[list[Box]]:
-    """A hidden node takes the first row with room below its sources.
+def _depths(genome: Genome) -> dict[int, int]:
+    """Each live node's layer: a hidden one lies just behind the last of its sources."""
+    sources = defaultdict(list)
+    for edge in genome.live_edges:
+        sources[edge.target].append(edge.source)
+    depth = {node.id: 0 for node in genome.inputs}
+    for node in genome.live_hidden:
+        depth[node.id] = 1 + max(map(depth.__getitem__, sources[node.id]))
+    return depth | dict.fromkeys((node.id for node in genome.outputs), 1 + max(depth.values()))
 
-    One that feeds more nodes than it reads then sinks towards them, which shortens the edges.
-    """
-    hidden = [box for box in boxes if box.kind == "hidden"]
-    row_of = {box: 0 for box in boxes if box.kind == "input"}
-    filled: dict[int, float] = defaultdict(float)
-    for box in hidden:
-        row = 1 + max(row_of[link.source] for link in box.incoming)
-        while filled[row] + box.room > _WIDEST:
-            row += 1
-        row_of[box] = row
-        filled[row] += box.room
-    last = 1 + max(row_of.values())
-    row_of |= {box: last for box in boxes if box.kind == "output"}
-    for box in reversed(hidden):
-        if len(box.outgoing) > len(box.incoming):
-            filled[row_of[box]] -= box.room
-            free = range(min(row_of[link.target] for link in box.outgoing) - 1, 0, -1)
-            row_of[box] = next(row for row in free if filled[row] + box.room <= _WIDEST)
-            filled[row_of[box]] += box.room
-    rows = defaultdict(list)
-    for box in boxes:
-        rows[row_of[box]].append(box)
-    return [row for _, row in sorted(rows.items())]
+
+def _level(genome: Genome, nodes: list[Node]) -> Level:
+    ids = {node.id for node in nodes}
+    edges = [edge for edge in genome.live_edges if edge.target in ids]
+    sizes = sorted({(node.height, node.width) for node in nodes}, reverse=True)
+    weights = sum(map(genome.filter_size, edges))
+    return Level([_size(*size) for size in sizes], len(nodes), len(edges), weights)
+
+
+def _wrapped(boxes: list[Box]) -> list[list[Box]]:
+    """A layer's rows, of about equal length. Channels and classes stay in one."""
+    fitting = _WIDEST // max(box.room for box in boxes)
+    count = math.ceil(len(boxes) / fitting) if boxes[0].kind == "hidden" else 1
+    return [boxes[start::count] for start in range(count)]
 
 
 def _untangle(rows: list[list[Box]], span: float, centre: float) -> None:

@@ -3,9 +3,11 @@
 from typing import Any
 
 from exact_boinc.reports.rendering import render
+from exact_boinc.reports.scores import caution
 from exact_boinc.reports.search import course
 from exact_boinc.reports.search.genomes import ancestry, pareto
 from exact_boinc.reports.search.layers import draw_layers
+from exact_boinc.reports.search.methods import command, methods
 from exact_boinc.reports.search.mistakes import find_mistakes
 from exact_boinc.reports.search.network import draw_network
 from exact_boinc.reports.search.tables import score_on_test, tables
@@ -21,17 +23,17 @@ def page(search: Search, *, live: bool = False, test_all: bool = False) -> str:
         # Outside the snapshot, since a store that may be written remembers these scores.
         tested = score_on_test(search, members, at_any_cost=test_all)
         if search.data.test_images:
-            tested.setdefault(members[0].number, views["mistakes"].score)
+            tested.setdefault(members[0].number, views["mistakes"].scores.score())
         views["tables"] = tables(members, tested)
     return render("search.html", search=search, live=live, **views)
 
 
 def _snapshot(search: Search) -> dict[str, Any]:
-    genomes = records.genomes(search)
+    genomes, progress = records.genomes(search), search.progress()
     members = [genome for genome in genomes if genome.in_population and genome.validation]
     members.sort(key=course.rank)
     views = {
-        "progress": search.progress(),
+        "progress": progress,
         "current_state": search.state(),
         "work": volunteer_work(search) if search.engine == "boinc" else None,
         "diverged": sum(genome.state == "diverged" for genome in genomes),
@@ -51,5 +53,8 @@ def _snapshot(search: Search) -> dict[str, Any]:
         "layers": draw_layers(network) if network.has_layers else None,
         "drawing": None if network.has_layers else draw_network(network, search.data.labels),
         "ancestry": ancestry(genomes, best),
+        "methods": methods(search, progress, best),
+        "command": command,
+        "caution": caution,
         "mistakes": find_mistakes(search, best.number),
     }

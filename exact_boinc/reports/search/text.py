@@ -3,9 +3,11 @@
 from datetime import timedelta
 from typing import Any
 
+from exact_boinc.reports.scores import METRICS, area, basis, caution, share
 from exact_boinc.reports.terminal import status_text
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.search import Search
+from exact_core.data.notes import printable
 
 _WAITS_SHOWN = 4
 
@@ -28,6 +30,10 @@ def describe(status: dict[str, Any]) -> str:
         "budget": " or ".join(limits),
         "genomes": f"{', '.join(counts)} in {timedelta(seconds=round(status['seconds']))}",
     }
+    if status["started_from"]:
+        lines["start"] = printable(status["started_from"])
+    if status["metric"] != "accuracy":
+        lines["aims at"] = METRICS[status["metric"]]
     if status["augmentations"]:
         lines["augmented"] = ", ".join(status["augmentations"])
     if best := status["best"]:
@@ -40,13 +46,29 @@ def describe(status: dict[str, Any]) -> str:
             f"loss {best['validation_loss']:.4f}"
         )
         if best["test_accuracy"] is not None:
-            lines["test"] = f"{best['test_accuracy']:.2%} of {status['test_images']:,} images"
+            lines |= _describe_test(best, status["test_images"])
         lines["digest"] = best["digest"]
         if status["state"] == "finished" and status.get("best_confirmed") is False:
             lines["unchecked"] = "only one volunteer has computed the best genome so far"
     if tasks := status.get("tasks"):
         lines |= _describe_tasks(tasks)
     return status_text(status, lines)
+
+
+def _describe_test(best: dict[str, Any], images: int) -> dict[str, str]:
+    intervals, groups = best["test_intervals"], best["test_groups"]
+    low, high = intervals["accuracy"]
+    lines = {
+        "test": f"{best['test_accuracy']:.2%} of {basis(images, groups)} "
+        f"(95% interval {low:.1%} to {high:.1%})",
+        "baseline": f"{best['test_majority']:.2%}, by always answering the commonest class",
+        "balanced": share(best["test_balanced_accuracy"], intervals["balanced_accuracy"]),
+    }
+    if best["test_auc"] is not None:
+        lines["AUC"] = area(best["test_auc"], intervals["auc"])
+    if few := caution(images, groups):
+        lines["caution"] = f"{few}; exact cross-validate uses more"
+    return lines
 
 
 def _describe_tasks(tasks: dict[str, Any]) -> dict[str, str]:

@@ -1,5 +1,7 @@
 // Keeps a dashboard page current. Only what has changed is replaced, and scrolled places stay.
 const PAUSE_MS = 5000;
+// A server that hangs gives no error. Its answer is still awaited, since it may only be busy.
+const PATIENCE_MS = 20000;
 const main = document.querySelector("main");
 const pulse = document.getElementById("pulse");
 
@@ -34,7 +36,9 @@ function report(problem) {
 }
 
 async function keepCurrent() {
+  const overdue = setTimeout(report, PATIENCE_MS, "no answer");
   if (!document.hidden) await refresh().then(() => report(), report);
+  clearTimeout(overdue);
   setTimeout(keepCurrent, PAUSE_MS);
 }
 

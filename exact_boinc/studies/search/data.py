@@ -1,9 +1,11 @@
 """A search's data set in the store, so that nothing later needs the user's files."""
 
+import json
 import math
 import struct
 from array import array
 from dataclasses import replace
+from typing import Literal
 
 from msgspec import Struct
 from sqlalchemy import Connection
@@ -12,16 +14,20 @@ from exact_boinc.store import blobs
 from exact_core.data.examples import ChannelScale, Examples, PreparedData
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.evolution.sizing import DataSize
-from exact_core.formats.pack import write_pack
+from exact_core.formats.pack import read_pack, write_pack
 from exact_core.genome.genes import Shape
 from exact_core.kernel.rng import Stream
 from exact_core.training.cost import PackSize
+
+StoredPart = Literal["training", "validation", "hidden", "test"]
 
 
 class StoredData(Struct, frozen=True, kw_only=True):
     """`digest` names the pack, both in jobs and among the blobs.
 
     `validation_images` are the pack's. If there are `hidden_images` too, those decide instead.
+    `provenance` is the blob of the images' names and groups, and `source_digest` is the one that
+    `exact data inspect` shows. `judge_groups` counts the groups among the images that decide.
     """
 
     digest: str
@@ -36,10 +42,18 @@ class StoredData(Struct, frozen=True, kw_only=True):
     test_images: int
     hidden_digest: str | None = None
     hidden_images: int = 0
+    provenance: str | None = None
+    source_digest: str = ""
+    groups: int = 0
+    judge_groups: int = 0
 
     @property
     def selection_images(self) -> int:
         return self.hidden_images or self.validation_images
+
+    @property
+    def judges(self) -> int:
+        return self.judge_groups or self.selection_images
 
     @property
     def classes(self) -> int:
@@ -51,7 +65,7 @@ class StoredData(Struct, frozen=True, kw_only=True):
 
     @property
     def size(self) -> DataSize:
-        return DataSize(self.shape, self.classes, self.training_images)
+        return DataSize(self.shape, self.classes, self.training_images, self.judges)
 
 
 def put_data(connection: Connection, data: PreparedData, hidden_share: float) -> StoredData:
@@ -60,6 +74,10 @@ def put_data(connection: Connection, data: PreparedData, hidden_share: float) ->
         rows = Stream(0, "hidden images").permutation(len(validation))
         hidden, validation = validation.picked(rows[:count]), validation.picked(rows[count:])
     pack = write_pack(replace(data.pack, validation=validation))
+    # The training images' names would be most of the blob, and nothing shows them.
+    training = replace(data.pack.training, names=())
+    parts = {"training": training, "validation": validation, "hidden": hidden, "test": data.test}
+    provenance = {name: (list(it.names), list(it.groups)) for name, it in parts.items() if it}
     return StoredData(
         digest=blobs.put(connection, pack),
         pack_bytes=len(pack),
@@ -73,11 +91,29 @@ def put_data(connection: Connection, data: PreparedData, hidden_share: float) ->
         validation_images=len(validation),
         test_images=len(data.test),
         hidden_images=count,
+        provenance=blobs.put(connection, json.dumps(provenance).encode()),
+        source_digest=data.digest,
+        groups=len({group for _, groups in provenance.values() for group in groups}),
+        judge_groups=len(set((hidden or validation).groups)),
     )
 
 
-def get_examples(connection: Connection, digest: str, count: int) -> Examples:
-    content = blobs.get(connection, digest)
+def get_examples(connection: Connection, data: StoredData, part: StoredPart) -> Examples:
+    """The training and validation images are views of the whole pack."""
+    examples: Examples
+    if part in ("training", "validation"):
+        examples = getattr(read_pack(blobs.get(connection, data.digest)), part)
+    elif part == "test":
+        examples = _read_examples(blobs.get(connection, data.test_digest), data.test_images)
+    else:
+        content = blobs.get(connection, data.hidden_digest) if data.hidden_digest else b""
+        examples = _read_examples(content, data.hidden_images)
+    provenance = json.loads(blobs.get(connection, data.provenance)) if data.provenance else {}
+    names, groups = provenance.get(part, ((), ()))
+    return replace(examples, names=names, groups=groups)
+
+
+def _read_examples(content: bytes, count: int) -> Examples:
     labels = array("H", struct.unpack_from(f"<{count}H", content))
     return Examples(memoryview(content)[2 * count :], labels)
 

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 
 from exact_boinc.store.tables import from_json
 from exact_boinc.studies.search import lineage, stretches
+from exact_boinc.studies.search.augmenting import try_augmentations
 from exact_boinc.studies.search.job_length import operations
 from exact_boinc.studies.search.rows import (
     GenomeRow,
@@ -60,7 +61,7 @@ def next_descendant(
         progress.lineage, progress.brood = lineage.found(connection, search, population), None
     members = [get_row(connection, search, member.number) for member in population.evaluated]
     if members and not progress.brood:
-        stretches.try_augmentations(search, progress, members[0])
+        try_augmentations(search, progress, members[0])
     if progress.lineage:
         return _next_sibling(connection, search, progress, progress.lineage, members, recipe)
     return Descendant(*_next_in_turn(connection, search, population, progress, members), recipe)

@@ -21,6 +21,9 @@ from exact_boinc.studies.search.search import Search, SearchProgress
 from exact_boinc.studies.study import QUORUM, StudyError
 from exact_boinc.studies.volunteers import volunteer_work
 from exact_core import jobs
+from exact_core.assessment.metrics import selection_score
+from exact_core.assessment.scores import Headline
+from exact_core.assessment.temperature import sharpened, sharpness_on
 from exact_core.evolution.augmentation import Augmentation, augmented
 from exact_core.evolution.ensemble import choose, combined
 from exact_core.formats.document import digest_of
@@ -29,6 +32,7 @@ from exact_core.formats.result import Score, Trained, read_result
 from exact_core.genome.weights import Weights
 from exact_core.job_kind import Run, run_to_end
 from exact_core.training.evaluation import evaluate, network_of
+from exact_core.training.prediction import answers
 
 _CANDIDATES = 20
 
@@ -45,10 +49,14 @@ def summary(search: Search, quick: bool) -> dict[str, Any]:
         "genomes_given_up": now.given_up,
         "seconds": now.seconds,
         "budget": msgspec.to_builtins(now.budget),
+        "seconds_left": now.seconds_to_go,
+        "metric": search.metric,
+        "started_from": search.started_from,
+        "data_digest": search.data.source_digest or search.data.digest,
         "validation_split": search.settings.data.validation,
         "validation_images": search.data.selection_images,
         "test_images": search.data.test_images,
-        "augmentations": _augmentations(search, now),
+        "augmentations": augmentations(search, now),
         "best": best and _describe(search, best, test=not quick),
     }
     if search.engine == "boinc" and not quick:
@@ -60,14 +68,23 @@ def summary(search: Search, quick: bool) -> dict[str, Any]:
 
 
 def model(search: Search, number: int | None = None) -> Model:
-    """The trained network of a replayable genome; by default the best one's."""
+    """The trained network of a replayable genome, as it is exported; by default the best one's."""
+    return _with_temperature(search, _as_trained(search, number))
 
+
+def _with_temperature(search: Search, trained: Model) -> Model:
+    if not search.calibrates:
+        return trained
+    return sharpened(trained, sharpness_on(trained, selection_images(search)))
+
+
+def _as_trained(search: Search, number: int | None) -> Model:
     def load(connection: Connection) -> Model:
         row = get_row(connection, search, records.chosen(search, number).number)
         if row.weights is None:
             raise StudyError(
                 f"the weights of genome {number} are not kept; "
-                "only the population's and those of the best genome's ancestors are"
+                "only those of the population, the Pareto front and the best genome's ancestors are"
             )
         return model_of(search, row)
 
@@ -82,11 +99,12 @@ def ensemble(search: Search, most: int) -> tuple[Model, list[int]]:
     def candidates(_: Connection) -> dict[int, Model]:
         best = records.chosen(search, None).number
         others = (number for number in records.fittest_kept(search, _CANDIDATES) if number != best)
-        return {number: model(search, number) for number in (best, *others)}
+        return {number: _as_trained(search, number) for number in (best, *others)}
 
     numbers, models = zip(*search.store.read(candidates).items(), strict=True)
     places = choose(models, selection_images(search), most)
-    return combined([models[place] for place in places]), [numbers[place] for place in places]
+    whole = combined([models[place] for place in places])
+    return _with_temperature(search, whole), [numbers[place] for place in places]
 
 
 @lru_cache(maxsize=256)
@@ -95,9 +113,28 @@ def test_score(search: Search, number: int) -> Score:
     store = search.store
     if known := store.read(lambda connection: get_row(connection, search, number)).test_score:
         return from_json(known, Score)
-    score = evaluate(network_of(model(search, number)), search.test_images())
+    score = evaluate(network_of(model(search, number)), search.examples("test"))
     store.write_if_free(lambda it: update_row(it, search, number, test_score=to_json(score)))
     return score
+
+
+@lru_cache(maxsize=256)
+def test_headline(search: Search, number: int) -> Headline:
+    """Computed at the first request, and remembered."""
+    store = search.store
+    row = store.read(lambda connection: get_row(connection, search, number))
+    if row.test_headline:
+        return from_json(row.test_headline, Headline)
+    from exact_core.assessment.measures import assess  # Its libraries are slow to load.
+
+    images = search.examples("test")
+    found = assess(answers(network := model(search, number), images), images, search.data.labels)
+    values = {"test_headline": to_json(found.headline())}
+    # For single maps, releases exported the kernel's own loss, which rounded probabilities miss.
+    score = found.score() if network.genome.has_layers else evaluate(network_of(network), images)
+    values["test_score"] = row.test_score or to_json(score)
+    store.write_if_free(lambda connection: update_row(connection, search, number, **values))
+    return found.headline()
 
 
 def verify(
@@ -111,7 +148,7 @@ def verify(
     if record.result_digest is None:
         raise StudyError(f"genome {number} is {record.state}, so it has no result to compare")
     job = search.store.read(lambda connection: rebuild_job(connection, search, record.number))
-    stored = model(search, record.number)
+    stored = _as_trained(search, record.number)
     content = run_to_end(jobs.start(job.content, search.pack()), watch)
     if digest_of(content) != record.result_digest:
         raise StudyError(
@@ -127,13 +164,14 @@ def verify(
         row = get_row(connection, search, record.number)
         return lineage.replay(connection, search, row, record.merge, result.weights)
 
-    score = evaluate(network_of(stored), selection_images(search))
-    if (score, search.store.read(replayed)) != (record.validation, stored.weights):
+    score = selection_score(stored, selection_images(search), search.metric)
+    weights = search.store.read(replayed).with_filters(search.frozen_filters)
+    if (score, weights) != (record.validation, stored.weights):
         raise StudyError(f"genome {record.number}: the stored score or weights are not its own")
     return record
 
 
-def _augmentations(search: Search, now: SearchProgress) -> list[str]:
+def augmentations(search: Search, now: SearchProgress) -> list[str]:
     """Those that the next job would use."""
     plan = augmented(search.plan, search.data.shape, now.augmentations or ())
     return [name for name in ("shift", *get_args(Augmentation)) if getattr(plan, name)]
@@ -141,7 +179,7 @@ def _augmentations(search: Search, now: SearchProgress) -> list[str]:
 
 def _describe(search: Search, best: records.GenomeRecord, test: bool) -> dict[str, Any]:
     assert best.validation is not None
-    tested = test_score(search, best.number) if test and search.data.test_images else None
+    tested = test_headline(search, best.number) if test and search.data.test_images else None
     return {
         "id": best.number,
         "weights": best.cost.weights,
@@ -151,5 +189,10 @@ def _describe(search: Search, best: records.GenomeRecord, test: bool) -> dict[st
         "validation_loss": best.validation.loss,
         "validation_accuracy": best.validation.accuracy,
         "test_accuracy": tested and tested.accuracy,
+        "test_balanced_accuracy": tested and tested.balanced_accuracy,
+        "test_auc": tested and tested.auc,
+        "test_intervals": tested and {name: list(it) for name, it in tested.intervals.items()},
+        "test_majority": tested and tested.majority,
+        "test_groups": tested and tested.groups,
         "digest": best.result_digest,
     }

@@ -12,6 +12,7 @@ from exact_boinc.studies.search.descent import Descendant, next_descendant
 from exact_boinc.studies.search.job_length import for_hosts
 from exact_boinc.studies.search.jobs import job_of, spec_of
 from exact_boinc.studies.search.pacing import growing_plan, last_part_ahead, last_plan
+from exact_boinc.studies.search.packing import put_topology, put_weights
 from exact_boinc.studies.search.rows import (
     GenomeRow,
     Origin,
@@ -20,8 +21,6 @@ from exact_boinc.studies.search.rows import (
     get_row,
     is_in_training,
     origin_of,
-    put_topology,
-    put_weights,
 )
 from exact_boinc.studies.search.search import Budget, Search, SearchProgress
 from exact_core.evolution.breeding import Child, breed

@@ -4,13 +4,13 @@ from sqlalchemy import Connection
 
 from exact_boinc.store.tables import from_json
 from exact_boinc.studies.kind import Job
+from exact_boinc.studies.search.packing import load_weights
 from exact_boinc.studies.search.rows import (
     GenomeRow,
     Origin,
     get_row,
     get_topology,
     get_weights,
-    load_weights,
     origin_of,
     parents_of,
     plan_of,
@@ -64,7 +64,11 @@ def spec_of(
         Donor(get_topology(search.store, parent.topology), inherited(held))
         for parent, held in zip(parents, origin.weights, strict=True)
     ]
-    norms = search.settings.inheritance.norms
+    weights = inherit(
+        genome, donors, set(origin.zeroed), learned_norms=search.settings.inheritance.norms
+    )
+    if search.first_weights and not any(origin.weights):
+        weights = starting_weights(connection, search, genome)
     return TrainingJob(
         arithmetic=search.arithmetic,
         data_digest=search.data.digest,
@@ -72,9 +76,17 @@ def spec_of(
         plan=plan_of(search, origin),
         hyperparameters=hyperparameters,
         genome=genome,
-        weights=inherit(genome, donors, set(origin.zeroed), learned_norms=norms),
+        weights=weights,
         optimizer=search.optimizer,
     )
+
+
+def starting_weights(connection: Connection, search: Search, genome: Genome) -> Weights:
+    """Those of the model that the search started from, if any, as far as they fit the genome."""
+    if not search.first_weights:
+        return Weights()
+    model = Donor(search.first_genome, load_weights(connection, search.first_weights))
+    return inherit(genome, [model], (), learned_norms=True)
 
 
 def job_of(search: Search, number: int, spec: TrainingJob) -> Job[TrainingJob]:

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 
 from exact_boinc.store import blobs
 from exact_boinc.studies.search.jobs import start_of
+from exact_boinc.studies.search.packing import load_weights, put_weights
 from exact_boinc.studies.search.retention import arrive
 from exact_boinc.studies.search.rows import (
     GenomeRow,
@@ -22,13 +23,11 @@ from exact_boinc.studies.search.rows import (
     get_population,
     get_row,
     get_topology,
-    load_weights,
     member_of,
     origin_of,
     plan_of,
-    put_weights,
 )
-from exact_boinc.studies.search.scoring import calibration_images, score_of, selection_images
+from exact_boinc.studies.search.scoring import calibration_images, noise, score_of, selection_images
 from exact_boinc.studies.search.search import Lineage, Search, SearchProgress
 from exact_core.evolution.inheritance import Donor
 from exact_core.evolution.merging import (
@@ -123,7 +122,7 @@ def take_in(
         return "rejected"
 
     head, staleness = get_row(connection, search, lineage.head), _staleness(progress, lineage, row)
-    merge = _record_merge(lineage, challenger, staleness)
+    merge = _record_merge(search, lineage, challenger, staleness)
     merged = _folded(connection, search, row, merge, sibling.start, result.weights)
     summary, genome = replace(summary, merge=merge), get_topology(search.store, head.topology)
     is_copy = row.topology == head.topology and not challenger
@@ -134,7 +133,7 @@ def take_in(
 
     merged = _calibrated(search, row, merged)
     score = score_of(search, row, merged, selection_images(search))
-    if not _is_sound(score, head):
+    if not _is_sound(search, score, head):
         if head.weights:
             _restart(connection, lineage, head.weights)
         finish(summary, reason="the lineage got far worse, and went back to its last head")
@@ -175,11 +174,13 @@ def _staleness(progress: SearchProgress, lineage: Lineage, row: GenomeRow) -> fl
     return max(since, lineage.cohort, progress.peak_in_flight / _MOST_TIMES_USUAL_SHARE)
 
 
-def _record_merge(lineage: Lineage, challenger: int | None, staleness: float) -> Merge:
+def _record_merge(
+    search: Search, lineage: Lineage, challenger: int | None, staleness: float
+) -> Merge:
     """Counts it, and adopts the result's challenger if that has now won."""
     lineage.merged += 1
     lineage.unscored += 1
-    winner = lineage.siblings.decide(challenger) if challenger else None
+    winner = lineage.siblings.decide(challenger, search.data.judges) if challenger else None
     if winner and winner.trial == "hyperparameters":
         lineage.recipe = winner.recipe
     return Merge(
@@ -209,6 +210,7 @@ def _folded(
 def _calibrated(search: Search, row: GenomeRow, weights: Weights) -> Weights:
     """A mean of weights does not have the mean of their batch-norm statistics."""
     genome, recipe = get_topology(search.store, row.topology), member_of(row).hyperparameters
+    weights = weights.with_filters(search.frozen_filters)
     return calibrated(genome, weights, recipe, search.data.scales, calibration_images(search))
 
 
@@ -223,10 +225,10 @@ def _is_due(progress: SearchProgress, lineage: Lineage, head: GenomeRow, row: Ge
     return lineage.unscored >= period or not head.weights
 
 
-def _is_sound(score: Score, head: GenomeRow) -> bool:
+def _is_sound(search: Search, score: Score, head: GenomeRow) -> bool:
     if not math.isfinite(score.error):
         return False
-    return not head.weights or score.error <= SUCCESSOR_SLACK * head.fitness
+    return not head.weights or score.error <= SUCCESSOR_SLACK * head.fitness + noise(search)
 
 
 def _advance(

@@ -18,7 +18,7 @@ from exact_core.evolution.breeding import check_trainable
 from exact_core.evolution.presets import load_settings
 from exact_core.evolution.settings import Settings
 from exact_core.evolution.sizing import DataSize
-from exact_core.genome.chain import Chain
+from exact_core.genome.chain import Chain, is_chain
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters
 
@@ -83,8 +83,8 @@ def lessons(earlier: Search, settings: Settings, data: DataSize) -> Lessons:
     best, genomes = records.chosen(earlier, None), records.genomes(earlier)
     settings = _with_operators(settings, effects(genomes))
     settings = _with_hyperparameters(settings, earlier, best, genomes)
-    genome = records.topology(earlier, best.number)
-    if genome.has_layers:
+    genome = records.topology(earlier, best.number).with_frozen()
+    if is_chain(genome):
         genome = Chain.of(genome)._replace(shape=data.shape, classes=data.classes).genome()
     with suppress(GenomeError):
         check_trainable(genome, settings)

@@ -10,7 +10,8 @@ from exact_boinc.store.tables import AWAITED, genomes, to_json
 from exact_boinc.studies.search import lineage
 from exact_boinc.studies.search.descent import predecessor
 from exact_boinc.studies.search.jobs import start_of
-from exact_boinc.studies.search.retention import arrive, end, retire
+from exact_boinc.studies.search.packing import put_weights
+from exact_boinc.studies.search.retention import arrive, end, reaches_front, retire
 from exact_boinc.studies.search.rows import (
     GenomeRow,
     ResultSummary,
@@ -18,13 +19,14 @@ from exact_boinc.studies.search.rows import (
     get_row,
     get_topology,
     member_of,
+    model_of,
     origin_of,
     plan_of,
-    put_weights,
     summary_of,
     update_row,
 )
 from exact_boinc.studies.search.scoring import (
+    noise,
     public_images,
     sample_images,
     score_of,
@@ -42,6 +44,7 @@ from exact_core.formats.result import (
     largest_result_bytes,
     read_result,
 )
+from exact_core.training.evaluation import evaluate, network_of
 
 
 def in_flight(connection: Connection, search: Search) -> list[int]:
@@ -95,7 +98,8 @@ class _Arrival:
         """What selection goes by. A claim that it takes over is checked before it counts."""
         search, result = self.search, self.result
         assert isinstance(result, Trained)
-        if not search.data.hidden_images and (self.trusted or not is_sibling):
+        claim_suits = search.metric == "accuracy" and not search.data.hidden_images
+        if claim_suits and (self.trusted or not is_sibling):
             return result.validation
         if is_sibling not in self._scores:
             images = sample_images(search) if is_sibling else selection_images(search)
@@ -108,7 +112,8 @@ class _Arrival:
     def check_claim(self) -> None:
         assert isinstance(self.result, Trained)
         claimed, search = self.result.validation, self.search
-        score = score_of(search, self.row, self.result.weights, public_images(search))
+        model = model_of(search, self.row, self.result.weights)
+        score = evaluate(network_of(model), public_images(search))
         if score != claimed:
             raise ResultError(
                 f"genome {self.row.number}: the result claims a validation error of "
@@ -137,7 +142,7 @@ def _read(search: Search, row: GenomeRow, content: bytes) -> Result:
 def _enter(connection: Connection, arrival: _Arrival, *, is_checked: bool) -> str | None:
     """None, and no change, if the result's claim must be checked first.
 
-    That is so for one that would join the population, and for a sibling that looks wrong.
+    That is so for one whose weights would be kept, and for a sibling that looks wrong.
     """
     search, result = arrival.search, arrival.result
     row, progress = get_row(connection, search, arrival.row.number), search.progress()
@@ -161,12 +166,14 @@ def _enter(connection: Connection, arrival: _Arrival, *, is_checked: bool) -> st
     inserted, evicted = get_population(connection, search).admission(
         member_of(row)._replace(fitness=score.error),
         successor_of=predecessor(connection, search, row),
+        noise=noise(search) if search.settings.layers.enabled else 0.0,
     )
-    if inserted and not is_checked:
+    is_kept = inserted or reaches_front(connection, search, row, score)
+    if is_kept and not is_checked:
         return None
     finish(
         ResultSummary(progress.seconds, inserted, result.epoch, result.training, score),
-        weights=put_weights(connection, result.weights) if inserted else None,
+        weights=put_weights(connection, result.weights) if is_kept else None,
         evicted=evicted,
     )
     return "inserted" if inserted else "rejected"

@@ -1,7 +1,7 @@
 """Ending a genome's job, and what is then kept of it.
 
 Replayable genomes keep their own weights and those that they were made from. They are those in
-flight, those in the population, and at most `kept_ancestors` former members.
+flight, those in the population, those on the Pareto front, and at most `kept_ancestors` others.
 """
 
 import time
@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from exact_boinc.store import blobs
-from exact_boinc.store.tables import genomes, to_json
+from exact_boinc.store.tables import from_json, genomes, to_json
 from exact_boinc.studies.search.rows import (
     GenomeRow,
     ResultSummary,
@@ -21,7 +21,9 @@ from exact_boinc.studies.search.rows import (
     update_row,
 )
 from exact_boinc.studies.search.search import Search, SearchProgress
-from exact_core.evolution.population import UNEVALUATED, Member
+from exact_core.evolution.population import UNEVALUATED, Candidate, Member, front
+from exact_core.formats.result import Score
+from exact_core.genome.graph import Cost
 
 
 def arrive(
@@ -36,7 +38,7 @@ def arrive(
     evicted: Member | None = None,
     reason: str | None = None,
 ) -> None:
-    """Counts a result. With stored `weights` its genome joins the population."""
+    """Counts a result. It has stored `weights` if it joins the population or the front."""
     progress.evaluated += 1
     end(
         connection,
@@ -49,12 +51,19 @@ def arrive(
         fitness=summary.validation and summary.validation.error,
         outcome=to_json(summary),
         weights=weights,
+        in_population=summary.inserted,
         reason=reason,
     )
     if evicted is not None:
         left_at = None if evicted.fitness == UNEVALUATED else progress.evaluated
         update_row(connection, search, evicted.number, in_population=False, left_at=left_at)
+    if weights:
         _prune_former_members(connection, search)
+
+
+def reaches_front(connection: Connection, search: Search, row: GenomeRow, score: Score) -> bool:
+    arriving = Candidate(from_json(row.cost, Cost).macs, score.accuracy, row.number)
+    return row.number in front([*map(_candidate, _kept(connection, search).values()), arriving])
 
 
 def end(
@@ -69,7 +78,7 @@ def end(
     """Saves `progress` too. Without `weights`, the genome is retired."""
     progress.late -= row.state == "late"
     search.save(connection, progress)
-    values |= {"weights": weights, "in_population": weights is not None, "finished_at": time.time()}
+    values = {"in_population": False, "weights": weights, "finished_at": time.time()} | values
     update_row(connection, search, row.number, **values)
     if weights is None:
         retire(connection, search, row)
@@ -89,10 +98,9 @@ def _prune_former_members(connection: Connection, search: Search) -> None:
 
     The others are worth their room meanwhile: any of them may be an ancestor of the next best.
     """
-    query = select(*genomes.c["number", "parent", "other_parent", "fitness", "in_population"])
-    query = query.filter_by(search_id=search.id, replayable=True, state="trained")
-    kept = {row.number: row for row in connection.execute(query)}
-    former = [number for number, row in kept.items() if not row.in_population]
+    kept = _kept(connection, search)
+    on_front = set(front(map(_candidate, kept.values())))
+    former = [n for n, row in kept.items() if not row.in_population and n not in on_front]
     excess = len(former) - search.settings.kept_ancestors
     if excess <= 0:
         return
@@ -102,3 +110,16 @@ def _prune_former_members(connection: Connection, search: Search) -> None:
             lineage.update(parents_of(kept[number]))
     for number in sorted(former, key=lambda number: (number in lineage, number))[:excess]:
         retire(connection, search, get_row(connection, search, number))
+
+
+def _kept(connection: Connection, search: Search) -> dict[int, GenomeRow]:
+    names = "number", "parent", "other_parent", "fitness", "in_population", "cost", "outcome"
+    query = select(*genomes.c[names])
+    query = query.filter_by(search_id=search.id, replayable=True, state="trained")
+    return {row.number: row for row in connection.execute(query)}
+
+
+def _candidate(row: GenomeRow) -> Candidate:
+    score = summary_of(row).validation
+    assert score
+    return Candidate(from_json(row.cost, Cost).macs, score.accuracy, row.number)

@@ -1,9 +1,5 @@
-"""The rows of a search's genomes, and their topologies and weights.
+"""The rows of a search's genomes, and their topologies and weights."""
 
-The last two are blobs in MessagePack, a quarter of their size as hexfloat text.
-"""
-
-from array import array
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -11,9 +7,9 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, Row, select
 
-from exact_boinc.store import blobs
 from exact_boinc.store.database import Store
 from exact_boinc.store.tables import from_json, genomes
+from exact_boinc.studies.search.packing import load_topology, load_weights
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import StudyError
 from exact_core.evolution.population import UNEVALUATED, Member, Population
@@ -21,7 +17,7 @@ from exact_core.formats.model import Model
 from exact_core.formats.result import Score
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters, Plan, is_mirrored
-from exact_core.genome.weights import Norm, Weights
+from exact_core.genome.weights import Weights
 
 GenomeRow = Row[*tuple[Any, ...]]
 
@@ -113,39 +109,15 @@ def get_population(connection: Connection, search: Search) -> Population:
     return Population(map(member_of, rows), search.settings.population.size)
 
 
-class _PackedWeights(msgspec.Struct):
-    """Filters are little-endian single-precision values."""
-
-    filters: dict[int, bytes]
-    norms: dict[int, Norm]
-
-
-def put_topology(connection: Connection, genome: Genome) -> str:
-    return blobs.put(connection, msgspec.msgpack.encode(genome))
-
-
-def put_weights(connection: Connection, weights: Weights) -> str:
-    filters = {edge: values.tobytes() for edge, values in weights.filters.items()}
-    packed = msgspec.msgpack.encode(_PackedWeights(filters, weights.norms))
-    return blobs.put(connection, packed, compress=False)  # Trained values hardly shrink.
-
-
 # A blob never changes, so these caches, sized for the paper's population, cannot go stale.
 @lru_cache(maxsize=64)
 def get_topology(store: Store, digest: str) -> Genome:
-    return msgspec.msgpack.decode(store.read(lambda it: blobs.get(it, digest)), type=Genome)
+    return store.read(lambda connection: load_topology(connection, digest))
 
 
 @lru_cache(maxsize=64)
 def get_weights(store: Store, digest: str) -> Weights:
     return store.read(lambda connection: load_weights(connection, digest))
-
-
-def load_weights(connection: Connection, digest: str) -> Weights:
-    """Past the cache, for weights that are seldom read twice."""
-    packed = msgspec.msgpack.decode(blobs.get(connection, digest), type=_PackedWeights)
-    filters = {edge: array("f", values) for edge, values in packed.filters.items()}
-    return Weights(filters, packed.norms)
 
 
 @dataclass(frozen=True)
@@ -173,12 +145,13 @@ def is_in_training(connection: Connection, search: Search, member: Member) -> bo
 def model_of(search: Search, row: GenomeRow, weights: Weights | None = None) -> Model:
     """Of a replayable genome, by default with the weights that are kept for it."""
     genome = get_topology(search.store, row.topology)
+    weights = weights or get_weights(search.store, row.weights)
     return Model(
-        genome=genome,
+        genome=genome.with_frozen(),
         labels=search.data.labels,
         preprocessing=search.data.preprocessing,
         scales=search.data.scales,
         hyperparameters=member_of(row).hyperparameters,
-        weights=weights or get_weights(search.store, row.weights),
+        weights=weights.with_filters(search.frozen_filters),
         mirrored=is_mirrored(genome, plan_of(search, origin_of(row))),
     )

@@ -1,37 +1,33 @@
-"""A search's definition, budget and counters, and the creation of a new one."""
+"""A search's definition, budget and counters."""
 
 import math
+from array import array
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from msgspec import Struct, field, msgpack
-from msgspec.structs import force_setattr, replace
-from sqlalchemy import Connection
+from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
-from exact_boinc.store import blobs
-from exact_boinc.store.database import Store
 from exact_boinc.studies.progress import Progress
-from exact_boinc.studies.search.data import StoredData, get_examples, put_data
-from exact_boinc.studies.study import Engine, Study, StudyError
-from exact_core.data.examples import Examples, PreparedData
-from exact_core.errors import GenomeError
+from exact_boinc.studies.search.data import StoredData, StoredPart, get_examples
+from exact_boinc.studies.search.packing import load_topology
+from exact_boinc.studies.study import Study, StudyError
+from exact_core.assessment.metrics import Metric
+from exact_core.data.examples import Examples
 from exact_core.evolution.augmentation import Augmentation
-from exact_core.evolution.breeding import check_trainable
 from exact_core.evolution.settings import MAX_GENOMES, Settings
 from exact_core.evolution.siblings import Siblings
-from exact_core.evolution.sizing import DataSize, first_genome, first_plan, sized, widened_for_hosts
-from exact_core.formats.optimizer import read_optimizer, write_optimizer
+from exact_core.evolution.sizing import first_genome
+from exact_core.formats.optimizer import read_optimizer
+from exact_core.formats.pack import read_pack
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters, Plan
-from exact_core.limits import MAX_LEARNED_WEIGHTS, USEFUL_THREADS
+from exact_core.limits import USEFUL_THREADS
 from exact_core.optimizer import Optimizer
-from exact_core.training.speed import operations_per_second
 
-MAX_SEED = (1 << 63) - 1
-_USUAL_WORKERS = {"local": 1, "boinc": 100}
 # One core with AVX2. Not measured here, so that a command gives the same search on any machine.
 HOST_OPERATIONS_PER_SECOND = 25e9
-_THREAD_EFFICIENCY = 0.75
 # With fewer, a few hosts that never answer would hold a search up until their deadline.
 ALWAYS_IN_FLIGHT = 10
 
@@ -102,6 +98,7 @@ class SearchProgress(Progress, kw_only=True):
     peak_in_flight, last_in_flight: at the end of the last run of issues, and at the last issue.
     augmentations: those found to suit the data, and None until a network could tell.
     last_tried: the last genome that was asked for them.
+    on_probation: those of them that failed its trial, and stay only if later genomes beat it.
     """
 
     budget: Budget
@@ -119,6 +116,7 @@ class SearchProgress(Progress, kw_only=True):
     brood: Brood | None = None
     augmentations: tuple[Augmentation, ...] | None = None
     last_tried: int = 0
+    on_probation: tuple[Augmentation, ...] = ()
 
     @property
     def in_flight(self) -> int:
@@ -136,6 +134,14 @@ class SearchProgress(Progress, kw_only=True):
     @property
     def seconds_left(self) -> float:
         return self.budget_seconds - self.seconds
+
+    @property
+    def seconds_to_go(self) -> float | None:
+        """Until either budget is spent, at the pace so far."""
+        seconds = self.seconds_left
+        if self.budget.genomes and self.evaluated:
+            seconds = min(seconds, self.seconds * (self.budget.genomes / self.evaluated - 1))
+        return max(seconds, 0.0) if math.isfinite(seconds) else None
 
     @property
     def genomes_are_spent(self) -> bool:
@@ -156,6 +162,8 @@ class Search(Study[SearchProgress]):
     """A genome's number is that of its job. `plan` is the first generation's.
 
     `operations_per_second` is what a job was expected to do, before any had run.
+    `first_weights` are those of the model that it was `started_from`.
+    `calibrates` gives its models a temperature. `release` is the version that made it.
     """
 
     kind = "search"
@@ -169,12 +177,26 @@ class Search(Study[SearchProgress]):
     operations_per_second: float = HOST_OPERATIONS_PER_SECOND
     job_length: JobLength | None = None
     first_topology: str | None = None
+    first_weights: str | None = None
+    started_from: str | None = None
+    calibrates: bool = False
+    release: str | None = None
 
     @cached_property
     def first_genome(self) -> Genome:
-        if self.first_topology:
-            return msgpack.decode(self.file(self.first_topology), type=Genome)
+        if digest := self.first_topology:
+            return self.store.read(lambda connection: load_topology(connection, digest))
         return first_genome(self.settings, self.data.size)
+
+    @cached_property
+    def frozen_filters(self) -> Mapping[int, "array[float]"]:
+        has_any = self.first_weights and any(edge.frozen for edge in self.first_genome.edges)
+        return read_pack(self.pack()).frozen if has_any else {}
+
+    @property
+    def metric(self) -> Metric:
+        assert self.settings.metric != "auto", "it is settled when the search is made"
+        return self.settings.metric
 
     @property
     def replicas(self) -> int:
@@ -199,95 +221,10 @@ class Search(Study[SearchProgress]):
     def data_files(self) -> set[str]:
         return {self.data.digest}
 
-    def test_images(self) -> Examples:
-        return self.examples(self.data.test_digest, self.data.test_images)
-
-    def examples(self, digest: str, count: int) -> Examples:
-        return self.store.read(lambda connection: get_examples(connection, digest, count))
+    def examples(self, part: StoredPart) -> Examples:
+        return self.store.read(lambda connection: get_examples(connection, self.data, part))
 
 
 def useful_threads(settings: Settings) -> int:
     """One job of layers on several cores is worth more than several jobs, whose work competes."""
     return USEFUL_THREADS if settings.layers.enabled else 1
-
-
-def create_search(
-    store: Store,
-    data: PreparedData,
-    settings: Settings,
-    *,
-    name: str | None = None,
-    source: str = "",
-    seed: int = 0,
-    budget: Budget = NO_BUDGET,
-    engine: Engine = "local",
-    optimizer: Optimizer | None = None,
-    workers: int | None = None,
-    threads: int = 1,
-    job_length: JobLength | None = None,
-    start: Genome | None = None,
-) -> Search:
-    """The default budget suits `workers` jobs at once, and the first genome a job's `threads`.
-
-    `start` takes the place of that genome.
-    """
-    if not 0 <= seed <= MAX_SEED:
-        raise StudyError(f"the seed must be 0 to {MAX_SEED}, not {seed}")
-    if optimizer:
-        settings = replace(settings, max_weights=min(settings.max_weights, MAX_LEARNED_WEIGHTS))
-    follows_hosts = budget == NO_BUDGET and engine == "boinc" and settings.genomes_per_worker > 0
-    if budget == NO_BUDGET:
-        for_workers = settings.genomes_per_worker * (workers or _USUAL_WORKERS[engine])
-        budget = Budget(genomes=max(settings.genomes, for_workers))
-    size, speed, operations = DataSize.of(data.pack), HOST_OPERATIONS_PER_SECOND, None
-    if engine == "local" and settings.layers.enabled:
-        speed = operations_per_second() * (1 + _THREAD_EFFICIENCY * (threads - 1))
-        operations = 60 * budget.minutes * speed if budget.minutes else None
-    elif job_length:
-        line = speed * _seconds_in_turn(settings, budget, job_length)
-        settings = widened_for_hosts(
-            settings, size, operations=line, job_seconds=job_length.seconds
-        )
-    settings = sized(settings, size, operations=operations, genomes=budget.genomes)
-    first = start or first_genome(settings, size)
-    try:
-        check_trainable(first, settings)
-    except GenomeError as error:
-        raise StudyError(f"even the minimal genome is too large: {error}") from None
-
-    def define(connection: Connection) -> tuple[dict[str, object], SearchProgress]:
-        definition = {
-            "seed": int(seed),
-            "settings": settings,
-            "plan": first_plan(settings, size),
-            "operations_per_second": speed,
-            "data": put_data(connection, data, settings.data.hidden if engine == "boinc" else 0),
-            "job_length": job_length,
-            "first_topology": start and blobs.put(connection, msgpack.encode(start)),
-            "optimizer_digest": optimizer and blobs.put(connection, write_optimizer(optimizer)),
-        }
-        return definition, SearchProgress(
-            budget=budget,
-            next_node=max(first.node) + 1,
-            follows_hosts=follows_hosts,
-            peak_in_flight=min(workers or 0, budget.genomes or MAX_GENOMES),
-        )
-
-    return Search.create(
-        store,
-        define,
-        name=name,
-        source=source,
-        engine=engine,
-        arithmetic=first.arithmetic,
-        inputs=[source],
-    )
-
-
-def _seconds_in_turn(settings: Settings, budget: Budget, length: JobLength) -> float:
-    """The training that the budget leaves to each of many hosts."""
-    seconds = 60 * (budget.minutes or math.inf)
-    if budget.genomes:
-        jobs = min(budget.genomes / ALWAYS_IN_FLIGHT, settings.genomes_per_worker)
-        seconds = min(seconds, max(jobs, 1) * length.seconds)
-    return seconds

@@ -6,7 +6,6 @@ which its share of the budget covers.
 
 import math
 from collections.abc import Sequence
-from typing import get_args
 
 from msgspec.structs import replace
 
@@ -14,14 +13,12 @@ from exact_boinc.studies.search.job_length import for_hosts, lasting, operations
 from exact_boinc.studies.search.rows import (
     GenomeRow,
     get_topology,
-    model_of,
     origin_of,
     plan_of,
     summary_of,
 )
-from exact_boinc.studies.search.scoring import selection_images
 from exact_boinc.studies.search.search import Brood, Search, SearchProgress
-from exact_core.evolution.augmentation import Augmentation, augmented, suitable
+from exact_core.evolution.augmentation import augmented
 from exact_core.evolution.sizing import STRETCHES
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Plan
@@ -32,13 +29,9 @@ from exact_core.training.cost import image_work
 _SHARE_OF_REST = 0.7
 _NEGLIGIBLE_REST = 0.01
 # Beside its validation, what a job takes to be handed out and taken in.
-_HANDLING_SECONDS = 0.2
+_HANDLING_SECONDS, _HANDLING_PER_WEIGHT = 0.2, 3e-7
 _JOB_PER_OVERHEAD, _REST_PER_OVERHEAD = 20, 4
 _MOST_TIMES_USUAL_JOB = 4
-# Any sooner, a network may not have learned what a mirror would spoil.
-_AUGMENTATION_TRIAL_AT = 0.1
-# Brightness and erasing only counter overfitting, which takes many passes over the data.
-_OVERFITTING_PASSES = 30
 
 
 def next_stretch(
@@ -56,7 +49,8 @@ def next_stretch(
         end = (progress.evaluated + max(brood, progress.peak_in_flight)) / budget
     if _time_is_the_limit(search, progress, members):
         speed, total = _speed(search, members), progress.budget_seconds
-        overhead = _HANDLING_SECONDS + _scoring(search, genome, plan) / speed
+        handling = max(_HANDLING_SECONDS, _HANDLING_PER_WEIGHT * genome.trained_weights)
+        overhead = handling + _scoring(search, genome, plan) / speed
         if _is_fixed(search):
             seconds = operations(search, genome, plan) / speed
             least_rest = seconds / _SHARE_OF_REST
@@ -128,21 +122,3 @@ def _speed(search: Search, members: Sequence[GenomeRow]) -> float:
 
 def _scoring(search: Search, genome: Genome, plan: Plan) -> float:
     return image_work(genome, plan).operations(0, search.data.validation_images)
-
-
-def try_augmentations(search: Search, progress: SearchProgress, best: GenomeRow) -> None:
-    """Settles those that the settings leave open, with the first network that can tell."""
-    plan = plan_of(search, origin_of(best))
-    is_due = progress.augmentations is None and plan.anneal_to >= _AUGMENTATION_TRIAL_AT
-    if not is_due or progress.last_tried == best.number:
-        return
-    progress.last_tried = best.number
-    training, available = search.settings.training, search.data.training_images
-    passes = plan.epochs * plan.epoch_images(available) / available
-    may_overfit = passes >= _OVERFITTING_PASSES * (plan.anneal_to - plan.anneal_from)
-    names = get_args(Augmentation) if may_overfit else ("flip", "turns")
-    if candidates := [name for name in names if getattr(training, name) == "auto"]:
-        found = suitable(model_of(search, best), selection_images(search), candidates)
-        progress.augmentations = found
-    else:
-        progress.augmentations = ()

@@ -104,25 +104,25 @@ def chunks(
             values = blanked(array[rows])
             names = block.names(rows.start, len(values))
             labels = block.labels[rows] if block.labels else []
-            yield Chunk(values, levels, names, labels, block.parts[rows])
+            yield Chunk(values, levels, names, labels, block.parts[rows], block.groups[rows])
 
 
 def images_for_model(
     block: Block, shape: Shape, trained_on: Preprocessing, options: ReadOptions
 ) -> NDArray[Any]:
-    """As [image][channel][row][column]. An array may also be one image, not a list of them."""
+    """As [image][channel][row][column]. An array without labels may also be one image."""
     channels, height, width = shape
-    values = block.values
+    values, may_be_one = block.values, block.labels is None
     if values.ndim == 2:
         row_shape = options.shape or trained_on.row_axes
         if values.shape[1] == height * width and not row_shape:
             row_shape = height, width
-        if values.shape == (height, width) and width != math.prod(row_shape):
+        if may_be_one and values.shape == (height, width) and width != math.prod(row_shape):
             return values[None, None]
         return _channels_first(block, row_shape or _row_shape(block, options))
-    if values.shape == shape:
+    if may_be_one and values.shape == shape:
         return values[None]
-    if values.ndim == 3 and values.shape[1:] != (height, width):
+    if may_be_one and values.ndim == 3 and values.shape[1:] != (height, width):
         if values.shape[2] in (1, 3, channels):
             return values.transpose(2, 0, 1)[None]
         if values.shape[2] == 4:

@@ -124,6 +124,7 @@ class FileDecoder:
             (str(file.path) for file, _ in kept),
             [file.label for file, _ in kept],
             [file.part for file, _ in kept],
+            [file.group for file, _ in kept],
         )
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from exact_core.data.listing import Listing
 from exact_core.data.options import Request
 from exact_core.data.readers import classics, containers, folders, tables
+from exact_core.data.readers.grouping import settle_groups
 from exact_core.data.sources import Location
 from exact_core.errors import DataError
 
@@ -40,6 +41,8 @@ def list_examples(location: Location, request: Request) -> Listing:
         if not listing.blocks and not listing.files:
             raise DataError("; ".join([f"{location.given} holds no examples", *listing.skipped]))
         location.verify(listing)
+    if request.needs_labels:
+        settle_groups(listing, location.path, request.options.group)
     return listing
 
 

@@ -1,26 +1,30 @@
 """Files of arrays, in which the names say which array holds the images and labels of each part."""
 
 import math
+import shlex
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from exact_core.data import suffixes
 from exact_core.data.bounds import check_amount, check_resized
 from exact_core.data.listing import Block, Listing
 from exact_core.data.notes import first_few, spell_shape
 from exact_core.data.options import Request
+from exact_core.data.readers.grouping import group_advice, names_a_group
 from exact_core.data.readers.stored_arrays import StoredArray, arrays_in
 from exact_core.data.sources import Location
 from exact_core.data.splits import PART_NAMES, Part, part_named_in, words_in
 from exact_core.errors import DataError
 
-Role = Literal["images", "label"]
+Role = Literal["images", "label", "group"]
 
 _USUAL_NAMES: dict[Role, set[str]] = {
     "images": {"x", "images", "image", "imgs", "img", "data", "features", "arr 0"},
     "label": {"y", "labels", "label", "target", "targets", "arr 1"},
+    "group": set(),
 }
 # With more, each file is an example.
 _MOST_FILES = 32
@@ -40,19 +44,21 @@ def read_containers(location: Location, request: Request) -> Listing | None:
         return None
     if is_file and request.needs_labels and len(arrays.all) == 1:
         arrays.add_labels_beside(location.path)
-    labels, listing = arrays.by_part("label"), Listing()
+    labels, groups, listing = arrays.by_part("label"), arrays.by_part("group"), Listing()
     if request.needs_labels and not labels.keys() & images.keys() and len(arrays.all) > len(images):
         raise arrays.question("label")
     for part, array in sorted(images.items()):
         if request.needs_labels and labels and part not in labels:
             listing.notes.append(f"left out {array}, which has no labels")
         else:
-            listing.blocks.append(_block(array, labels.get(part), part, request))
+            listing.blocks.append(_block(array, labels.get(part), groups.get(part), part, request))
     if is_file and not arrays.all[0].key:
         listing.blocks[0].parts[:] = Part.TRAINING  # Even X_test.npy, if it is all there is.
-    used = *images.values(), *labels.values()
+    used = *images.values(), *labels.values(), *groups.values()
     if unused := [arrays.name(array) for array in arrays.all if array not in used]:
         listing.notes.append(f"left out these arrays: {first_few(unused)}")
+    if request.needs_labels and not groups and (likely := list(filter(names_a_group, unused))):
+        listing.warnings.append(group_advice(f"the array {likely[0]!r}", shlex.quote(likely[0])))
     return listing
 
 
@@ -109,7 +115,7 @@ class _Arrays:
 
     def question(self, role: Role) -> DataError:
         arrays = [f"{self.name(array)} ({spell_shape(array.shape)})" for array in self.all]
-        options = "--images and --label" if role == "images" else "--label"
+        options = "--images and --label" if role == "images" else f"--{role}"
         return DataError(
             f"{self._root} holds the arrays {first_few(arrays, 12) or '(none)'}; expected names "
             f"such as x and y, or x_train and y_train. Choose among them with {options}"
@@ -120,18 +126,28 @@ def _without_part(name: str) -> str:
     return " ".join(word for word in words_in(name) if word not in PART_NAMES)
 
 
-def _block(images: StoredArray, labels: StoredArray | None, part: Part, request: Request) -> Block:
+def _block(
+    images: StoredArray,
+    labels: StoredArray | None,
+    groups: StoredArray | None,
+    part: Part,
+    request: Request,
+) -> Block:
     shape = images.shape or (1,)
     axis = -1 if images.is_matlabs and _examples_come_last(shape, labels) else 0
     check_amount(shape[axis], math.prod(shape) // max(shape[axis], 1))
     check_resized(shape[axis], request.options)
-    values, names = images.load(), None
-    if labels and request.needs_labels:
-        check_amount((labels.shape or (1,))[0], math.prod(labels.shape[1:]))
-        names = labels.load()
-        if names.ndim == 2 and len(names) != shape[axis] == names.shape[1]:
-            names = names.T
-    return Block.of(str(images), np.moveaxis(values, -1, 0) if axis else values, names, part)
+
+    def one_each(array: StoredArray | None) -> NDArray[Any] | None:
+        if not (array and request.needs_labels):
+            return None
+        check_amount((array.shape or (1,))[0], math.prod(array.shape[1:]))
+        names = array.load()
+        is_across = names.ndim == 2 and len(names) != shape[axis] == names.shape[1]
+        return names.T if is_across else names
+
+    values = np.moveaxis(images.load(), axis, 0) if axis else images.load()
+    return Block.of(str(images), values, one_each(labels), part, one_each(groups))
 
 
 def _examples_come_last(shape: tuple[int, ...], labels: StoredArray | None) -> bool:

@@ -50,12 +50,12 @@ class ChainDraft:
 
 def widen(draft: ChainDraft, stream: Stream) -> bool:
     place = stream.choice(draft.free_widths())
-    return draft.resize(place, _stepped(draft.layers[place].maps, 1))
+    return draft.resize(place, stepped(draft.layers[place].maps, 1))
 
 
 def prune(draft: ChainDraft, stream: Stream) -> bool:
     place = stream.choice(draft.free_widths())
-    return draft.resize(place, _stepped(draft.layers[place].maps, -1))
+    return draft.resize(place, stepped(draft.layers[place].maps, -1))
 
 
 def deepen(draft: ChainDraft, stream: Stream) -> bool:
@@ -111,9 +111,9 @@ def cross(draft: ChainDraft, other: Genome, stream: Stream) -> None:
             draft.layers[place + 1 : place + 1] = (Layer(it.id, maps, skip=it.skip) for it in added)
 
 
-def _stepped(maps: int, direction: int) -> int:
+def stepped(maps: int, direction: int) -> int:
     """About a quarter more or fewer, in whole vectors; one map stays one."""
     step = min(maps * _STEP_SHARE, _LONGEST_STEP)
-    while (stepped := whole_vectors(maps + direction * step)) == maps and step < maps:
+    while (found := whole_vectors(maps + direction * step)) == maps and step < maps:
         step *= 2
-    return stepped
+    return found

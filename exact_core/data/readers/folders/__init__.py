@@ -35,8 +35,10 @@ class _Labeller:
         self._tree, self._options = tree, request.options
         self._listing = Listing()
         self._used_lists: list[Path] = []
-        wants_lists = tree.has_images and self._options.labels_from in (None, "list")
-        self._lists = LabelLists.of(tree, request) if wants_lists else LabelLists()
+        wants_labels = self._options.labels_from in (None, "list")
+        wants_lists = tree.has_images and (wants_labels or self._options.group)
+        lists = LabelLists.of(tree, request) if wants_lists else LabelLists()
+        self._lists = lists if wants_labels else LabelLists(groups=lists.groups)
 
     def listing(self) -> Listing:
         root, listing = layout.unwrapped(self._tree), self._listing
@@ -52,6 +54,7 @@ class _Labeller:
         if not listing.files:
             raise self._no_labels(root)
         self._note_the_rest()
+        listing.files = self._lists.grouped(listing.files)
         return listing
 
     def _labelled(self, folder: Folder, part: Part) -> list[ImageFile]:

@@ -24,12 +24,13 @@ _DEEPEST = 3
 class LabelLists:
     """`labelled` is by absolute path, with the list that names each image.
 
-    `problems` say why other tables gave no labels.
+    `problems` say why other tables gave no labels. A table without labels may still give `groups`.
     """
 
     listings: dict[Path, Listing] = field(default_factory=dict)
     labelled: dict[str, tuple[ImageFile, Path]] = field(default_factory=dict)
     problems: list[DataError] = field(default_factory=list)
+    groups: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, tree: Folder, request: Request) -> "LabelLists":
@@ -50,6 +51,11 @@ class LabelLists:
         found = [pair for path, pair in self.labelled.items() if path in present]
         return [file for file, _ in found], list(dict.fromkeys(table for _, table in found))
 
+    def grouped(self, files: list[ImageFile]) -> list[ImageFile]:
+        if not self.groups:
+            return files
+        return [file._replace(group=self.groups.get(_key(file.path), "")) for file in files]
+
     def check_agreement(self, taken: list[ImageFile]) -> None:
         wanted = {_key(file.path) for file in taken}
         for table, listing in self.listings.items():
@@ -68,6 +74,9 @@ class LabelLists:
 
     def _add(self, table: Path, listing: Listing) -> None:
         """An image in all.csv and in test.csv is of the test part."""
+        self.groups |= {_key(file.path): file.group for file in listing.files if file.group}
+        if listing.files and not listing.files[0].label:
+            return
         self.listings[table] = listing
         named = part_named_in(table.name) or Part.TRAINING
         for file in listing.files:

@@ -44,6 +44,7 @@ class Columns:
     one_hot: Sequence[int] = ()
     part: int | None = None
     silo: int | None = None
+    group: int | None = None
     file: int | None = None
     folder: int | None = None
     packed: int | None = None
@@ -72,16 +73,17 @@ def assign_columns(
     ignored = list(map(table.place_of, options.ignore))
     ignored += _known_others(table, trained_on) if trained_on else []
     silo = table.place_of(silo_column) if silo_column else None
-    free = {key: place for place, key in enumerate(keys) if place not in (*ignored, silo)}
+    group = table.places.get(key_of(options.group)) if options.group else None
+    free = {key: place for place, key in enumerate(keys) if place not in (*ignored, silo, group)}
     label = free.get(key_of(options.label)) if options.label else _usual_label(free)
     part = _part_column(table, {key: place for key, place in free.items() if place != label})
-    taken = {label, part, silo, *ignored, *nameless}
+    taken = {label, part, silo, group, *ignored, *nameless}
     places = [place for place in range(len(keys)) if place not in taken]
 
     file, packed = image_columns.find(table, places, options.images, index)
     if only_images and file is None:
         return Columns()
-    columns = Columns(part=part, silo=silo, ignored=ignored, nameless=nameless)
+    columns = Columns(part=part, silo=silo, group=group, ignored=ignored, nameless=nameless)
     if file is None and packed is None:
         columns = _with_values(columns, table, places, has_categories=request.needs_labels)
     else:
@@ -94,7 +96,12 @@ def assign_columns(
         return replace(columns, label=label)
     if columns.values or columns.categories or options.label:
         raise NoLabelError(table, options.label)
-    return _with_label_beside_images(columns, table)
+    try:
+        return _with_label_beside_images(columns, table)
+    except NoLabelError:
+        if only_images and group is not None:
+            return columns  # The images' folders may give the labels.
+        raise
 
 
 def _with_values(

@@ -5,6 +5,7 @@ The one rule for missing values: a row that lacks its label or any value is left
 
 import itertools
 import os
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property, lru_cache, partial
@@ -19,6 +20,7 @@ from exact_core.data.listing import Block, ImageFile, Listing
 from exact_core.data.notes import counted, first_few
 from exact_core.data.options import ReadOptions
 from exact_core.data.progress import report_progress
+from exact_core.data.readers.grouping import group_advice, look_like_groups, names_a_group
 from exact_core.data.readers.tables.cells import (
     Cell,
     Delimited,
@@ -51,6 +53,7 @@ class _Record(NamedTuple):
     label: str
     part: Part
     silo: str
+    group: str
     file: str
     values: NDArray[np.float32]
     categories: list[str]
@@ -71,6 +74,11 @@ class _RecordParser:
         self._labels: set[str] = set()
         self._incomplete_rows: list[int] = []
         self._gaps: Counter[int] = Counter()
+        self._spare_cells: dict[int, list[str]] = {
+            place: []
+            for place in (*columns.unused, *columns.categories, *columns.values)
+            if not options.group and (place in columns.unused or names_a_group(table.names[place]))
+        }
         self._name = lru_cache(1 << 14)(as_seen)
         self._number = lru_cache(1 << 14)(self._parse)
         self._plain_number = lru_cache(1 << 14)(partial(parse_number, mark="."))
@@ -78,7 +86,8 @@ class _RecordParser:
     def listing(self) -> Listing:
         total = self._counted_rows()
         names, columns = self._table.names, self._columns
-        others = [n for n in (columns.label, columns.part, *columns.ignored) if n is not None]
+        roles = columns.label, columns.part, columns.group, *columns.ignored
+        others = [place for place in roles if place is not None]
         listing = Listing(
             columns=tuple(names[place] for place in columns.values if self._table.has_header),
             other_columns=tuple(names[place] for place in others),
@@ -91,7 +100,8 @@ class _RecordParser:
                 listing.blocks.append(self._block(some))
             else:
                 listing.files += (
-                    ImageFile(_listed_path(row.file), row.label, row.part) for row in some
+                    ImageFile(_listed_path(row.file), row.label, row.part, group=row.group)
+                    for row in some
                 )
             if columns.silo is not None:
                 listing.silo_keys += [record.silo for record in some]
@@ -100,6 +110,7 @@ class _RecordParser:
             report_progress(min(some[-1].number, total - 1), total)
         report_progress(total, total)
         self._check_categories(listing)
+        listing.warnings += self._group_hints(listing)
         respell_numeric_labels(listing, self._labels)
         if self._totals:
             listing.skipped.append(
@@ -112,6 +123,12 @@ class _RecordParser:
                 f"({first_few(rows)}); the gaps are in {first_few(gaps)}"
             )
         return listing
+
+    def _group_hints(self, listing: Listing) -> Iterator[str]:
+        labels = [file.label for file in listing.files] or listing.block_labels()
+        for place, cells in self._spare_cells.items():
+            if look_like_groups(cells, labels, name := self._table.names[place]):
+                yield group_advice(f"{self._path}: the column {name!r}", shlex.quote(name))
 
     @cached_property
     def _width(self) -> int:
@@ -133,7 +150,7 @@ class _RecordParser:
 
     def _records(self) -> Iterator[_Record]:
         columns = self._columns
-        text_places = columns.label, columns.silo, columns.file, columns.packed
+        text_places = columns.label, columns.silo, columns.file, columns.packed, columns.group
         worded = {0, columns.label or 0, *columns.ignored, *columns.categories}
         for count, row in enumerate(without_totals(self._table, worded, self._totals), 1):
             check_amount(count, self._width)
@@ -155,7 +172,10 @@ class _RecordParser:
             silo, file = self._name(texts[1]), texts[2].translate(INVISIBLE)
             if columns.folder is not None and (folder := text_of(row.cells[columns.folder])):
                 file = f"{folder}/{file}"
-            yield _Record(row.number, label, self._part(row), silo, file, values, categories)
+            for place, cells in self._spare_cells.items():
+                cells.append(self._name(text_of(row.cells[place])))
+            part, group = self._part(row), self._name(texts[4]).casefold()
+            yield _Record(row.number, label, part, silo, group, file, values, categories)
 
     def _check_categories(self, listing: Listing) -> None:
         """Text that hardly repeats is an id or a remark."""
@@ -229,6 +249,7 @@ class _RecordParser:
             [record.label for record in records],
             np.array([record.part for record in records], np.uint8),
             [record.number for record in records],
+            () if self._columns.group is None else [record.group for record in records],
         )
 
 

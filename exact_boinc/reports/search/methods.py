@@ -1,0 +1,72 @@
+"""A paragraph for a paper's methods section, and the commands that go with it."""
+
+import shlex
+from importlib.metadata import version
+
+from exact_boinc.reports.scores import METRICS, basis
+from exact_boinc.studies.search import findings
+from exact_boinc.studies.search.records import GenomeRecord
+from exact_boinc.studies.search.search import Search, SearchProgress
+from exact_core.data.notes import counted
+
+_AUGMENTATIONS = {
+    "shift": "shifts",
+    "flip": "mirroring",
+    "turns": "turns",
+    "brightness": "changes of brightness",
+    "erase": "random erasing",
+}
+
+
+def command(verb: str, search: Search, *options: object) -> str:
+    """A name that looks like an option goes last, behind two hyphens."""
+    words = (
+        [*options, "--", search.name] if search.name.startswith("-") else [search.name, *options]
+    )
+    return shlex.join(["exact", verb, *map(str, words)])
+
+
+def methods(search: Search, progress: SearchProgress, best: GenomeRecord) -> str:
+    return " ".join([_data(search), _training(search, progress), _result(search, best)])
+
+
+def _data(search: Search) -> str:
+    data, (channels, height, width) = search.data, search.data.shape
+    validation = data.validation_images + data.hidden_images
+    total = data.training_images + validation + data.test_images
+    digest = f"SHA-256 {data.source_digest}" if data.source_digest else f"pack {data.digest}"
+    kept = "No group was divided" if data.groups else "Images were taken to be independent"
+    return (
+        f"The data were {basis(total, data.groups)} of {height}x{width} pixels with "
+        f"{counted(channels, 'channel')}, in {data.classes:,} classes ({digest}). They were split "
+        f"into {data.training_images:,} for training, {validation:,} for validation and "
+        f"{data.test_images:,} for testing; a part that the source lacked was drawn by class with "
+        f"seed 0. {kept}."
+    )
+
+
+def _training(search: Search, progress: SearchProgress) -> str:
+    limits = [
+        *([counted(progress.budget.genomes, "genome")] if progress.budget.genomes else []),
+        *([f"{progress.budget.minutes:g} minutes"] if progress.budget.minutes else []),
+    ]
+    names = [_AUGMENTATIONS[name] for name in findings.augmentations(search, progress)]
+    return (
+        f"A convolutional network was trained with exact-boinc "
+        f"{search.release or 'up to ' + version('exact-boinc')} (preset {search.settings.preset}, "
+        f"seed {search.seed}, arithmetic version {search.arithmetic}), starting from "
+        f"{search.started_from or 'random weights'}. The budget was {' or '.join(limits)}, and "
+        f"{counted(progress.evaluated, 'genome')} took {progress.seconds:,.0f} s. Training aimed "
+        f"at {METRICS[search.metric]}, with {', '.join(names) or 'nothing'} as augmentation."
+    )
+
+
+def _result(search: Search, best: GenomeRecord) -> str:
+    calibration = ", which also set its temperature" if search.calibrates else ""
+    return (
+        f"Genome {best.number}, with {best.cost.weights:,} weights, was chosen on the validation "
+        f"images{calibration}; the test images decided nothing. Intervals are Clopper-Pearson 95% "
+        "intervals at the effective sample size (Korn and Graubard, 1998). The command below "
+        f"repeats the genome's training bit for bit, to the result with SHA-256 "
+        f"{best.result_digest}."
+    )

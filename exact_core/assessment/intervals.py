@@ -1,0 +1,53 @@
+"""95% intervals for scores between 0 and 1, when examples come in groups that may err together.
+
+The score's variance is estimated from whole groups, and turned into the number of independent
+examples that would give it. The interval is Clopper and Pearson's for that number (Korn and
+Graubard, 1998). A bootstrap would give "100% to 100%" for 21 right answers.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv
+
+from exact_core.assessment.scores import Interval
+
+Floats = NDArray[np.float64]
+
+_TAIL = 0.025
+
+
+def proportion_interval(hits: NDArray[np.bool_], groups: NDArray[Any]) -> Interval:
+    """Without repeated groups, it is exactly Clopper and Pearson's."""
+    share, weights = float(hits.mean()), np.full(len(hits), 1 / len(hits))
+    count = _effective_count(share, weights * (hits - share), weights, groups)
+    return _clopper_pearson(share, min(count, len(hits)))
+
+
+def interval(score: float, influences: Floats, weights: Floats, groups: NDArray[Any]) -> Interval:
+    """Each example has moved the score by its influence, and has a weight in it; those sum to 1."""
+    return _clopper_pearson(score, _effective_count(score, influences, weights, groups))
+
+
+def _effective_count(
+    score: float, influences: Floats, weights: Floats, groups: NDArray[Any]
+) -> float:
+    """As if half a group more were all right, and half a group all wrong.
+
+    Among few groups none may happen to fail as a whole, and that must not count as independence.
+    """
+    numbers = np.unique(groups, return_inverse=True)[1]
+    variance = np.square(np.bincount(numbers, influences)).sum()
+    group = np.square(np.bincount(numbers, weights)).sum()
+    centre = (score + group / 2) / (1 + group)
+    variance += group**2 * (centre**2 + (1 - centre) ** 2) / 2
+    return float(centre * (1 - centre) * (1 + group) ** 2 / variance)
+
+
+def _clopper_pearson(share: float, count: float) -> Interval:
+    right, wrong = share * count, (1 - share) * count
+    return (
+        float(betaincinv(right, wrong + 1, _TAIL)) if right > 0 else 0.0,
+        float(betaincinv(right + 1, wrong, 1 - _TAIL)) if wrong > 0 else 1.0,
+    )

@@ -1,0 +1,109 @@
+"""From a model's probabilities and the true classes to scores with their intervals."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
+
+from exact_core.assessment.intervals import Floats, interval, proportion_interval
+from exact_core.assessment.scores import Assessment, Calibration, CalibrationBin, ClassScores
+from exact_core.data.examples import Examples
+from exact_core.errors import DataError
+from exact_core.training.prediction import Probabilities, losses
+
+_CALIBRATION_BINS = 10
+
+
+def assess(probabilities: Probabilities, examples: Examples, labels: Sequence[str]) -> Assessment:
+    """Balanced accuracy and AUC are means over the classes that have examples."""
+    if not np.isfinite(probabilities).all():
+        raise DataError("the model's answers for these images are not finite numbers")
+    truths, guesses = np.array(examples.labels, np.intp), probabilities.argmax(axis=1)
+    groups = np.array(examples.groups or range(len(truths)))
+    hits, counts = guesses == truths, np.bincount(truths)
+    present = np.flatnonzero(counts)
+    weights = 1 / (len(present) * counts[truths])
+    recalls = np.bincount(truths, hits) / counts.clip(1)
+    balanced = float(recalls[present].mean())
+    intervals = {
+        "accuracy": proportion_interval(hits, groups),
+        "balanced_accuracy": interval(
+            balanced, weights * (hits - recalls[truths]), weights, groups
+        ),
+    }
+    auc = None
+    if len(present) > 1:
+        auc, influences = _auc(probabilities, truths, present)
+        intervals["auc"] = interval(auc, influences, weights, groups)
+    return Assessment(
+        examples=len(truths),
+        groups=len(set(examples.groups)) or None,
+        accuracy=float(hits.mean()),
+        balanced_accuracy=balanced,
+        auc=auc,
+        intervals=intervals,
+        majority=float(counts.max() / len(truths)),
+        loss=float(losses(probabilities, truths).mean()),
+        classes=_by_class(truths, guesses, groups, labels),
+        confusion=confusion_matrix(truths, guesses, labels=range(len(labels))).tolist(),
+        calibration=_calibration(probabilities.max(axis=1), hits, groups),
+    )
+
+
+def _auc(
+    probabilities: Probabilities, truths: NDArray[np.intp], present: NDArray[np.intp]
+) -> tuple[float, Floats]:
+    """With each example's influence, by DeLong's placements among those of the other side."""
+    # Near 1 a probability has few digits, so of two classes both are needed to rank by.
+    is_binary = probabilities.shape[1] == 2
+    aucs, influences = [], np.zeros(len(truths))
+    for label in present:
+        scores, is_own = probabilities[:, label].astype(np.float64), truths == label
+        ranks = rankdata(scores - probabilities[:, 1 - label] if is_binary else scores)
+        own, others = is_own.sum(), (~is_own).sum()
+        beaten = (ranks[is_own] - rankdata(ranks[is_own])) / others
+        beating = 1 - (ranks[~is_own] - rankdata(ranks[~is_own])) / own
+        aucs.append(auc := beaten.mean())
+        influences[is_own] += (beaten - auc) / own
+        influences[~is_own] += (beating - auc) / others
+    return float(np.mean(aucs)), influences / len(present)
+
+
+def _by_class(
+    truths: NDArray[np.intp], guesses: NDArray[np.intp], groups: NDArray[Any], labels: Sequence[str]
+) -> list[ClassScores]:
+    precisions, recalls, _, counts = precision_recall_fscore_support(
+        truths, guesses, labels=range(len(labels)), zero_division=0
+    )
+    hits, found = truths == guesses, []
+    for number, label in enumerate(labels):
+        among = {"recall": truths == number, "precision": guesses == number}
+        intervals = {
+            name: proportion_interval(hits[rows], groups[rows])
+            for name, rows in among.items()
+            if rows.any()
+        }
+        recall = float(recalls[number]) if "recall" in intervals else None
+        precision = float(precisions[number]) if "precision" in intervals else None
+        found.append(ClassScores(label, int(counts[number]), recall, precision, intervals))
+    return found
+
+
+def _calibration(
+    confidences: NDArray[Any], hits: NDArray[np.bool_], groups: NDArray[Any]
+) -> Calibration:
+    places = np.minimum(confidences * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+    bins = [
+        CalibrationBin(
+            confidence=float(confidences[rows].mean()),
+            accuracy=float(hits[rows].mean()),
+            interval=proportion_interval(hits[rows], groups[rows]),
+            examples=int(rows.sum()),
+        )
+        for rows in (places == place for place in np.unique(places))
+    ]
+    gaps = sum(it.examples * abs(it.confidence - it.accuracy) for it in bins)
+    return Calibration(gaps / len(hits), bins)

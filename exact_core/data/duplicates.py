@@ -1,0 +1,87 @@
+"""Examples that are the same, or nearly so, on both sides of a split."""
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exact_core.data.dataset import DataSet, ImageSet, Pixels
+from exact_core.data.notes import counted
+from exact_core.data.splits import Indices, Part
+from exact_core.errors import DataError
+
+_MOST_CHECKED, _MOST_COMPARED = 1000, 100_000
+_THUMBNAIL_SIDE, _IMAGES_AT_ONCE = 12, 256
+# A twin is this many times nearer than the neighbour of that rank, which stands for a stranger.
+_TIMES_NEARER, _STRANGER_RANK = 3, 20
+_SHARE_BY_CHANCE = 0.01
+
+
+def duplicate_warnings(data: DataSet) -> Iterator[str]:
+    noun = "image" if isinstance(data, ImageSet) else "row"
+    hashes = (
+        hashlib.blake2b(example.tobytes(), digest_size=16).digest() for example in data.values
+    )
+    prints = np.fromiter(hashes, "S16", len(data))
+    training = np.unique(prints[data.parts == Part.TRAINING])
+    for part in Part.VALIDATION, Part.TEST:
+        name = part.name.lower()
+        if shared := int(np.isin(prints[data.parts == part], training).sum()):
+            yield (
+                f"duplicates: {counted(shared, noun)} present in both training and {name} data, "
+                f"which flatters the {name} accuracy"
+            )
+    if repeats := int(np.sum(data.parts == Part.TRAINING)) - len(training):
+        yield (
+            f"duplicates: {counted(repeats, noun)} repeated within the training data; "
+            "a split may put copies on both sides"
+        )
+    if isinstance(data, ImageSet):
+        yield from _near_duplicates(data, prints)
+
+
+def _near_duplicates(data: ImageSet, prints: NDArray[np.bytes_]) -> Iterator[str]:
+    """Across the parts that a search would use."""
+    try:
+        training, *others = data.split()
+    except DataError:
+        return
+    training, held_out = training[:_MOST_COMPARED], np.concatenate(others)
+    held_out = held_out[~np.isin(prints[held_out], prints[training])]
+    held_out = held_out[:: 1 + len(held_out) // _MOST_CHECKED]
+    if len(training) < 2 or not len(held_out):
+        return
+    from sklearn.neighbors import NearestNeighbors  # It is slow to load.
+
+    rank = min(_STRANGER_RANK, len(training) // 2 + 1)
+    index = NearestNeighbors(n_neighbors=rank, algorithm="brute")
+    index.fit(_thumbnails(data.pixels, training))
+    distances, nearest = index.kneighbors(_thumbnails(data.pixels, held_out))
+    twins = np.flatnonzero(_TIMES_NEARER * distances[:, 0] < distances[:, -1])
+    if len(twins) > _SHARE_BY_CHANCE * len(held_out):
+        closest = twins[distances[twins, 0].argmin()]
+        pair = held_out[closest], training[nearest[closest, 0]]
+        example = ", such as {} and {}".format(*(data.names[row] for row in pair))
+        yield (
+            f"near-duplicates: {len(twins):,} of {counted(len(held_out), 'held-out image')} "
+            f"checked have a twin among the training images{example}. If they show one specimen, "
+            "give --group, or the scores will be too good"
+        )
+
+
+def _thumbnails(pixels: Pixels, rows: Indices) -> NDArray[np.float32]:
+    """Flat and standardised, so that exposure makes no difference."""
+
+    def shrunk(images: NDArray[np.floating]) -> NDArray[np.floating]:
+        for axis in 2, 3:
+            side = images.shape[axis]
+            starts = np.unique(np.arange(_THUMBNAIL_SIDE) * side // _THUMBNAIL_SIDE)
+            sums = np.add.reduceat(images, starts, axis).swapaxes(axis, -1)
+            images = (sums / np.diff(starts, append=side).astype(np.float32)).swapaxes(axis, -1)
+        return images.reshape(len(images), -1)
+
+    pieces = np.split(rows, range(_IMAGES_AT_ONCE, len(rows), _IMAGES_AT_ONCE))
+    flat = np.concatenate([shrunk(pixels[piece].astype(np.float32)) for piece in pieces])
+    flat -= flat.mean(axis=1, keepdims=True)
+    return np.asarray(flat / flat.std(axis=1, keepdims=True).clip(1e-3))

@@ -1,0 +1,143 @@
+"""What the user starts from: one of our models or a pretrained network, and the data for it."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import asdict, replace
+
+from exact_core.data.conform import chosen_shape
+from exact_core.data.dataset import ImageSet
+from exact_core.data.examples import PreparedData
+from exact_core.data.listing import Block
+from exact_core.data.notes import first_few
+from exact_core.data.options import ReadOptions
+from exact_core.data.pipeline import load_images
+from exact_core.data.sources import Source
+from exact_core.data.unlabelled import InputLoader
+from exact_core.errors import ExactError, SettingsError
+from exact_core.evolution.presets import overridden
+from exact_core.evolution.settings import Settings
+from exact_core.files import read_file
+from exact_core.formats.model import Model, read_model
+from exact_core.genome.graph import Genome
+from exact_core.genome.recipe import LAYER_HYPERPARAMETERS
+from exact_core.genome.weights import Weights
+from exact_core.transfer.hub import PRETRAINED, download, read_pretrained
+from exact_core.transfer.refitting import for_images, for_labels
+
+FINE_TUNING = replace(LAYER_HYPERPARAMETERS, learning_rate=0.01, batch_size=32)
+
+# ImageNet's filters make little of smaller images, and larger ones leave too few steps.
+_PRETRAINED_SIDES = 96, 112
+# Every trained weight costs Muon's time in each step, and a volunteer's traffic in each job.
+_MOST_TRAINED_WEIGHTS = 3_000_000
+_SMALLEST_FROZEN = 1 << 16
+
+
+class Start(NamedTuple):
+    """Only a pretrained network has a `credit`, with its licence."""
+
+    model: Model
+    name: str
+    credit: str = ""
+
+    @property
+    def description(self) -> str:
+        return f"{self.name} ({self.credit})" if self.credit else self.name
+
+
+class Beginning(NamedTuple):
+    """The data's pack has the filters that the genome leaves frozen, and `weights` the others."""
+
+    data: PreparedData
+    genome: Genome
+    weights: Weights
+
+
+def is_pretrained(name: str) -> bool:
+    return name.lower().endswith(".safetensors") or name in (it.name for it in PRETRAINED)
+
+
+def open_start(name: str) -> Start:
+    """A .model file, a pretrained network's name on the hub, or the file of one."""
+    if is_pretrained(name):
+        paths = (download(network) for network in PRETRAINED if network.name == name)
+        network, model = read_pretrained(next(paths, Path(name)))
+        return Start(model, network.name, network.credit)
+    if not Path(name).is_file():
+        raise ExactError(
+            f"{name} is neither a file nor {' or '.join(it.name for it in PRETRAINED)}"
+        )
+    return Start(read_file(Path(name), read_model), name)
+
+
+def images_for(model: Model, source: Source | list[Block], options: ReadOptions) -> ImageSet:
+    """Read as the model's own training images were, unless the options say otherwise."""
+    shape = chosen_shape(model.genome.input_shape, options)
+    return load_images(source, options, InputLoader(shape, model.preprocessing, options))
+
+
+def load_for(start: Start | None, source: Source | list[Block], options: ReadOptions) -> ImageSet:
+    """Data with some of the labels of one of our models has all its classes."""
+    if start is None:
+        return load_images(source, options)
+    if start.credit:
+        return load_images(source, replace(options, usual_sides=_PRETRAINED_SIDES))
+    images = images_for(start.model, source, options)
+    is_same_task = not set(images.labels).isdisjoint(start.model.labels)
+    return with_classes_of(start.model, images) if is_same_task else images
+
+
+def with_classes_of(model: Model, images: ImageSet, also: Sequence[str] = ()) -> ImageSet:
+    """Notes new classes, and warns of those without images, unless other data has them `also`."""
+    own, known = dict.fromkeys((*images.labels, *also)), set(model.labels)
+    notes, warnings = list(images.notes), list(images.warnings)
+    if new := [repr(label) for label in own if label not in known]:
+        notes.append(f"added these classes to the model's: {first_few(new, 20)}")
+    if absent := [repr(label) for label in model.labels if label not in own]:
+        warnings.append(
+            f"the model keeps these classes, but may forget them, since the data has no images of "
+            f"them: {first_few(absent, 20)}"
+        )
+    images = images.with_labels((*model.labels, *own))
+    return dataclasses.replace(images, notes=tuple(notes), warnings=tuple(warnings))
+
+
+def fine_tuning(settings: Settings, start: Start) -> Settings:
+    """For the model's kind of network. Hyperparameters that the user has changed stay so."""
+    if not start.model.genome.has_layers:
+        if settings.layers.enabled:
+            return overridden(settings, {"layers": {"enabled": False}})
+        return settings
+    if not settings.layers.enabled:
+        raise SettingsError(f"{start.name} has layers, but the settings ask for single maps")
+    usual = asdict(LAYER_HYPERPARAMETERS)
+    own = {name: it for name, it in asdict(settings.hyperparameters).items() if it != usual[name]}
+    return replace(settings, hyperparameters=replace(FINE_TUNING, **own))
+
+
+def begin(model: Model, data: PreparedData) -> Beginning:
+    model = for_labels(for_images(model, data.pack.shape), data.labels)
+    filters = dict(model.weights.filters)
+    frozen = {edge: filters.pop(edge) for edge in _to_freeze(model.genome)}
+    pack = dataclasses.replace(data.pack, scales=model.scales, frozen=frozen)
+    return Beginning(
+        dataclasses.replace(data, pack=pack),
+        model.genome.with_frozen(frozen),
+        Weights(filters, model.weights.norms),
+    )
+
+
+def _to_freeze(genome: Genome) -> list[int]:
+    """The largest filters. The batch norm behind them still learns."""
+    if not genome.has_layers:
+        return []
+    hidden = [edge for edge in genome.weighted_edges if genome.node[edge.target].kind == "hidden"]
+    trained, frozen = genome.cost.weights, []
+    for edge in sorted(hidden, key=genome.filter_size, reverse=True):
+        if trained > _MOST_TRAINED_WEIGHTS and genome.filter_size(edge) >= _SMALLEST_FROZEN:
+            trained -= genome.filter_size(edge)
+            frozen.append(edge.id)
+    return frozen
