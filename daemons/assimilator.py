@@ -7,7 +7,7 @@ up again, and the study, which knows that it has the result, ignores it.
 import logging
 import shutil
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import ClassVar
 
 import click
@@ -21,9 +21,9 @@ from daemons.boinc.workunits import Workunit
 from daemons.loop import SERVER_FAULTS, Daemon, Every, Loop, carrying_on, daemon_command, log_fault
 from exact_boinc.studies import dispatches
 from exact_boinc.studies.dispatches import Dispatch, TaskRecord
-from exact_boinc.studies.lifecycle import AnyStudy, take_in
+from exact_boinc.studies.lifecycle import AnyStudy, in_flight, take_in
 from exact_boinc.studies.search.search import Search
-from exact_boinc.studies.study import ResultError
+from exact_boinc.studies.study import ResultError, StudyError
 from exact_boinc.studies.volunteers import DaemonName
 from exact_core.errors import ExactError
 
@@ -31,8 +31,8 @@ log = logging.getLogger(__name__)
 
 # A result whose handling kills the process must not keep the daemon down for good.
 _MOST_ATTEMPTS = 5
-SET_ASIDE_FOLDER = "exact_set_aside"
-_MOST_SET_ASIDE = 200
+_FORGOTTEN = "its result was lost when the store was restored from a backup"
+_MOST_SET_ASIDE, _MOST_SET_ASIDE_BYTES = 200, 2_000_000_000
 
 
 class Assimilator(Daemon):
@@ -49,7 +49,6 @@ class Assimilator(Daemon):
     ) -> None:
         super().__init__(loop, queue, shard)
         self._sweep = Every(sweep_interval)
-        self._studies: dict[int, AnyStudy] = {}
 
     def work(self) -> bool:
         done = 0
@@ -71,7 +70,7 @@ class Assimilator(Daemon):
         store = self.loop.store
         dispatch = store.read(partial(dispatches.find, name=workunit.name))
         if dispatch is None:
-            return _set_aside(self.loop.project, workunit, "the store has no such workunit")
+            return "Ignored: its study was deleted, or restored from before it"
         study = self._study(dispatch.study_id)
         problem = None
         if workunit.canonical is None:
@@ -118,9 +117,9 @@ class Assimilator(Daemon):
         return fate
 
     def _study(self, id: int) -> AnyStudy:
-        if id not in self._studies:
-            [self._studies[id]] = self.study_type.find(self.loop.store, id=id)
-        return self._studies[id]
+        if not (found := self.study_type.find(self.loop.store, id=id)):
+            raise StudyError(f"{self.study_type.kind} {id} has just been deleted")
+        return _with_its_caches(found[0])
 
     def _sweep_if_due(self) -> None:
         if self._sweep.due():
@@ -139,12 +138,14 @@ class Assimilator(Daemon):
             if dispatch.boinc_id and dispatch.boinc_id % modulus == remainder
         }
         recorded = store.read(dispatches.unsettled_tasks)
-        changed, settled = {}, []
+        changed, settled, assimilated = {}, [], []
         for workunit in self.queue.workunits([boinc_id for boinc_id, _ in unseen]):
             if (dispatch := unseen.pop((workunit.id, workunit.name), None)) is None:
                 continue
             if (current := _task_records(workunit)) != recorded.get(dispatch.id, set()):
                 changed[dispatch.id] = current
+            if workunit.is_assimilated:
+                assimilated.append(dispatch)
             if workunit.is_settled:
                 with carrying_on(f"[WU#{workunit.id} {workunit.name}] Its files stay for now"):
                     workunit.remove_uploads(self.loop.project)
@@ -153,20 +154,38 @@ class Assimilator(Daemon):
         for dispatch in unseen.values():
             files.unstage(self.loop.project, dispatch.name)
 
+        forgotten = self._still_awaited(assimilated)
+
         def record(connection: Connection) -> None:
+            for dispatch in forgotten:
+                study = self._study(dispatch.study_id)
+                dispatches.fail(connection, study, dispatch, _FORGOTTEN, failed=False)
             dispatches.replace_tasks(connection, changed)
             dispatches.update(connection, settled, settled=True)
             for dispatch in unseen.values():
                 study = self._study(dispatch.study_id)
                 dispatches.write_off(connection, study, dispatch, "deleted from BOINC's database")
 
-        if changed or settled or unseen:
+        if changed or settled or unseen or forgotten:
             store.write(record)
+
+    def _still_awaited(self, assimilated: list[Dispatch]) -> list[Dispatch]:
+        """The store commits first, so it can await such a job only if it is the older database."""
+        awaited = {
+            id: set(in_flight(self._study(id))) for id in {it.study_id for it in assimilated}
+        }
+        return [it for it in assimilated if it.number in awaited[it.study_id]]
+
+
+@lru_cache(maxsize=16)
+def _with_its_caches(study: AnyStudy) -> AnyStudy:
+    """The equal study that was seen before."""
+    return study
 
 
 def _set_aside(project: Project, workunit: Workunit, reason: str) -> str:
     """Keeps the reason, the job and the result, before BOINC deletes the files."""
-    folder = project.root / SET_ASIDE_FOLDER / str(workunit.id)
+    folder = project.set_aside / str(workunit.id)
     folder.mkdir(parents=True, exist_ok=True)
     hosts = ", ".join(map(str, workunit.valid_hosts))
     note = f"{workunit.name}: {reason}\nHosts that returned the result: {hosts or 'none'}\n"
@@ -176,8 +195,11 @@ def _set_aside(project: Project, workunit: Workunit, reason: str) -> str:
     with suppress(OSError, ProjectError):
         (folder / "result").write_bytes(workunit.upload(project))
     by_age = sorted(folder.parent.glob("[0-9]*"), key=lambda kept: kept.stat().st_mtime)
-    for oldest in by_age[:-_MOST_SET_ASIDE]:
-        shutil.rmtree(oldest, ignore_errors=True)
+    size = 0
+    for count, kept in enumerate(reversed(by_age), 1):
+        size += sum(file.stat().st_size for file in kept.iterdir())
+        if count > _MOST_SET_ASIDE or size > _MOST_SET_ASIDE_BYTES:
+            shutil.rmtree(kept, ignore_errors=True)
     return f"Set aside: {reason}"
 
 

@@ -67,6 +67,10 @@ class Dispatcher:
     def _is_adaptive(self) -> bool:
         return self._queue.is_adaptive()
 
+    @cached_property
+    def too_large(self) -> Condition:
+        return self._queue.too_large()
+
     def follow(self, active: Sequence[AnyStudy]) -> None:
         """Makes BOINC's queue and the project's folders agree with the state of each study."""
         remaining = list(active)
@@ -97,7 +101,7 @@ class Dispatcher:
                 else:
                     self._prepare(study, job, dispatch.name, dispatch.replicas)
 
-    def issue(self, study: AnyStudy) -> bool:
+    def issue(self, study: AnyStudy, share: float = 1) -> bool:
         """Prepares the study's next job; False if it has none."""
 
         is_checked = not secrets.randbelow(JOBS_PER_SPOT_CHECK)
@@ -106,7 +110,7 @@ class Dispatcher:
         def record(connection: Connection) -> tuple[Job[Any], str] | None:
             if (job := lifecycle.issue(study, self._queue.has_host)) is None:
                 return None
-            return job, _add(connection, study, job, replicas)
+            return job, _add(connection, study, job, replicas, share)
 
         if recorded := self._store.write(record):
             self._prepare(study, *recorded, replicas)
@@ -139,7 +143,9 @@ class Dispatcher:
             # It has no task to hold until its host asks, so it is made again after the pause.
             self._queue.cancel(its_own, PINNED, NOTHING_SENT)
         else:
-            self._queue.release(its_own)
+            # Tasks that no host can take would fill the cushion and the feeder's slots.
+            self._queue.hold(its_own & self.too_large)
+            self._queue.release(its_own & ~self.too_large)
 
     def _is_settled(self, study: AnyStudy) -> bool:
         recorded = self._store.read(partial(dispatches.unsettled, study=study))
@@ -189,9 +195,11 @@ class Dispatcher:
         return boinc_ids
 
 
-def _add(connection: Connection, study: AnyStudy, job: Job[Any], replicas: int) -> str:
+def _add(
+    connection: Connection, study: AnyStudy, job: Job[Any], replicas: int, share: float = 1
+) -> str:
     name = files.new_workunit_name(study.tag, job.label)
-    dispatches.add(connection, study, job, name, replicas)
+    dispatches.add(connection, study, job, name, replicas, share)
     return name
 
 

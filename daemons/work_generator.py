@@ -1,16 +1,22 @@
-"""Keeps a cushion of unsent work from the submitted searches, and shares it fairly among them."""
+"""Keeps a cushion of unsent work from the submitted searches, and shares it among them."""
 
 import logging
+import math
+from collections import Counter
 from functools import partial
+from typing import NamedTuple
 
 import click
 
+from daemons.boinc.accounts import account
 from daemons.boinc.queue import NOTHING_SENT, OPEN, AppQueue
 from daemons.boinc.suite import CNN_APP
 from daemons.dispatcher import Dispatcher, workunits_of
 from daemons.loop import Daemon, Loop, carrying_on, daemon_command
+from daemons.shares import Claim, shares, waiting_allowed
 from exact_boinc.studies import dispatches
 from exact_boinc.studies.search.hosts import watch_hosts
+from exact_boinc.studies.search.job_length import first_operations
 from exact_boinc.studies.search.pacing import most_in_flight
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import QUORUM
@@ -20,6 +26,7 @@ log = logging.getLogger(__name__)
 # A pass ends after so many, so that a pause or a cancellation is soon noticed.
 _WORKUNITS_PER_PASS = 200
 _STARTED_PER_WAITING = 4
+_SHUNNED_AFTER_SECONDS = 3600
 
 
 class WorkGenerator(Daemon):
@@ -32,10 +39,8 @@ class WorkGenerator(Daemon):
     def work(self) -> bool:
         store = self.loop.store
         self.show_life()
-        searches, dispatcher = (
-            Search.find(store, engine="boinc", active=True),
-            Dispatcher(store, self.queue),
-        )
+        searches = Search.find(store, engine="boinc", active=True)
+        dispatcher = Dispatcher(store, self.queue)
         dispatcher.follow(searches)
         for search in searches:
             dispatcher.recover(search)
@@ -52,37 +57,79 @@ class WorkGenerator(Daemon):
 
     def _share_out(self, dispatcher: Dispatcher, searches: list[Search], wanted: int) -> int:
         """Returns how many jobs it issued."""
-        issued, room = 0, {search: self._room(search) for search in searches}
+        demands = [it for search in searches if (it := self._demand(dispatcher, search))]
+        share, room = _portions(demands)
+        owners = {demand.search: demand.claim.owner for demand in demands}
+        busy = Counter[int | None]()
+        for search in searches:
+            busy[search.owner] += 0 if (now := search.progress()).has_ended else now.in_flight
+
+        def has_room(search: Search) -> bool:
+            most = (owner := owners[search]) and owner.most_jobs
+            return room[search] > 0 and not (most and busy[search.owner] >= most)
+
+        def share_start(search: Search) -> float:
+            start = partial(dispatches.next_share_start, study=search, share=share[search])
+            return search.store.read(start)
+
+        issued = 0
         while issued < wanted and not self.loop.stopping():
-            if not (with_room := [search for search in room if room[search] > 0]):
+            if not (with_room := list(filter(has_room, room))):
                 break
-            search = _next_in_line(with_room)
+            search = min(with_room, key=share_start) if len(with_room) > 1 else with_room[0]
             left = room.pop(search)
             with carrying_on(f"Search {search.name} gives no job"):
-                if dispatcher.issue(search):
+                if dispatcher.issue(search, share[search]):
                     issued, room[search] = issued + 1, left - 1
+                    busy[search.owner] += 1
         return issued
 
-    def _room(self, search: Search) -> int:
-        """How many more jobs the search should queue; none while an earlier one is stuck.
+    def _demand(self, dispatcher: Dispatcher, search: Search) -> "_Demand | None":
+        """None while it may issue nothing, an earlier job is stuck, or no host is large enough.
 
         A job that waits was bred from parents that grow stale, so the queue grows only with demand.
         """
-        if search.store.read(partial(dispatches.unconfirmed, study=search)):
-            return 0
-        waiting = len(self.queue.ids(workunits_of(search), OPEN, NOTHING_SENT))
-        in_flight = search.progress().in_flight
-        room = max(search.settings.population.size, (in_flight - waiting) // _STARTED_PER_WAITING)
-        room -= waiting
-        most = most_in_flight(search)
-        return room if most is None else min(room, most - in_flight)
+        progress, store, queue = search.progress(), search.store, self.queue
+        if progress.state != "running" or store.read(partial(dispatches.unconfirmed, study=search)):
+            return None
+        owner = account(queue, search.owner) if search.owner else None
+        if search.owner and not (owner and owner.gets_hosts_for(search.kind)):
+            return None
+        waits = workunits_of(search), OPEN, NOTHING_SENT
+        if queue.ids(*waits, dispatcher.too_large):
+            return None
+        waiting, in_flight = len(queue.ids(*waits)), progress.in_flight
+        most = min((most_in_flight(search) or math.inf) - in_flight, progress.genomes_left)
+        wanted = max(search.settings.population.size, (in_flight - waiting) // _STARTED_PER_WAITING)
+        operations = store.read(partial(dispatches.last_operations, study=search))
+        claim = Claim(owner, wanted, operations or first_operations(search))
+        # Otherwise its own limits, or hosts that shun its tasks, would hold the others back.
+        competes = most > 0 and queue.oldest_age(*waits) < _SHUNNED_AFTER_SECONDS
+        return _Demand(search, claim, waiting, most, competes)
 
 
-def _next_in_line(searches: list[Search]) -> Search:
-    def share_start(search: Search) -> float:
-        return search.store.read(partial(dispatches.next_share_start, study=search))
+class _Demand(NamedTuple):
+    """`most` is how many more jobs its budget allows now."""
 
-    return min(searches, key=share_start) if len(searches) > 1 else searches[0]
+    search: Search
+    claim: Claim
+    waiting: int
+    most: float
+    competes: bool
+
+
+def _portions(demands: list[_Demand]) -> tuple[dict[Search, float], dict[Search, float]]:
+    """Each search's share, and how many more jobs it should queue."""
+    share = dict(
+        zip((it.search for it in demands), shares([it.claim for it in demands]), strict=True)
+    )
+    rivals = {it.search: it.claim for it in demands if it.competes}
+    allowed = dict(zip(rivals, waiting_allowed(list(rivals.values())), strict=True))
+    room = {
+        it.search: min(allowed.get(it.search, it.claim.wanted) - it.waiting, it.most)
+        for it in demands
+    }
+    return share, room
 
 
 @daemon_command

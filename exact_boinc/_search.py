@@ -1,7 +1,6 @@
 """A search on arrays or files, run on this machine."""
 
 import sys
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -22,18 +21,16 @@ from exact_boinc._model import Model, start_of
 from exact_boinc._study import run_here
 from exact_boinc.local.workers import ProcessWorkers
 from exact_boinc.store.database import Store
-from exact_boinc.studies import lifecycle
+from exact_boinc.studies.actions import full_status
 from exact_boinc.studies.search import findings
-from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.job_length import first_memory
-from exact_boinc.studies.search.mining import UNSUITED, lessons
-from exact_boinc.studies.search.search import Budget, Search, useful_threads
+from exact_boinc.studies.search.request import NewSearch
+from exact_boinc.studies.search.search import Budget, useful_threads
 from exact_core.assessment.metrics import Metric, imbalance_note, metric_for
 from exact_core.data.dataset import ImageSet
 from exact_core.data.splits import Part
 from exact_core.data.summary import quick_warnings
 from exact_core.evolution.presets import DEFAULT_PRESET, load_settings, overridden
-from exact_core.evolution.sizing import DataSize
 from exact_core.transfer.start import fine_tuning, load_for
 
 
@@ -94,28 +91,20 @@ def search(
         print(f"note: {imbalance_note(classes)}", file=sys.stderr)
     pool.fit_memory(first_memory(chosen, prepared.pack, None))
     with Store.open(db, create=True) as store, pool:
-        start = None
-        if learn_from:
-            earlier = Search.open(store, learn_from)
-            chosen, start = lessons(earlier, chosen, DataSize.of(prepared.pack))
-            if start is None:
-                warnings.warn(UNSUITED.format(earlier), stacklevel=2)
-        found = create_search(
-            store,
-            prepared,
-            chosen,
-            start=start,
-            start_from=trained,
-            name=name,
+        request = NewSearch(
             source="arrays" if isinstance(source, list) else str(source),
-            seed=seed,
+            settings=chosen,
+            name=name,
             budget=budget,
-            workers=pool.count,
-            threads=pool.threads,
+            seed=seed,
+            learn_from=learn_from,
+            start_from=trained,
         )
+        found, notes = request.create(store, prepared, workers=pool.count, threads=pool.threads)
+        warn_of(notes)
         del data, prepared  # The store has them now.
         run_here(found, pool, progress)
-        return Model(findings.model(found), lifecycle.status(found))
+        return Model(findings.model(found), full_status(found))
 
 
 def _with_kind_of(labels: ArrayLike, data: ImageSet) -> ImageSet:

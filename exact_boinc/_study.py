@@ -11,6 +11,7 @@ from exact_boinc.reports import views
 from exact_boinc.reports.search.exports import genome_rows
 from exact_boinc.store.database import Store
 from exact_boinc.studies import lifecycle
+from exact_boinc.studies.actions import Delete, full_status
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_boinc.studies.search import findings
 from exact_boinc.studies.search.search import Search
@@ -33,7 +34,7 @@ class Study:
     def status(self) -> dict[str, Any]:
         """What `exact status NAME --json` prints."""
         with Store.open(self._location) as store:
-            return lifecycle.status(lifecycle.open_study(store, self.name))
+            return full_status(lifecycle.open_study(store, self.name))
 
     def genomes(self) -> list[dict[str, Any]]:
         """A search's genomes, as rows with the columns of `exact export NAME -o FILE.csv`."""
@@ -44,7 +45,7 @@ class Study:
         """A search's best network so far, or that of another genome whose weights are kept."""
         with Store.open(self._location) as store:
             search = Search.open(store, self.name)
-            return Model(findings.model(search, genome), lifecycle.status(search))
+            return Model(findings.model(search, genome), full_status(search))
 
     def ensemble(self, size: int) -> Model:
         """Up to `size` of a search's networks that complement each other, as one model."""
@@ -81,6 +82,11 @@ class Study:
                 lifecycle.resume(study, **totals)
             if study.state() == "interrupted":
                 run_here(study, pool, progress)
+
+    def delete(self) -> None:
+        """Removes it from the store for good, as `exact delete` does."""
+        with Store.open(self._location) as store:
+            Delete().apply(lifecycle.open_study(store, self.name))
 
     def write_report(self, path: FilePath) -> None:
         """Writes the HTML file of `exact report`."""

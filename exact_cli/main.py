@@ -12,7 +12,9 @@ from exact_core.errors import ExactError
 # Each subcommand is the object of its name in one of these modules of `commands`.
 _MODULES = {
     **dict.fromkeys(["run", "submit", "verify"], "searches"),
-    **dict.fromkeys(["status", "pause", "resume", "cancel", "export", "report"], "studies"),
+    **dict.fromkeys(["status", "pause", "resume", "cancel", "delete"], "studies"),
+    **dict.fromkeys(["export", "report", "publish"], "results"),
+    **dict.fromkeys(["login", "logout"], "login"),
     **dict.fromkeys(["train", "benchmark"], "networks"),
     **dict.fromkeys(["evaluate", "cross-validate"], "scores"),
     **{name: name for name in ("dashboard", "data", "federate", "predict", "project")},

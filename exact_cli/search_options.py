@@ -7,40 +7,26 @@ from typing import Any
 
 import click
 
-from exact_boinc.store.database import Store
-from exact_boinc.studies.search.creation import create_search
-from exact_boinc.studies.search.mining import UNSUITED, lessons
-from exact_boinc.studies.search.search import Budget, JobLength, Search
-from exact_boinc.studies.study import Engine
+from exact_boinc.studies.search.request import NewSearch
+from exact_boinc.studies.search.search import Budget
 from exact_cli import options
 from exact_cli.data_options import Command, data_options, show_notes
 from exact_core.assessment.metrics import imbalance_note, metric_for
 from exact_core.data.examples import PreparedData
 from exact_core.data.options import ReadOptions
 from exact_core.evolution.presets import DEFAULT_PRESET, PRESETS, load_settings, overridden
-from exact_core.evolution.settings import Settings
-from exact_core.evolution.sizing import DataSize
 from exact_core.files import read_file
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.limits import MAX_MACS, MAX_WEIGHTS
-from exact_core.optimizer import Optimizer
-from exact_core.transfer.start import Start, fine_tuning, load_for, open_start
+from exact_core.transfer.start import fine_tuning, load_for, open_start
 
 _SETTINGS = "max_weights", "max_macs", "metric"
 _PASSED_ON = "source", "read_options", "name", "seed", "learn_from", "db"
 
 
 @dataclass(frozen=True, kw_only=True)
-class SearchRequest:
-    source: str
+class SearchRequest(NewSearch):
     read_options: ReadOptions
-    settings: Settings
-    name: str | None
-    budget: Budget
-    seed: int
-    optimizer: Optimizer | None
-    learn_from: str | None
-    start_from: Start | None
     db: str | None
 
     def prepare(self) -> PreparedData:
@@ -51,38 +37,6 @@ class SearchRequest:
         if self.settings.metric == "auto" and metric_for(labels) != "accuracy":
             click.echo(f"note: {imbalance_note(labels)}", err=True)
         return data
-
-    def create(
-        self,
-        store: Store,
-        data: PreparedData,
-        engine: Engine,
-        workers: int | None = None,
-        threads: int = 1,
-        job_length: JobLength | None = None,
-    ) -> Search:
-        settings, start = self.settings, None
-        if self.learn_from:
-            earlier = Search.open(store, self.learn_from)
-            settings, start = lessons(earlier, settings, DataSize.of(data.pack))
-            if start is None:
-                click.echo(f"note: {UNSUITED.format(earlier)}", err=True)
-        return create_search(
-            store,
-            data,
-            settings,
-            start=start,
-            start_from=self.start_from,
-            name=self.name,
-            source=self.source,
-            seed=self.seed,
-            budget=self.budget,
-            engine=engine,
-            optimizer=self.optimizer,
-            workers=workers,
-            threads=threads,
-            job_length=job_length,
-        )
 
 
 def search_options(command: Command) -> Command:

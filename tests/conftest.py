@@ -29,8 +29,9 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def _no_user_settings(monkeypatch):
-    for name in "EXACT_DB", "EXACT_DATA", "EXACT_SIMD":
+def _no_user_settings(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.getbasetemp() / "no-login"))
+    for name in "EXACT_KEY", "EXACT_DB", "EXACT_DATA", "EXACT_SIMD":
         monkeypatch.delenv(name, raising=False)
 
 

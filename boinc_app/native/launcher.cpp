@@ -12,6 +12,7 @@
 
 #include "app_ipc.h"
 #include "boinc_zip.h"
+#include "parse.h"
 
 namespace fs = std::filesystem;
 
@@ -25,6 +26,14 @@ static void flush_to_disk(const fs::path& path) {
 [[noreturn]] static void postpone(int seconds, const char* reason) {
     std::ofstream(TEMPORARY_EXIT_FILE) << seconds << '\n' << reason << '\n';
     std::exit(EXIT_SUCCESS);
+}
+
+// What boinc_resolve_filename does, which from BOINC 8.2.5 on only the shared library has.
+static fs::path resolved(const fs::path& open_name) {
+    if (fs::is_symlink(open_name)) return fs::read_symlink(open_name);
+    std::string line, target;
+    std::getline(std::ifstream(open_name), line);
+    return parse_str(line.c_str(), "<soft_link>", target) ? fs::path(target) : open_name;
 }
 
 // The folder gets its name only when it is whole, so a power cut cannot leave half a runtime.
@@ -43,10 +52,9 @@ static void unpack(const fs::path& archive, const fs::path& folder) {
 }
 
 int main(int, char** arguments) try {
-    std::string archive;
-    boinc_resolve_filename_s("runtime.zip", archive);
+    const fs::path archive = resolved("runtime.zip");
     // The archive is named by its content, so another version's leftovers are never taken for it.
-    const fs::path folder = fs::absolute(fs::path(archive).stem());
+    const fs::path folder = fs::absolute(archive.stem());
     if (!fs::exists(folder)) unpack(archive, folder);
 
     // The bundled libraries come first, even for the program that loads Python.

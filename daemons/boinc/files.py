@@ -5,6 +5,7 @@ Agreed files lie where the validator finds them and the web server does not.
 
 import gzip
 import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,8 @@ from exact_core.files import write_atomically
 
 # The default would save an eighth more of the bytes, and take most of the time to make a job.
 _JOB_GZIP_LEVEL = 3
+
+OWN_NAME = re.compile(r"exact-(?:data-[0-9a-f]{32}|[a-z]\d+-[a-z0-9-]+-[0-9a-f]{12})")
 
 
 def workunit_prefix(*parts: str | int) -> str:
@@ -32,6 +35,10 @@ def new_workunit_name(*parts: str | int) -> str:
     return workunit_prefix(*parts) + os.urandom(6).hex()
 
 
+def tag_of(workunit: str) -> str:
+    return workunit.split("-")[1]
+
+
 def workunit_name_of(output: Path) -> str:
     return output.name.partition("_")[0]
 
@@ -40,7 +47,7 @@ def data_file_name(digest: str) -> str:
     return f"exact-data-{digest[:32]}"
 
 
-def _stage(path: Path, content: bytes) -> None:
+def stage(path: Path, content: bytes) -> None:
     """Readable by the web server, whatever the daemon's umask."""
     if not path.parent.is_dir():
         path.parent.mkdir(exist_ok=True)
@@ -52,15 +59,15 @@ def _stage(path: Path, content: bytes) -> None:
 def stage_job(project: Project, name: str, content: bytes) -> None:
     """Clients fetch the compressed copy, and check it against the plain one's checksum."""
     path = project.download_path(name)
-    _stage(path, content)
-    _stage(path.with_name(f"{name}.gz"), gzip.compress(content, _JOB_GZIP_LEVEL, mtime=0))
+    stage(path, content)
+    stage(path.with_name(f"{name}.gz"), gzip.compress(content, _JOB_GZIP_LEVEL, mtime=0))
 
 
 def stage_data(project: Project, digest: str, load: Callable[[], bytes]) -> str:
     """The name of a shared data file, which is loaded and compressed only if it is not there."""
     name = data_file_name(digest)
     if not (path := project.download_path(name)).exists():
-        _stage(path, gzip.compress(load(), compresslevel=6, mtime=0))
+        stage(path, gzip.compress(load(), compresslevel=6, mtime=0))
     return name
 
 
@@ -102,3 +109,12 @@ def read_agreed(project: Project, tag: str) -> bytes:
         if agreement_of(read_silo(content)).tag == tag:
             return content
     raise ProjectError(f"{path} is damaged; delete it, and it is written anew")
+
+
+def lying_about(project: Project) -> dict[Path, str]:
+    """The files of all workunits, data sets and agreements, each with the name that it is for."""
+    folders = (project.root / project.setting(f"{way}_dir") for way in ("download", "upload"))
+    paths = [path for folder in folders for path in folder.rglob("*exact-*")]
+    paths += replay_file(project, "any").parent.glob("*exact-*")
+    found = {path: match[0] for path in paths if (match := OWN_NAME.search(path.name))}
+    return found | {path: path.name for path in agreed_file(project, "any").parent.glob("[!.]*")}

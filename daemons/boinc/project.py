@@ -25,6 +25,9 @@ class Project:
         self.store_file = self.root / "exact_store_url"
         self.bin = self.root / "bin"
         self.templates = self.root / "templates"
+        self.public_pages = self.root / "html" / "user" / "exact"
+        self.submissions = self.root / "exact_submissions"
+        self.set_aside = self.root / "exact_set_aside"
         if not self.config_file.is_file():
             raise ProjectError(f"{root} is not a BOINC project: it has no config.xml")
         self.config = read_xml(self.config_file)

@@ -1,7 +1,4 @@
-"""One app's work in BOINC's database.
-
-Every statement commits by itself and can be repeated, so a failed pass is simply run again.
-"""
+"""One app's work in BOINC's database. Every statement can be repeated."""
 
 import itertools
 import re
@@ -13,6 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from daemons.boinc.database import Database, pages
 from daemons.boinc.project import Project, ProjectError
 from daemons.boinc.tables import (
     AssimilateState,
@@ -22,6 +20,7 @@ from daemons.boinc.tables import (
     ServerState,
     ValidateState,
     app,
+    assignment,
     host,
     host_app_version,
     result,
@@ -32,7 +31,8 @@ from exact_boinc.store.engines import lock_name
 
 Condition = sa.ColumnElement[bool]
 
-_PAGE = 500
+# The scheduler's default share of a host's memory, and how long a silent host still counts.
+_USABLE_MEMORY, _HOST_SILENCE_SECONDS = 0.9, 30 * 86_400
 # The lines of the app's stderr that say why it failed.
 _REFUSAL = re.compile(r"^(?:Error: |(?=private file |\w{1,40}Error\b))(.{1,300})", re.MULTILINE)
 _NOW = sa.func.unix_timestamp()
@@ -59,30 +59,23 @@ def in_shard(modulus: int, remainder: int) -> Condition:
 
 OPEN = (workunit.c.assimilate_state == AssimilateState.NEW) & (workunit.c.error_mask == 0)
 PINNED = workunit.c.transitioner_flags != 0
+ASSIMILATED = workunit.c.assimilate_state == AssimilateState.DONE
+READY = workunit.c.assimilate_state == AssimilateState.READY
 UNSETTLED = workunit.c.file_delete_state < FileDeleteState.DONE
 NOTHING_SENT = ~_has_task(result.c.server_state > ServerState.UNSENT)
 IN_PROGRESS = _has_task(result.c.server_state == ServerState.IN_PROGRESS)
 NOTHING_RETURNED = ~_has_task(result.c.outcome == Outcome.SUCCESS)
 
 
-class AppQueue:
+class AppQueue(Database):
     def __init__(self, project: Project, app_name: str) -> None:
-        self.project = project
+        super().__init__(project)
         self.app_name = app_name
-        self._engine = sa.create_engine(
-            project.database_url,
-            isolation_level="AUTOCOMMIT",
-            pool_pre_ping=True,
-            connect_args={"connect_timeout": 10, "read_timeout": 600},
-        )
-
-    def close(self) -> None:
-        self._engine.dispose()
 
     @contextmanager
     def lock(self, role: str) -> Iterator[bool]:
         """Whether no other copy of a daemon is at work. The lock dies with its process."""
-        with self._engine.connect() as connection:
+        with self.engine.connect() as connection:
             lock = lock_name(connection, f"/{self.app_name}/{role}")
             is_ours = bool(connection.scalar(sa.select(sa.func.get_lock(lock, 0))))
             try:
@@ -99,22 +92,21 @@ class AppQueue:
             self._is_ours, OPEN, ~PINNED, ~_has_task()
         )
         # One statement sees one moment, so a workunit cannot slip between the two counts.
-        return int(self._rows(sa.select(made.scalar_subquery() + to_come.scalar_subquery()))[0][0])
+        return int(self.rows(sa.select(made.scalar_subquery() + to_come.scalar_subquery()))[0][0])
 
     def ids(self, *conditions: Condition) -> dict[str, int]:
         """The ids of workunits by their names."""
         query = sa.select(workunit.c.name, workunit.c.id).where(self._is_ours, *conditions)
-        return {row.name: row.id for row in self._rows(query)}
+        return {row.name: row.id for row in self.rows(query)}
 
     def workunits(self, ids: Collection[int], *conditions: Condition) -> Iterator[Workunit]:
         """Those that still exist and meet the conditions, oldest first, a page at a time."""
-        ordered = sorted(ids)
         split = len(_WORKUNIT_COLUMNS)
-        for start in range(0, len(ordered), _PAGE):
-            rows = self._rows(
+        for page in pages(ids):
+            rows = self.rows(
                 sa.select(*_WORKUNIT_COLUMNS, *_TASK_COLUMNS)
                 .outerjoin_from(workunit, result, result.c.workunitid == workunit.c.id)
-                .where(workunit.c.id.in_(ordered[start : start + _PAGE]), *conditions)
+                .where(workunit.c.id.in_(page), *conditions)
                 .order_by(workunit.c.id)
             )
             for head, group in itertools.groupby(rows, key=lambda row: row[:split]):
@@ -126,26 +118,52 @@ class AppQueue:
 
         Assimilating one of those would have its files deleted before their validation.
         """
-        is_ready = workunit.c.assimilate_state == AssimilateState.READY
         validated = workunit.c.need_validate == 0
-        for found in self.workunits(self.ids(is_ready, *conditions).values(), is_ready, validated):
+        for found in self.workunits(self.ids(READY, *conditions).values(), READY, validated):
             deferred = found.deferred(self.project)
             # BOINC itself keeps the files of a latecomer that the validator has not seen.
             if all(task.validate_state == ValidateState.NEW for task in deferred):
                 yield found
 
     def has_host(self, host_id: int) -> bool:
-        return bool(self._rows(sa.select(host.c.id).where(host.c.id == host_id)))
+        return bool(self.rows(sa.select(host.c.id).where(host.c.id == host_id)))
+
+    def too_large(self) -> Condition:
+        """For workunits that need more memory or disk than any host has, if there are hosts."""
+        sizes = sa.select(sa.func.max(host.c.m_nbytes), sa.func.max(host.c.d_free))
+        [largest] = self.rows(sizes.where(host.c.rpc_time > _NOW - _HOST_SILENCE_SECONDS))
+        memory, disk = largest[0], largest[1]
+        return sa.or_(
+            workunit.c.rsc_memory_bound > _USABLE_MEMORY * memory if memory else sa.false(),
+            workunit.c.rsc_disk_bound > disk if disk else sa.false(),
+        )
+
+    def oldest_age(self, *conditions: Condition) -> int:
+        """In seconds; 0 if there is no such workunit."""
+        age = sa.select(_NOW - sa.func.min(workunit.c.create_time))
+        return int(self.rows(age.where(self._is_ours, *conditions))[0][0] or 0)
+
+    def descriptions(self, *conditions: Condition) -> list[bytes]:
+        """The XML of each workunit, which names its input files."""
+        query = sa.select(workunit.c.xml_doc).where(self._is_ours, *conditions)
+        return [row.xml_doc for row in self.rows(query)]
+
+    def purge(self, *conditions: Condition) -> None:
+        """As db_purge does. Credit is kept in the totals of hosts, users and teams."""
+        for page in pages(self.ids(*conditions).values()):
+            for table in assignment, result:
+                self.execute(table.delete().where(table.c.workunitid.in_(page)))
+            self.execute(workunit.delete().where(workunit.c.id.in_(page)))
 
     def is_adaptive(self) -> bool:
         """Whether the scheduler adds a replica when a lone task goes to an untrusted host."""
         query = sa.select(app.c.target_nresults).where(app.c.id == self._app_id)
-        return bool(self._rows(query)[0].target_nresults > 1)
+        return bool(self.rows(query)[0].target_nresults > 1)
 
     def distrust(self, host_ids: Collection[int]) -> None:
         """Their tasks are replicated again, as after a result that the validator rejects."""
         theirs = host_app_version.c.host_id.in_(host_ids)
-        self._execute(host_app_version.update().where(theirs).values(consecutive_valid=0))
+        self.execute(host_app_version.update().where(theirs).values(consecutive_valid=0))
 
     def failure_of(self, failed: Workunit) -> str:
         """Why a workunit has no result. For a pinned one, that is the fate of its one task."""
@@ -158,7 +176,7 @@ class AppQueue:
         if task.outcome == Outcome.NO_REPLY:
             return f"{name} did not reply in time"
         # A volunteer's text, and so not to be trusted.
-        rows = self._rows(sa.select(result.c.stderr_out).where(result.c.id == task.id))
+        rows = self.rows(sa.select(result.c.stderr_out).where(result.c.id == task.id))
         stderr = b"".join(row.stderr_out or b"" for row in rows).decode(errors="replace")
         cause = "".join(filter(str.isprintable, "; ".join(_REFUSAL.findall(stderr))))
         return f"{name} failed with status {task.exit_status}{cause and ': '}{cause}"
@@ -213,7 +231,7 @@ class AppQueue:
 
     @cached_property
     def _app_id(self) -> int:
-        if not (rows := self._rows(sa.select(app.c.id).where(app.c.name == self.app_name))):
+        if not (rows := self.rows(sa.select(app.c.id).where(app.c.name == self.app_name))):
             raise ProjectError(f"the project has no app {self.app_name}; run exact project install")
         return int(rows[0].id)
 
@@ -227,21 +245,13 @@ class AppQueue:
             .join_from(result, workunit, result.c.workunitid == workunit.c.id)
             .where(result.c.appid == self._app_id, task_condition, *conditions)
         )
-        return {row.id for row in self._rows(query)}
+        return {row.id for row in self.rows(query)}
 
     def _update(self, ids: Collection[int], **values: Any) -> None:
         if ids:
-            self._execute(workunit.update().where(workunit.c.id.in_(ids)).values(values))
+            self.execute(workunit.update().where(workunit.c.id.in_(ids)).values(values))
 
     def _move_tasks(self, workunit_ids: Collection[int], which: Condition, **values: Any) -> None:
         if workunit_ids:
             of_these = result.c.workunitid.in_(workunit_ids)
-            self._execute(result.update().where(of_these, which).values(values))
-
-    def _rows(self, query: sa.Select[Any]) -> list[sa.Row[Any]]:
-        with self._engine.connect() as connection:
-            return list(connection.execute(query))
-
-    def _execute(self, statement: sa.Update) -> None:
-        with self._engine.connect() as connection:
-            connection.execute(statement)
+            self.execute(result.update().where(of_these, which).values(values))

@@ -27,7 +27,8 @@ REJECTED = 65
 
 CNN_APP = App("exact_cnn", "Evolving convolutional networks", has_threads=True)
 ROUND_APP = App("exact_round", "Federated training of an optimizer")
-APPS = (CNN_APP, ROUND_APP)
+APP_OF_KIND = {"search": CNN_APP, "federation": ROUND_APP}
+APPS = tuple(APP_OF_KIND.values())
 
 # A private silo's workunit has no data file. Its host's app_config.xml names one with the flag.
 PRIVATE_ROUND_TEMPLATE = "exact_round_private_in"
@@ -38,6 +39,8 @@ PROGRAMS = {
     "exact_work_generator": "daemons.work_generator",
     "exact_assimilator": "daemons.assimilator",
     "exact_meta_learner": "daemons.meta_learner",
+    "exact_housekeeper": "daemons.housekeeper",
+    "exact_service": "daemons.service",
 }
 
 

@@ -50,6 +50,87 @@ host = Table(
     Column("userid", Integer),
     Column("rpc_time", Integer),
     Column("os_version", String(254)),
+    Column("create_time", Integer, server_default="0"),
+    Column("m_nbytes", Double, server_default="0"),
+    Column("d_free", Double, server_default="0"),
+    Column("total_credit", Double, server_default="0"),
+)
+
+user = Table(
+    "user",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", String(191)),
+    Column("authenticator", String(191)),
+    Column("teamid", Integer, server_default="0"),
+    Column("show_hosts", Integer, server_default="1"),
+    Column("total_credit", Double, server_default="0"),
+)
+
+team = Table(
+    "team",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("total_credit", Double, server_default="0"),
+)
+
+user_submit = Table(
+    "user_submit",
+    metadata,
+    Column("user_id", Integer, primary_key=True),
+    Column("quota", Double, server_default="1"),
+    Column("submit_all", Integer, server_default="0"),
+    Column("manage_all", Integer, server_default="0"),
+    Column("max_jobs_in_progress", Integer, server_default="0"),
+)
+
+user_submit_app = Table(
+    "user_submit_app",
+    metadata,
+    Column("user_id", Integer, primary_key=True),
+    Column("app_id", Integer, primary_key=True),
+    Column("manage", Integer, server_default="0"),
+)
+
+consent_type = Table(
+    "consent_type",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("shortname", String(191)),
+    Column("enabled", Integer),
+)
+
+consent = Table(
+    "consent",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("userid", Integer),
+    Column("consent_type_id", Integer),
+    Column("consent_time", Integer),
+    Column("consent_flag", Integer),
+)
+
+badge = Table(
+    "badge",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("create_time", Double),
+    Column("type", Integer),
+    *(Column(name, String(255)) for name in ("name", "title", "description", "image_url")),
+    *(Column(name, String(255)) for name in ("level", "tags", "sql_rule")),
+)
+
+badge_user = Table(
+    "badge_user",
+    metadata,
+    Column("badge_id", Integer, primary_key=True),
+    Column("user_id", Integer, primary_key=True),
+    Column("create_time", Double),
+    Column("reassign_time", Double),
+)
+
+assignment = Table(
+    "assignment", metadata, Column("id", Integer, primary_key=True), Column("workunitid", Integer)
 )
 
 host_app_version = Table(
@@ -74,6 +155,10 @@ workunit = Table(
     Column("assimilate_state", Integer),
     Column("file_delete_state", Integer),
     Column("min_quorum", Integer),
+    Column("create_time", Integer),
+    Column("rsc_memory_bound", Double),
+    Column("rsc_disk_bound", Double),
+    Column("xml_doc", LargeBinary),
     Column("target_nresults", Integer),
 )
 

@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from daemons.boinc.project import Project, ProjectError
-from daemons.boinc.tables import ErrorMask, FileDeleteState, Outcome, ServerState, ValidateState
+from daemons.boinc.tables import (
+    AssimilateState,
+    ErrorMask,
+    FileDeleteState,
+    Outcome,
+    ServerState,
+    ValidateState,
+)
 from daemons.boinc.uploads import read_upload
 from exact_core.errors import FormatError
 
@@ -83,6 +90,7 @@ class Workunit:
     error_mask: int
     min_quorum: int
     transitioner_flags: int
+    assimilate_state: int
     file_delete_state: int
     tasks: tuple[Task, ...]
 
@@ -106,6 +114,10 @@ class Workunit:
     @property
     def is_pinned(self) -> bool:
         return self.transitioner_flags != 0
+
+    @property
+    def is_assimilated(self) -> bool:
+        return self.assimilate_state == AssimilateState.DONE
 
     @property
     def is_settled(self) -> bool:

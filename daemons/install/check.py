@@ -4,22 +4,28 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 from lxml import etree
 from sqlalchemy import Connection, select
+from sqlalchemy.exc import DBAPIError
 
 from daemons.boinc import suite, tables
-from daemons.boinc.project import Project
+from daemons.boinc.project import Project, ProjectError
 from daemons.install import probes
 from daemons.install.config import THIS_HOST, config_changes, program_of
+from daemons.install.findings import Finding
 from daemons.install.installation import connect, file_changes, store_changes
 from daemons.install.plan_classes import PLAN_CLASS_FILE, Floor, floors
+from daemons.install.server_version import check_server
 from daemons.install.signatures import is_signed
+from daemons.install.stalls import stalls
 from daemons.install.versions import app_file_path, live_versions
 from daemons.install.web_user import find_web_user, may_write
 from daemons.install.xml_file import Element, text_of
+from exact_boinc.store.database import Store
 from exact_boinc.store.engines import locate
 from exact_boinc.studies.study import QUORUM
 from exact_core.errors import ExactError
@@ -34,14 +40,6 @@ STOP_FILES = {
 LEAST_FREE_BYTES = 1 << 30
 CRON_SILENCE_SECONDS = 3600
 INSTALL = "run `exact project install`"
-
-
-class Finding(NamedTuple):
-    """One that does not block is a warning: work can flow, or will once volunteers come."""
-
-    problem: str
-    fix: str
-    blocks: bool = True
 
 
 def diagnose(project: Project) -> Iterator[Finding]:
@@ -70,11 +68,19 @@ def _installation(project: Project) -> Iterator[Finding]:
 
 
 def _store(project: Project) -> Iterator[Finding]:
-    for change in store_changes(project):
+    for change in (changes := list(store_changes(project))):
         yield Finding(f"not done yet: {change.steps[-1]}", INSTALL)
+    if not changes:
+        # What is wrong with BOINC's database is a finding of its own.
+        with Store.open(project.store_url, read_only=True) as store, suppress(DBAPIError):
+            yield from stalls(project, store)
 
 
 def _programs(project: Project) -> Iterator[Finding]:
+    try:
+        check_server(project)
+    except ProjectError as error:
+        yield Finding(str(error), "upgrade the project with BOINC's tools/upgrade")
     for name in STOCK_PROGRAMS:
         if not (project.bin / name).exists():
             yield Finding(f"bin/{name} is missing", "copy it from your build of BOINC's server")
@@ -138,16 +144,15 @@ def _daemon(project: Project, name: str, entry: Element) -> Iterator[Finding]:
         yield Finding(f"bin/start runs {name} on {host}, not on this machine", fix, False)
     elif not project.stop_file.exists():
         pid_file = project.root / f"pid_{host}" / (text_of(entry, "pid_file") or f"{name}.pid")
-        pid = pid_file.read_text().strip() if pid_file.exists() else ""
-        if not (pid.isdigit() and _is_running(int(pid))):
+        if not names_a_process(pid_file):
             log = f"log_{host}/{text_of(entry, 'output') or f'{name}.log'}"
             yield Finding(f"{name} is not running", f"run bin/start; if it stops, read {log}")
 
 
-def _is_running(pid: int) -> bool:
+def names_a_process(pid_file: Path) -> bool:
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
+        return psutil.Process(int(pid_file.read_text())).status() != psutil.STATUS_ZOMBIE
+    except (FileNotFoundError, ValueError, psutil.NoSuchProcess):
         return False
 
 
@@ -177,6 +182,13 @@ def _database(project: Project) -> Iterator[Finding]:
             for description in sorted({version.xml_doc for version in versions}):
                 yield from _app_files(project, description)
         yield from _volunteers(connection, served or {Floor()})
+        has_submitters = connection.scalar(select(tables.user_submit.c.user_id).limit(1))
+    if (
+        has_submitters
+        and not project.stop_file.exists()
+        and (fault := probes.service_fault(project))
+    ):
+        yield Finding(fault, "give Apache the lines under 'Let scientists in' in the manual", False)
 
 
 def _app_settings(connection: Connection) -> Iterator[Finding]:

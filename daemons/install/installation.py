@@ -20,6 +20,7 @@ from daemons.boinc.suite import hook_scripts
 from daemons.install.bundle import Offer
 from daemons.install.changes import Change, file_change, folder_change
 from daemons.install.config import THIS_HOST, config_changes
+from daemons.install.server_version import check_server
 from daemons.install.versions import version_changes
 from daemons.install.web_user import find_web_user, may_write
 from exact_boinc.store import upgrade
@@ -33,6 +34,7 @@ def planned_install(
     project: Project, offers: Sequence[Offer], store_url: str | None = None
 ) -> Iterator[list[Change]]:
     """The changes, in the order to apply them. config.xml, which starts the daemons, comes last."""
+    check_server(project)
     with connect(locate(project.database_url)) as connection:
         yield [
             *store_changes(project, store_url),

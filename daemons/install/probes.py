@@ -3,8 +3,10 @@
 import http.client
 import re
 import urllib.request
+from urllib.error import HTTPError
 
 from daemons.boinc.project import Project
+from exact_boinc.remote.client import PREFIX, SERVICE_HEADER
 
 _TIMEOUT_SECONDS = 20
 _LONGEST_REPLY = 1 << 20
@@ -42,6 +44,17 @@ def upload_fault(project: Project) -> str | None:
     except _NETWORK_ERRORS as error:
         return f"cannot reach {url}: {_cause(error)}"
     return None if "<file_size>" in reply else f"the upload handler {url} says: {_message(reply)}"
+
+
+def service_fault(project: Project) -> str | None:
+    """A healthy service refuses a request without a key."""
+    url = f"{project.setting('master_url').rstrip('/')}{PREFIX}/account"
+    try:
+        _ask(url)
+    except _NETWORK_ERRORS as error:
+        if isinstance(error, HTTPError) and SERVICE_HEADER in error.headers:
+            return None
+    return f"scientists cannot reach the service at {url}"
 
 
 def _ask(url: str, method: str = "GET", body: bytes | None = None) -> str:

@@ -4,20 +4,37 @@ import contextlib
 import os
 import pwd
 import stat
+from collections.abc import Iterable
 from pathlib import Path
+
+import psutil
 
 from daemons.boinc.project import Project
 
 BOINC_DEFAULT = "apache"
 _USUAL_NAMES = ("www-data", "apache", "wwwrun", "http", "nginx")
+_WEB_SERVERS = ("apache2", "httpd", "httpd-prefork", "nginx")
 
 
 def find_web_user(project: Project) -> pwd.struct_passwd | None:
-    """The one that config.xml names or, if there is no such user, this system's usual one."""
-    for name in project.setting("httpd_user", BOINC_DEFAULT), *_USUAL_NAMES:
-        with contextlib.suppress(KeyError):
-            return pwd.getpwnam(name)
-    return None
+    """The one that config.xml names, or else the only one that runs a web server or is usual."""
+    if named := _users([project.setting("httpd_user", "")]):
+        return named[0]
+    processes = (it.info for it in psutil.process_iter(["name", "username"]))
+    running = {it["username"] for it in processes if it["name"] in _WEB_SERVERS} - {"root"}
+    users = _users(running) or _users(_USUAL_NAMES)
+    if len(users) > 1:
+        upload = project.root / project.setting("upload_dir")
+        users = [user for user in users if may_write(user, upload)]
+    return users[0] if len(users) == 1 else None
+
+
+def _users(names: Iterable[str]) -> list[pwd.struct_passwd]:
+    found = []
+    for name in names:
+        with contextlib.suppress(KeyError, TypeError):
+            found.append(pwd.getpwnam(name))
+    return found
 
 
 def may_write(user: pwd.struct_passwd, folder: Path) -> bool:

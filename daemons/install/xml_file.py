@@ -51,6 +51,16 @@ class XmlFile:
         child.tail = margin
         return child
 
+    def remove(self, element: Element) -> None:
+        """With its line."""
+        parent, before = element.getparent(), element.getprevious()
+        assert parent is not None
+        if before is None:
+            parent.text = element.tail
+        else:
+            before.tail = element.tail
+        parent.remove(element)
+
     def child(self, parent: Element, tag: str) -> Element:
         found = parent.find(tag)
         return self.append(parent, tag) if found is None else found

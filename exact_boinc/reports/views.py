@@ -44,31 +44,53 @@ def page(study: AnyStudy, *, live: bool = False, test_all: bool = False) -> str:
     return str(_module(study.kind, "page").page(study, live=live, test_all=test_all))
 
 
-def write_report(study: AnyStudy, path: Path, *, test_all: bool = False) -> None:
+def check_is_page(path: Path) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise StudyError(f"{path} must end in .html")
+
+
+def write_report(study: AnyStudy, path: Path, *, test_all: bool = False) -> None:
+    check_is_page(path)
     check_output(path, study.input_paths())
     write_atomically(path, page(study, test_all=test_all).encode())
 
 
-def export(study: AnyStudy, path: Path, **parts: int | None) -> None:
-    """In the format that the suffix names. `parts` may pick a genome or a silo by its number."""
+def exported(
+    study: AnyStudy, suffix: str, ensemble: int | None = None, **parts: int | None
+) -> tuple[bytes, list[int]]:
+    """In the format that the suffix names, and with an ensemble's genomes.
+
+    `parts` may pick a genome or a silo by its number.
+    """
     exports = _module(study.kind, "exports")
-    for part, number in parts.items():
+    for part, number in (*parts.items(), ("genome", ensemble)):
         if number is not None and part != exports.PART:
             raise StudyError(f"{study.name} is a {study.kind}, which has no {part}s")
-    if (write := exports.FORMATS.get(path.suffix.lower())) is None:
+    if ensemble:
+        content, numbers = exports.ensemble_file(study, suffix.lower(), ensemble)
+        return content, numbers
+    if (write := exports.FORMATS.get(suffix.lower())) is None:
         suffixes = ", ".join(exports.FORMATS)
-        raise StudyError(f"{study.name} is a {study.kind}, so {path} must end in {suffixes}")
+        raise StudyError(f"{study.name} is a {study.kind}, so the file must end in {suffixes}")
+    return write(study, parts.get(exports.PART)), []
+
+
+def export(study: AnyStudy, path: Path, **parts: int | None) -> list[int]:
     check_output(path, study.input_paths())
-    content = write(study, parts.get(exports.PART))
+    content, numbers = exported(study, path.suffix, **parts)
     _check_not_in_data(study, path, content)
     write_atomically(path, content)
+    return numbers
+
+
+def is_other_data(path: Path, content: bytes) -> bool:
+    """Whether there is a table or the like, and no earlier export of this kind."""
+    return path.exists() and is_data(path.name) and not begins_with(path, content[:_TELLING_BYTES])
 
 
 def _check_not_in_data(study: AnyStudy, path: Path, content: bytes) -> None:
-    """A table in a folder of data may hold its labels, unless it is an earlier export."""
-    if not (path.exists() and is_data(path.name)) or begins_with(path, content[:_TELLING_BYTES]):
+    """A table in a folder of data may hold its labels."""
+    if not is_other_data(path, content):
         return
     above = [*path.absolute().parents, *path.resolve().parents]
     for folder in filter(Path.is_dir, study.input_paths()):

@@ -41,8 +41,8 @@ def hold(connection: Connection, digest: str) -> None:
         raise _damaged(digest)
 
 
-def release(connection: Connection, digest: str) -> None:
-    _count_holders(connection, digest, -1)
+def release(connection: Connection, digest: str, times: int = 1) -> None:
+    _count_holders(connection, digest, -times)
     if connection.execute(blobs.delete().filter_by(digest=digest, holders=0)).rowcount:
         connection.execute(blob_chunks.delete().filter_by(digest=digest))
 

@@ -78,6 +78,8 @@ studies = table(
     Column("definition", LongText, nullable=False),
     Column("progress", Text, nullable=False),
     Column("active", Boolean, nullable=False),
+    Column("owner", Integer),
+    Column("about", Text),
 )
 
 

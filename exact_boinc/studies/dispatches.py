@@ -44,12 +44,19 @@ class TaskRecord(NamedTuple):
     run_seconds: float = 0
 
 
-def add(connection: Connection, study: AnyStudy, job: Job[Any], name: str, replicas: int) -> None:
+def add(
+    connection: Connection,
+    study: AnyStudy,
+    job: Job[Any],
+    name: str,
+    replicas: int,
+    share: float = 1,
+) -> None:
     row = {
         "study_id": study.id,
         "number": job.number,
         "name": name,
-        "share_start": next_share_start(connection, study),
+        "share_start": next_share_start(connection, study, share),
         "operations": job.cost.operations,
         "attempts": 0,
         "settled": False,
@@ -108,10 +115,10 @@ def deactivate(connection: Connection, study: AnyStudy) -> None:
         connection.execute(studies.update().filter_by(id=study.id).values(active=False))
 
 
-def next_share_start(connection: Connection, study: AnyStudy) -> float:
+def next_share_start(connection: Connection, study: AnyStudy, share: float) -> float:
     """Where the study's next job would start on a clock that counts operations.
 
-    Serving the study with the earliest start gives all of its kind equal operations (start-time
+    Serving the study with the earliest start gives each operations by its `share` (start-time
     fair queueing). One that is new or was paused joins at the present, with nothing to catch up.
     """
     newest = (
@@ -121,13 +128,23 @@ def next_share_start(connection: Connection, study: AnyStudy) -> float:
         .limit(1)
     )
     own_end = (
-        select(workunits.c.share_start + workunits.c.operations)
+        select(workunits.c.share_start + workunits.c.operations / share)
         .where(workunits.c.study_id == study.id)
         .order_by(workunits.c.number.desc())
         .limit(1)
     )
     starts = connection.execute(select(newest.scalar_subquery(), own_end.scalar_subquery())).one()
     return max(float(start or 0) for start in starts)
+
+
+def last_operations(connection: Connection, study: AnyStudy) -> float | None:
+    query = select(workunits.c.operations).filter_by(study_id=study.id)
+    last: float | None = connection.scalar(query.order_by(workunits.c.number.desc()).limit(1))
+    return last
+
+
+def unsettled_names(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(workunits.c.name).where(_UNSETTLED)))
 
 
 def unsettled_tasks(connection: Connection) -> dict[int, set[TaskRecord]]:

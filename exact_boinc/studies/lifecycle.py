@@ -27,9 +27,9 @@ def open_study(store: Store, name: str) -> AnyStudy:
     return study
 
 
-def list_studies(store: Store) -> list[AnyStudy]:
+def list_studies(store: Store, **conditions: Any) -> list[AnyStudy]:
     """Kind by kind, and the oldest first."""
-    return [study for kind in KINDS.values() for study in kind.study_type.find(store)]
+    return [it for kind in KINDS.values() for it in kind.study_type.find(store, **conditions)]
 
 
 def status(study: AnyStudy, *, quick: bool = False) -> dict[str, Any]:
@@ -40,6 +40,7 @@ def status(study: AnyStudy, *, quick: bool = False) -> dict[str, Any]:
         "state": study.state(),
         "engine": study.engine,
         "data": study.source,
+        "owner": study.owner,
     }
     return shared | KINDS[study.kind].summary(study, quick)
 

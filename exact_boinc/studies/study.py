@@ -3,6 +3,7 @@
 import itertools
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -47,6 +48,7 @@ class Study(Generic[ProgressT]):
     arithmetic: the version that all its jobs name.
     tag: begins the names of its workunits.
     inputs: the absolute paths of its data, percent-encoded. No export may replace them.
+    owner: the id of the BOINC account that submitted it over HTTP.
     """
 
     kind: ClassVar[str]
@@ -61,6 +63,7 @@ class Study(Generic[ProgressT]):
     arithmetic: int = field(repr=False)
     tag: str = field(repr=False)
     inputs: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
+    owner: int | None = field(default=None, repr=False, kw_only=True)
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name!r}"
@@ -148,8 +151,10 @@ class Study(Generic[ProgressT]):
 
     def progress(self) -> ProgressT:
         """As of now. The clock of a runner that died stands at its last sign of life."""
-        query = select(studies.c.progress).filter_by(id=self.id)
-        stored = self.store.read(lambda connection: connection.scalars(query).one())
+        # A later study may have been given a deleted one's id.
+        query = select(studies.c.progress).filter_by(id=self.id, created_at=self.created_at)
+        if (stored := self.store.read(lambda connection: connection.scalar(query))) is None:
+            raise BadNameError(f"{self} has been deleted")
         progress = cast(ProgressT, from_json(stored, self.progress_type))
         if progress.runner and not progress.runner.is_alive(progress.clock_at):
             progress.runner = progress.clock_at = None
@@ -181,6 +186,10 @@ class Study(Generic[ProgressT]):
     def data_files(self) -> set[str]:
         """The blobs that its jobs may take as their data."""
         raise NotImplementedError
+
+    def held_blobs(self, connection: Connection) -> Counter[str | None]:
+        """How often it holds each blob. None stands for any that it could have, and lacks."""
+        return Counter()
 
     def agreed_files(self) -> dict[str, str]:
         """By tag, the blobs without which a result cannot be checked. No worker gets them."""

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, exists, func, select
 from exact_boinc.store.tables import AWAITED, genomes, heartbeats, tasks, workunits
 from exact_boinc.studies.study import Study
 
-DaemonName = Literal["work generator", "assimilator", "meta-learner"]
+DaemonName = Literal["work generator", "assimilator", "meta-learner", "housekeeper", "service"]
 SEARCH_DAEMONS: tuple[DaemonName, ...] = "work generator", "assimilator"
 
 # Long enough for a slow pass, and for two machines' clocks to differ.

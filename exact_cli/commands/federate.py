@@ -9,18 +9,23 @@ import click
 import msgspec
 
 from exact_boinc.local.workers import usable_cores
+from exact_boinc.remote.submissions import FederationSubmission
+from exact_boinc.reports import views
 from exact_boinc.reports.federation.text import comparison_table
 from exact_boinc.reports.terminal import progress_bar
 from exact_boinc.store.database import Store
+from exact_boinc.studies.actions import Enrol
 from exact_boinc.studies.federation import creation
 from exact_boinc.studies.federation.comparisons import current_comparison
 from exact_boinc.studies.federation.federation import Federation
 from exact_cli import options
-from exact_cli.commands import studies
+from exact_cli.commands import results, studies
 from exact_cli.data_options import ungrouped_data_options
 from exact_cli.federation_options import FederationRequest, federation_options, show_notes
 from exact_cli.foreground import command_line, run_in_foreground, show_status, start_workers
+from exact_cli.places import act, remote_for, status_of, store_with
 from exact_core.configuration import with_changes
+from exact_core.data.notes import printable
 from exact_core.data.options import ReadOptions
 from exact_core.federated.silo_file import agreement_of, read_silo
 from exact_core.files import read_file
@@ -29,7 +34,7 @@ _HOST = click.IntRange(1, 2**31 - 1)
 
 
 @click.group(
-    commands=[studies.status, studies.pause, studies.resume, studies.cancel, studies.export]
+    commands=[studies.status, studies.pause, studies.resume, studies.cancel, results.export]
 )
 def federate() -> None:
     """Meta-train an LSTM optimizer over several silos of data."""
@@ -116,7 +121,7 @@ def _suggest_comparing(name: str) -> None:
 )
 @click.option(
     "--attempts",
-    type=click.IntRange(1, 100),
+    type=click.IntRange(1, creation.MOST_ATTEMPTS),
     default=creation.ATTEMPTS,
     show_default=True,
     help="Workunits that may fail for one silo before a deadline.",
@@ -125,27 +130,28 @@ def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -
     """Queue a federation for the hosts of a BOINC project.
 
     DATA is as for run, and becomes public: it gives the features, the probe set and the silos that
-    are not private. The store must be the project's: ask its operator for the URL.
+    are not private. First give `exact login` the project's URL.
     """
     hosts = {silo: _HOST(host) for silo, host in private.items() if host}
     settings = request.settings(len(private))
-    policy = creation.round_policy(settings, **limits)
-    data = request.prepare(settings, private)
-    with Store.open(request.db, create=True) as store:
-        federation = creation.create_federation(
-            store,
-            data,
-            settings,
-            name=request.name,
-            source=request.source,
-            engine="boinc",
-            policy=policy,
-            hosts=hosts,
-            inputs=request.sources,
-        )
-        show_status(federation)
+    creation.round_policy(settings, **limits)  # Better refused before the data is read.
+    submission = FederationSubmission(
+        name=request.name,
+        source=printable(request.source),
+        settings=settings,
+        data=request.prepare(settings, private),
+        hosts=hosts,
+        **limits,
+    )
+    if project := remote_for(request.db):
+        name, text, _ = project.submit(submission)
+        click.echo(text)
+    else:
+        with Store.open(request.db, create=True) as store:
+            show_status(federation := submission.create(store, request.sources))
+            name = federation.name
     if private:
-        export = command_line("export", federation.name)
+        export = command_line("export", name)
         click.echo(
             f"\nEach site needs the agreed file: {export} -o agreed.common\n"
             "With it the site's owner runs exact federate join, which prints the host's number.\n"
@@ -161,10 +167,8 @@ def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -
 @options.db_option
 def enrol(name: str, silo: int, host: int, db: str | None) -> None:
     """Pin a private silo to a BOINC host, or move it to another."""
-    with Store.open(db) as store:
-        federation = Federation.open(store, name)
-        creation.enrol(federation, silo, host)
-        show_status(federation)
+    act(db, name, Enrol(silo, host))
+    click.echo(views.describe(status_of(db, name)))
 
 
 @federate.command()
@@ -224,7 +228,7 @@ def compare(
     This takes about twice as long as the rounds did. The result is kept for reports.
     """
     given = {key: value for key, value in changes.items() if value is not None}
-    with Store.open(db) as store, progress_bar(f"comparing {name}") as show:
+    with store_with(db, name) as store, progress_bar(f"comparing {name}") as show:
         federation = Federation.open(store, name)
         evaluation = with_changes(federation.settings.evaluation, given)
         found = current_comparison(

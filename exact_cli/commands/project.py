@@ -1,16 +1,19 @@
 """`exact project`: add the suite to an existing BOINC project, and diagnose it."""
 
+import json
 import os
 from pathlib import Path
 
 import click
+
+from exact_cli.options import json_option
 
 _project_folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 
 
 @click.group()
 def project() -> None:
-    """Install the suite in a BOINC project, or check it."""
+    """Install the suite in a BOINC project, check it, or take it out."""
     if os.name != "posix":  # The commands import what Windows lacks, so they do it late.
         raise click.ClickException("a BOINC project runs on Linux; give this command there")
 
@@ -52,7 +55,6 @@ def install(
     from daemons.boinc.project import Project
     from daemons.install.bundle import read_offers
     from daemons.install.installation import planned_install
-    from exact_boinc.store.engines import locate
 
     target = Project(folder)
     with planned_install(target, read_offers(bundles, wrappers), db) as changes:
@@ -65,26 +67,55 @@ def install(
     elif dry_run:
         click.echo("Nothing was changed: this was a dry run.", err=True)
     else:
-        store = locate(target.store_url).difference_update_query(["charset"])
         click.echo(
             f"Installed. In {target.root}, run bin/start (if it runs, bin/stop first).\n"
-            f"Scientists give the store as --db or $EXACT_DB: {store}",
+            "To let scientists in, pass the service through Apache, as docs/operators.md shows.",
             err=True,
         )
 
 
 @project.command()
 @_project_folder
-def check(folder: Path) -> None:
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
+def uninstall(folder: Path, yes: bool, dry_run: bool) -> None:
+    """Take the suite out of the stopped project in DIR. The store and all credit stay."""
+    from daemons.boinc.project import Project
+    from daemons.install.removal import planned_removal
+
+    with planned_removal(Project(folder)) as changes:
+        for change in changes:
+            click.echo("\n".join(change.steps))
+        if dry_run or not changes:
+            click.echo("Nothing was changed.", err=True)
+            return
+        if not yes:
+            click.confirm("Make these changes?", abort=True, err=True)
+        for change in changes:
+            change.apply()
+    click.echo("Uninstalled. The studies are still in the store.", err=True)
+
+
+@project.command()
+@_project_folder
+@json_option
+def check(folder: Path, as_json: bool) -> None:
     """Name whatever would stop work from flowing in DIR, each with its fix."""
     from daemons.boinc.project import Project
     from daemons.install.check import diagnose
 
     findings = dict.fromkeys(diagnose(Project(folder)))
-    for fix in dict.fromkeys(finding.fix for finding in findings):
-        for problem, _, blocks in (finding for finding in findings if finding.fix == fix):
-            click.echo(f"{'Problem' if blocks else 'Warning'}: {problem}")
-        click.echo(f"    Fix: {fix}")
-    if any(finding.blocks for finding in findings):
+    is_blocked = any(finding.blocks for finding in findings)
+    if as_json:
+        click.echo(
+            json.dumps({"ok": not is_blocked, "findings": [it._asdict() for it in findings]})
+        )
+    else:
+        for fix in dict.fromkeys(finding.fix for finding in findings):
+            for problem, _, blocks in (finding for finding in findings if finding.fix == fix):
+                click.echo(f"{'Problem' if blocks else 'Warning'}: {problem}")
+            click.echo(f"    Fix: {fix}")
+        if not is_blocked:
+            click.echo("Nothing stops work from flowing.")
+    if is_blocked:
         raise SystemExit(1)
-    click.echo("Nothing stops work from flowing.")

@@ -9,11 +9,11 @@ import msgspec
 from exact_boinc.local.workers import usable_cores
 from exact_boinc.reports.scores import describe
 from exact_boinc.reports.terminal import progress_bar
-from exact_boinc.store.database import Store
 from exact_boinc.studies.search import cross_validation
 from exact_boinc.studies.search.search import Search
 from exact_cli.data_options import model_data_options, show_remarks
 from exact_cli.options import EXISTING_FILE, db_option, json_option, threads_option, writable
+from exact_cli.places import store_with
 from exact_core.assessment.scores import Assessment
 from exact_core.data.options import ReadOptions
 from exact_core.files import read_file
@@ -84,7 +84,7 @@ def cross_validate(
 
     The folds keep the search's groups whole. It runs on this machine.
     """
-    with Store.open(db) as store, progress_bar(f"cross-validating {name}") as show:
+    with store_with(db, name) as store, progress_bar(f"cross-validating {name}") as show:
         search = Search.open(store, name)
         if output:
             check_model_output(output, search.input_paths())

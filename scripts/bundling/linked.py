@@ -54,10 +54,14 @@ def _build_launcher(work: Path) -> bytes:
 
 def _build_binding(work: Path) -> Path:
     source, binding = work / "api.cpp", work / "api.so"
-    run(sys.executable, "-m", "cython", "-3", "--cplus", _SOURCES / "api.pyx", "-o", source)
+    module = (_SOURCES / "api.pyx").relative_to(ROOT)
+    run(sys.executable, "-m", "cython", "-3", "--cplus", module, "-o", source)
     includes = f"-I{sysconfig.get_path('include')}", f"-I{_SOURCES}"
+    # Assertions and Cython's tracebacks would otherwise hold this build's own paths.
+    paths = f"-ffile-prefix-map={work}=.", f"-ffile-prefix-map={ROOT}=."
     # Debian's static libboinc_api is empty, so the shared one is linked and bundled.
-    run(*_COMPILE, "-shared", "-fPIC", *includes, source, "-lboinc_api", "-lboinc", "-o", binding)
+    libraries = "-lboinc_api", "-lboinc"
+    run(*_COMPILE, "-shared", "-fPIC", *paths, *includes, source, *libraries, "-o", binding)
     return binding
 
 

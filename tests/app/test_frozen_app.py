@@ -5,6 +5,7 @@ import re
 import resource
 import shutil
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from exact_core.genome.genes import Shape
 from exact_core.genome.recipe import Plan
 from tests.support.licences import assert_licensed
 from tests.support.networks import genome_of, job_files, learnable_pack
+from tests.support.system import ROOT
 
 pytestmark = pytest.mark.boinc_client
 
@@ -189,3 +191,9 @@ def test_a_shortage_of_memory_postpones_the_task(make_slot):
     status = slot.run(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (limit, limit)))
     assert (status, slot.finished) == (0, False)
     assert "Waiting for free memory" in (slot.folder / "boinc_temporary_exit").read_text()
+
+
+@pytest.mark.skipif(bool(os.environ.get("EXACT_TEST_APP")), reason="it may be another commit's")
+def test_a_second_build_gives_the_same_files(app_bundle, tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts" / "build_app.py", tmp_path], check=True)
+    assert read_bundle(tmp_path) == read_bundle(app_bundle)

@@ -23,7 +23,7 @@ def states(backend):
 
 
 def evidence(backend, workunit):
-    return backend.project.root / assimilator.SET_ASIDE_FOLDER / str(workunit.id)
+    return backend.project.set_aside / str(workunit.id)
 
 
 def test_a_result_enters_once_however_often_it_is_offered(backend, search, workunit, assimilate):

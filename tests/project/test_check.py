@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 
@@ -7,9 +8,11 @@ from click.testing import CliRunner
 from daemons.boinc import suite
 from daemons.install.check import STOCK_DAEMONS
 from daemons.install.config import THIS_HOST
+from exact_boinc.store.database import Store
 from exact_cli.main import main
 from tests.support.boinc_project import edit, sql
 from tests.support.cli import exact
+from tests.support.searches import small_search
 
 
 @pytest.fixture
@@ -125,3 +128,16 @@ def test_a_warning_does_not_fail_the_check(running, problem):
     status, output = check(running)
     assert status == 0
     assert problem in output
+
+
+def test_json_names_a_study_that_cannot_advance(running):
+    assert json.loads(exact("project", "check", running.root, "--json")) == {
+        "ok": True,
+        "findings": [],
+    }
+    with Store.open(running.store_url) as store:
+        small_search(store, name="stuck", engine="boinc")
+    outcome = CliRunner().invoke(main, ["project", "check", str(running.root), "--json"])
+    report = json.loads(outcome.stdout)
+    assert (outcome.exit_code, report["ok"]) == (1, False)
+    assert "search 'stuck' waits for the work generator" in report["findings"][0]["problem"]

@@ -289,3 +289,12 @@ def test_a_damaged_config_is_refused(project, mariadb, bundle, old, new, cause):
 
 def test_a_folder_that_is_no_project_is_refused(tmp_path):
     assert "has no config.xml" in refusal("project", "install", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("file", "content"), [("bin/script_validator", b"\x7fELF of 1.4"), ("db_revision", b"27028\n")]
+)
+def test_a_server_before_1_6_is_refused(project, bundle, file, content):
+    (project.root / file).write_bytes(content)
+    assert "server 1.6 or later" in refusal("project", "install", project.root, "--app", bundle)
+    assert not project.store_file.exists()

@@ -6,13 +6,11 @@ import sys
 import time
 from xml.etree import ElementTree
 
-from sqlalchemy import make_url
-
 from tests.released.studies import BOINC_STUDIES, status
 from tests.support.backend.server import NEVER, StandIn
 from tests.support.boinc_project import KEY, dummy_bundle
 from tests.support.cli import exact
-from tests.support.system import require_program
+from tests.support.dumps import dump, load
 
 PRIVATE_HOST = 12
 DAEMONS = "exact_assimilator", "exact_meta_learner", "exact_work_generator"
@@ -29,20 +27,10 @@ _SINCE_MODELLED = (
     ("app", "target_nresults smallint"),
     ("result", "sent_time int"),
     ("result", "elapsed_time double"),
+    ("workunit", "create_time int"),
+    *(("host", f"{name} int") for name in ("userid", "create_time", "rpc_time")),
+    *(("host", f"{name} double") for name in ("m_nbytes", "d_free", "total_credit")),
 )
-
-
-def load_dump(dump, url):
-    _client("mariadb", url, input=dump.read_bytes())
-
-
-def _client(program, url, *options, **run_options):
-    url = make_url(url)
-    where = [f"--socket={url.query['unix_socket']}", "--default-character-set=utf8mb4"]
-    command = [require_program(program, "mariadb-client"), "--no-defaults", *where, *options]
-    return subprocess.run(
-        [*command, url.database], stdout=subprocess.PIPE, check=True, **run_options
-    ).stdout
 
 
 class InstalledProject(StandIn):
@@ -70,8 +58,7 @@ class InstalledProject(StandIn):
                 content = content.replace(place.encode(), placeholder.encode())
             path.write_bytes(content)
         for name, url in ("boinc", self.engine.url), ("store", self.db):
-            dump = _client("mariadb-dump", url, "--hex-blob", "--skip-comments")
-            (folder / f"{name}.sql").write_bytes(dump)
+            (folder / f"{name}.sql").write_bytes(dump(url, "--skip-comments"))
         (folder / "saved_at").write_text(f"{time.time():.0f}\n")
 
     def restore(self, folder):
@@ -82,12 +69,12 @@ class InstalledProject(StandIn):
             ("boinc", self.engine.url, _BOINC_CLOCKS),
             ("store", self.db, _STORE_CLOCKS),
         ):
-            load_dump(folder / f"{name}.sql", url)
+            load(url, (folder / f"{name}.sql").read_bytes())
             updates = (
                 f"update {table} set {time} = {time} + {age} where {time} not in (0, {NEVER});"
                 for table, time in clocks.items()
             )
-            _client("mariadb", url, input="".join(updates).encode())
+            load(url, "".join(updates).encode())
         for table, column in _SINCE_MODELLED:
             self.sql(f"alter table {table} add column if not exists {column} not null default 0")
 

@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 from sqlalchemy import Engine, event
 
+from exact_boinc.store.database import Store
 from tests.released import studies
-from tests.released.project import load_dump
 from tests.released.studies import LOCAL_STUDIES, assert_holds
 from tests.support.cli import exact
+from tests.support.dumps import load
+from tests.support.stores import leftovers
 
 
 @pytest.fixture(params=["sqlite", "mariadb"])
@@ -21,7 +23,7 @@ def store(request, released, expected):
     if request.param == "sqlite":
         return shutil.copy(released / "store.db", "."), expected["sqlite"]
     url = request.getfixturevalue("mariadb_url")
-    load_dump(released / "store.sql", url)
+    load(url, (released / "store.sql").read_bytes())
     return url, expected["mariadb"]
 
 
@@ -88,3 +90,11 @@ def test_a_store_into_which_the_release_wrote_numpy_numbers_is_mended(released, 
         raw.execute("UPDATE exact_ledgers SET budget_genomes = ?, budget_minutes = ?", budget)
     first, *_ = json.loads(exact("status", "--json", "--db", db))
     assert (first["seed"], first["budget"]) == (7, {"genomes": 40, "minutes": 3})
+
+
+def test_deleting_every_study_empties_the_store(store):
+    db, _ = store
+    for study in json.loads(exact("status", "--json", "--db", db)):
+        exact("delete", study["name"], "--yes", "--db", db)
+    with Store.open(db) as opened:
+        assert leftovers(opened) == {}

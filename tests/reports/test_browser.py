@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 from msgspec.structs import replace
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from daemons.assimilator import Assimilator
 from daemons.boinc.queue import AppQueue
@@ -23,24 +23,16 @@ from exact_core.evolution.draft import edge_between
 from exact_core.formats.topology import load_network
 from exact_core.genome.genes import Shape
 from exact_core.genome.graph import Genome
+from tests.fixtures.browser import FLAWS
 from tests.reports.scenes import LONG_LABELS, MARKUP, ODD_LABELS, ODD_NAME, SCENES
 from tests.support.cli import exact
 from tests.support.networks import genome_of
 from tests.support.searches import play, small_search
 from tests.support.specimens import specimens
-from tests.support.system import require_program
 
 pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=60_000)
 
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-]
 SEARCH = (
     "scores mistakes fitness cost network ancestry operators hyperparameters effects population "
     "methods"
@@ -53,45 +45,6 @@ SECTIONS = dict.fromkeys(SCENES, SEARCH) | {
     "13 silos": "baselines probe mixing silos",
     "compared": "baselines probe mixing silos",
 }
-
-# What sticks out of its card, but for what is inside a box that scrolls, and clashing tick labels.
-FLAWS = """() => {
-  const box = (element) => element.getBoundingClientRect();
-  const outside = [...document.querySelectorAll("section *:not(.scroll *, .lit, .lit *)")].filter(
-    (element) => {
-      const own = box(element), card = box(element.closest("section"));
-      return own.width && (own.left < card.left || own.right > card.right);
-    });
-  const clashing = [...document.querySelectorAll(".chart text")].filter((text) =>
-    [...text.parentNode.querySelectorAll("text")].some((other) => {
-      const a = box(text), b = box(other);
-      return other !== text && a.left < b.right && b.left < a.right
-        && a.top + 2 < b.bottom && b.top + 2 < a.bottom;
-    }));
-  const wide = document.documentElement.scrollWidth > innerWidth ? [document.body] : [];
-  return [...outside, ...clashing, ...wide].map((element) => element.outerHTML.slice(0, 200));
-}"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = require_program("chromium", "chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on a script's error, a dialog, or anything that the page's policy blocks."""
-    complaints = []
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
-        page = context.new_page()
-        page.set_default_timeout(60_000)
-        page.on("pageerror", complaints.append)
-        page.on("dialog", lambda dialog: (complaints.append(dialog), dialog.dismiss()))
-        page.on("console", lambda line: "net::" in line.text or complaints.append(line.text))
-        yield page
-    assert complaints == []
 
 
 @pytest.fixture(scope="module")

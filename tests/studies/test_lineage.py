@@ -13,12 +13,9 @@ from exact_boinc.store.tables import blobs
 from exact_boinc.studies.lifecycle import give_up, issue, rebuild, resume, take_in
 from exact_boinc.studies.search import findings, records
 from exact_boinc.studies.search.jobs import start_of
+from exact_boinc.studies.search.origins import origin_of
 from exact_boinc.studies.search.packing import load_weights, put_weights
-from exact_boinc.studies.search.rows import (
-    get_row,
-    origin_of,
-    update_row,
-)
+from exact_boinc.studies.search.rows import get_row, update_row
 from exact_boinc.studies.search.search import Budget
 from exact_boinc.studies.study import ResultError, StudyError
 from exact_core.evolution.merging import moved

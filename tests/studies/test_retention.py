@@ -8,7 +8,7 @@ from exact_boinc.store.tables import blobs, genomes
 from exact_boinc.studies.lifecycle import cancel, give_up, issue, rebuild, take_in
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.findings import model
-from exact_boinc.studies.search.rows import origin_of
+from exact_boinc.studies.search.origins import origin_of
 from exact_boinc.studies.study import StudyError
 from exact_core.formats.document import digest_of
 from exact_core.jobs import run_job

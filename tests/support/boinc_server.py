@@ -18,6 +18,7 @@ from tests.support.cli import exact
 from tests.support.system import ROOT
 
 _QUICK_SETTINGS = {"min_sendwork_interval": "0", "next_rpc_delay": "3", "max_wus_to_send": "2"}
+_SWEEPERS = "exact_assimilator", "exact_housekeeper"
 _QUICK_OPTIONS = "--sleep_interval 1"
 
 _APP_INFO = """<app_info>
@@ -113,7 +114,7 @@ class Server(Tables):
         for daemon in config.iterfind("daemons/daemon"):
             command = daemon.find("cmd")
             if _QUICK_OPTIONS not in command.text:
-                sweep = " --sweep_interval 2" * (program_of(daemon) == "exact_assimilator")
+                sweep = " --sweep_interval 2" * (program_of(daemon) in _SWEEPERS)
                 command.text = f"{command.text.strip()} {_QUICK_OPTIONS}{sweep}"
         self.project.config_file.write_bytes(etree.tostring(config) + b"\n")
 

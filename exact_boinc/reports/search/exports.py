@@ -5,7 +5,6 @@ import io
 from collections.abc import Callable
 from datetime import UTC, datetime
 from operator import attrgetter
-from pathlib import Path
 from typing import Any
 
 from exact_boinc.reports.rendering import render
@@ -15,7 +14,6 @@ from exact_boinc.studies.search import findings, records
 from exact_boinc.studies.search.records import GenomeRecord
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import StudyError
-from exact_core.files import check_output, write_atomically
 from exact_core.formats.model import Model, write_model
 from exact_core.formats.spreadsheet import spreadsheet_text
 from exact_core.formats.topology import write_topology
@@ -59,14 +57,12 @@ def _onnx(model: Model) -> bytes:
     return to_onnx(model)
 
 
-def write_ensemble(search: Search, path: Path, most: int) -> list[int]:
-    """Returns the numbers of its genomes."""
-    if (write := _MODEL_FORMATS.get(path.suffix.lower())) is None:
-        raise StudyError(f"for an ensemble, {path} must end in {' or '.join(_MODEL_FORMATS)}")
-    check_output(path, search.input_paths())
+def ensemble_file(search: Search, suffix: str, most: int) -> tuple[bytes, list[int]]:
+    """With the numbers of its genomes."""
+    if (write := _MODEL_FORMATS.get(suffix)) is None:
+        raise StudyError(f"for an ensemble, the file must end in {' or '.join(_MODEL_FORMATS)}")
     model, numbers = findings.ensemble(search, most)
-    write_atomically(path, write(model))
-    return numbers
+    return write(model), numbers
 
 
 def _topology(search: Search, number: int | None) -> bytes:

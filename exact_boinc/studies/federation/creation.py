@@ -24,7 +24,7 @@ from exact_core.federated.silo_file import agreement_of, read_silo
 from exact_core.formats.optimizer import write_optimizer
 
 DEADLINE_HOURS = 48.0
-ATTEMPTS = 3
+ATTEMPTS, MOST_ATTEMPTS = 3, 100
 _MOST_HOURS = 365 * 24
 
 

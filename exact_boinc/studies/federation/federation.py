@@ -1,5 +1,6 @@
 """A federation's definition, its progress and its silos."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -78,6 +79,13 @@ class Federation(Study[FederationProgress]):
 
     def data_files(self) -> set[str]:
         return {silo.data for silo in list_silos(self) if silo.data}
+
+    def held_blobs(self, connection: Connection) -> Counter[str | None]:
+        now = self.progress()
+        held = Counter([self.common, self.holdout, now.optimizer, now.comparison])
+        held.update(digest for silo in list_silos(self) for digest in (silo.data, silo.optimizer))
+        results = select(tables.participants.c.result).filter_by(federation_id=self.id)
+        return held + Counter(connection.scalars(results))
 
     def agreed_files(self) -> dict[str, str]:
         return {self.agreement.tag: self.common}

@@ -14,7 +14,8 @@ from msgspec import structs
 
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.jobs import starting_weights
-from exact_boinc.studies.search.rows import GenomeRow, get_row, model_of, origin_of, plan_of
+from exact_boinc.studies.search.origins import GenomeRow, origin_of
+from exact_boinc.studies.search.rows import get_row, model_of, plan_of
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import StudyError
 from exact_core.assessment.measures import assess

@@ -16,15 +16,8 @@ from exact_boinc.store.tables import from_json
 from exact_boinc.studies.search import lineage, stretches
 from exact_boinc.studies.search.augmenting import try_augmentations
 from exact_boinc.studies.search.job_length import operations
-from exact_boinc.studies.search.rows import (
-    GenomeRow,
-    StoredParents,
-    get_row,
-    get_topology,
-    member_of,
-    origin_of,
-    plan_of,
-)
+from exact_boinc.studies.search.origins import GenomeRow, origin_of
+from exact_boinc.studies.search.rows import StoredParents, get_row, get_topology, member_of, plan_of
 from exact_boinc.studies.search.search import Brood, Lineage, Search, SearchProgress
 from exact_core.evolution.breeding import Child, breed
 from exact_core.evolution.merging import rate_factor

@@ -11,17 +11,10 @@ from exact_boinc.studies.kind import HasHost, Job
 from exact_boinc.studies.search.descent import Descendant, next_descendant
 from exact_boinc.studies.search.job_length import for_hosts
 from exact_boinc.studies.search.jobs import job_of, spec_of
+from exact_boinc.studies.search.origins import GenomeRow, Origin, origin_of
 from exact_boinc.studies.search.pacing import growing_plan, last_part_ahead, last_plan
 from exact_boinc.studies.search.packing import put_topology, put_weights
-from exact_boinc.studies.search.rows import (
-    GenomeRow,
-    Origin,
-    StoredParents,
-    get_population,
-    get_row,
-    is_in_training,
-    origin_of,
-)
+from exact_boinc.studies.search.rows import StoredParents, get_population, get_row, is_in_training
 from exact_boinc.studies.search.search import Budget, Search, SearchProgress
 from exact_core.evolution.breeding import Child, breed
 from exact_core.evolution.population import UNEVALUATED, Member, Population, signature

@@ -16,7 +16,7 @@ from exact_core.limits import MAX_EPOCHS
 from exact_core.optimizer import Optimizer
 from exact_core.training.cost import PackSize, training_cost
 
-USUAL_JOB_MINUTES = 20
+USUAL_JOB_MINUTES, MAX_JOB_MINUTES = 20, 100_000
 # As often as the paper's jobs see each image. Beyond that, a longer job gains little.
 _USUAL_MOST_PASSES = 50
 
@@ -54,6 +54,11 @@ def lasting(search: Search, genome: Genome, plan: Plan, work: float, most_images
 
 def operations(search: Search, genome: Genome, plan: Plan) -> float:
     return _cost(search.settings, genome, plan, search.optimizer, search.data.pack_size).operations
+
+
+def first_operations(search: Search) -> float:
+    genome = search.first_genome
+    return operations(search, genome, for_hosts(search, search.progress(), genome, search.plan))
 
 
 def first_memory(settings: Settings, pack: Pack, optimizer: Optimizer | None) -> float:

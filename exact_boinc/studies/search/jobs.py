@@ -4,17 +4,9 @@ from sqlalchemy import Connection
 
 from exact_boinc.store.tables import from_json
 from exact_boinc.studies.kind import Job
+from exact_boinc.studies.search.origins import GenomeRow, Origin, origin_of
 from exact_boinc.studies.search.packing import load_weights
-from exact_boinc.studies.search.rows import (
-    GenomeRow,
-    Origin,
-    get_row,
-    get_topology,
-    get_weights,
-    origin_of,
-    parents_of,
-    plan_of,
-)
+from exact_boinc.studies.search.rows import get_row, get_topology, get_weights, parents_of, plan_of
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import StudyError
 from exact_core.evolution.inheritance import Donor, inherit

@@ -14,17 +14,14 @@ from sqlalchemy import Connection
 
 from exact_boinc.store import blobs
 from exact_boinc.studies.search.jobs import start_of
+from exact_boinc.studies.search.origins import GenomeRow, Merge, ResultSummary, origin_of
 from exact_boinc.studies.search.packing import load_weights, put_weights
 from exact_boinc.studies.search.retention import arrive
 from exact_boinc.studies.search.rows import (
-    GenomeRow,
-    Merge,
-    ResultSummary,
     get_population,
     get_row,
     get_topology,
     member_of,
-    origin_of,
     plan_of,
 )
 from exact_boinc.studies.search.scoring import calibration_images, noise, score_of, selection_images

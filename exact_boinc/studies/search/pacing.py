@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from exact_boinc.studies.search.job_length import operations
-from exact_boinc.studies.search.rows import GenomeRow, get_topology, origin_of, plan_of, summary_of
+from exact_boinc.studies.search.origins import GenomeRow, origin_of, summary_of
+from exact_boinc.studies.search.rows import get_topology, plan_of
 from exact_boinc.studies.search.search import ALWAYS_IN_FLIGHT, Search, SearchProgress
 from exact_core.evolution.breeding import Child
 from exact_core.evolution.settings import TrainingSettings

@@ -10,14 +10,8 @@ from msgspec.json import decode
 from sqlalchemy import select
 
 from exact_boinc.store import tables
-from exact_boinc.studies.search.rows import (
-    GenomeRow,
-    Merge,
-    get_row,
-    get_topology,
-    parents_of,
-    summary_of,
-)
+from exact_boinc.studies.search.origins import GenomeRow, Merge, summary_of
+from exact_boinc.studies.search.rows import get_row, get_topology, parents_of
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import StudyError
 from exact_core.formats.result import Score

@@ -10,19 +10,16 @@ from exact_boinc.store.tables import AWAITED, genomes, to_json
 from exact_boinc.studies.search import lineage
 from exact_boinc.studies.search.descent import predecessor
 from exact_boinc.studies.search.jobs import start_of
+from exact_boinc.studies.search.origins import GenomeRow, ResultSummary, origin_of, summary_of
 from exact_boinc.studies.search.packing import put_weights
 from exact_boinc.studies.search.retention import arrive, end, reaches_front, retire
 from exact_boinc.studies.search.rows import (
-    GenomeRow,
-    ResultSummary,
     get_population,
     get_row,
     get_topology,
     member_of,
     model_of,
-    origin_of,
     plan_of,
-    summary_of,
     update_row,
 )
 from exact_boinc.studies.search.scoring import (

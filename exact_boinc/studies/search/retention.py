@@ -11,15 +11,13 @@ from sqlalchemy import Connection, select
 
 from exact_boinc.store import blobs
 from exact_boinc.store.tables import from_json, genomes, to_json
-from exact_boinc.studies.search.rows import (
+from exact_boinc.studies.search.origins import (
     GenomeRow,
     ResultSummary,
-    get_row,
-    origin_of,
-    parents_of,
     summary_of,
-    update_row,
+    weights_held,
 )
+from exact_boinc.studies.search.rows import get_row, parents_of, update_row
 from exact_boinc.studies.search.search import Search, SearchProgress
 from exact_core.evolution.population import UNEVALUATED, Candidate, Member, front
 from exact_core.formats.result import Score
@@ -86,10 +84,8 @@ def end(
 
 def retire(connection: Connection, search: Search, row: GenomeRow) -> None:
     """Leaves the genome its topology, hyperparameters, parents and scores."""
-    merge = summary_of(row).merge if row.weights else None
-    for digest in (row.weights, *origin_of(row).weights, merge.into if merge else None):
-        if digest is not None:
-            blobs.release(connection, digest)
+    for digest in weights_held(row):
+        blobs.release(connection, digest)
     update_row(connection, search, row.number, replayable=False, weights=None, origin=None)
 
 

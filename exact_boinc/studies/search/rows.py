@@ -2,80 +2,24 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
-import msgspec
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
 from exact_boinc.store.database import Store
 from exact_boinc.store.tables import from_json, genomes
+from exact_boinc.studies.search.origins import GenomeRow, Origin, origin_of
 from exact_boinc.studies.search.packing import load_topology, load_weights
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import StudyError
 from exact_core.evolution.population import UNEVALUATED, Member, Population
 from exact_core.formats.model import Model
-from exact_core.formats.result import Score
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters, Plan, is_mirrored
 from exact_core.genome.weights import Weights
 
-GenomeRow = Row[*tuple[Any, ...]]
-
-
-class Origin(msgspec.Struct, frozen=True):
-    """What a job needs beyond its row.
-
-    weights: the blob of each parent's weights, if it had any by then.
-    generation: how many trainings in a row those weights have had.
-    plan: None stands for the search's plan for that generation.
-    seconds, merged: the search's running time and its lineage's count of merges at its issue.
-    challenger: the first genome of the trial that it belongs to.
-    """
-
-    weights: tuple[str | None, ...]
-    zeroed: tuple[int, ...] = ()
-    generation: int = 0
-    plan: Plan | None = None
-    seconds: float = 0.0
-    merged: int = 0
-    challenger: int | None = None
-
-
-class Merge(msgspec.Struct, frozen=True, kw_only=True):
-    """How a result went into the lineage, which then had the structure of genome `head`.
-
-    into: the blob of the lineage's weights just before.
-    adopts: the lineage took the result's structure.
-    """
-
-    head: int
-    into: str
-    share: float
-    catch_up: float
-    adopts: bool = False
-
-
-class ResultSummary(msgspec.Struct, frozen=True):
-    """What became of a result, and the search's running time when it came in."""
-
-    seconds: float
-    inserted: bool = False
-    kept_epoch: int | None = None
-    training: Score | None = None
-    validation: Score | None = None
-    merge: Merge | None = None
-
 
 def parents_of(row: GenomeRow) -> tuple[int, ...]:
     return tuple(number for number in (row.parent, row.other_parent) if number is not None)
-
-
-def origin_of(row: GenomeRow) -> Origin:
-    return from_json(row.origin, Origin)
-
-
-def summary_of(row: GenomeRow) -> ResultSummary:
-    return from_json(row.outcome, ResultSummary)
 
 
 def plan_of(search: Search, origin: Origin) -> Plan:

@@ -3,7 +3,8 @@
 import math
 from functools import lru_cache
 
-from exact_boinc.studies.search.rows import GenomeRow, model_of
+from exact_boinc.studies.search.origins import GenomeRow
+from exact_boinc.studies.search.rows import model_of
 from exact_boinc.studies.search.search import Search
 from exact_core.assessment.metrics import selection_score
 from exact_core.data.examples import Examples

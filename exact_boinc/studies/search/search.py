@@ -2,15 +2,18 @@
 
 import math
 from array import array
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec import Struct, field
 from msgspec.structs import force_setattr
+from sqlalchemy import Connection
 
 from exact_boinc.studies.progress import Progress
 from exact_boinc.studies.search.data import StoredData, StoredPart, get_examples
+from exact_boinc.studies.search.origins import genome_blobs
 from exact_boinc.studies.search.packing import load_topology
 from exact_boinc.studies.study import Study, StudyError
 from exact_core.assessment.metrics import Metric
@@ -220,6 +223,13 @@ class Search(Study[SearchProgress]):
 
     def data_files(self) -> set[str]:
         return {self.data.digest}
+
+    def held_blobs(self, connection: Connection) -> Counter[str | None]:
+        data, lineage = self.data, self.progress().lineage
+        held = Counter([data.digest, data.test_digest, data.hidden_digest, data.provenance])
+        held.update([self.optimizer_digest, self.first_topology, self.first_weights])
+        held.update([lineage.weights, lineage.trail] if lineage else [])
+        return held + genome_blobs(connection, self.id)
 
     def examples(self, part: StoredPart) -> Examples:
         return self.store.read(lambda connection: get_examples(connection, self.data, part))

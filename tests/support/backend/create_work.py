@@ -65,6 +65,7 @@ def main():
     shared = {
         **{name: getattr(options, name) for name in DEFAULTS},
         "appid": cursor.fetchone()[0],
+        "create_time": int(time.time()),
         "canonical_credit": options.credit,
         "transition_time": NEVER if options.target_host else int(time.time()),
         "transitioner_flags": NO_NEW_RESULTS if options.target_host else 0,

@@ -11,6 +11,7 @@ from functools import lru_cache
 from sqlalchemy import make_url
 
 from daemons import validator
+from daemons.boinc import tables
 from daemons.boinc.project import Project
 from daemons.boinc.suite import APPS, COMPARE_HOOK, REJECTED, hook_scripts
 from exact_core.jobs import run_job
@@ -54,9 +55,14 @@ class StandIn(Tables):
             (project.bin / name).chmod(0o755)
         for name, columns in TABLES.items():
             self.sql(f"create table {name} ({columns})")
+        tables.metadata.create_all(self.engine)
         for name in "another_app", *(app.name for app in APPS):
             self.sql("insert into app set name = :name", name=name)
-        self.sql("insert into host select seq from seq_1_to_20")
+        self.sql("insert into host (id, userid) select seq, seq from seq_1_to_20")
+        self.sql(
+            "insert into user (id, name, authenticator)"
+            " select seq, concat('user ', seq), concat('key', seq) from seq_1_to_20"
+        )
         self.answers = {}
 
     def staged(self):
@@ -201,6 +207,9 @@ class StandIn(Tables):
             valid = self._agree(task, canonical)
             credit = workunit.canonical_credit * valid
             self.update("result", task.id, validate_state=1 if valid else 2, granted_credit=credit)
+            for table in "host", "user":
+                more = f"total_credit = total_credit + {credit}"
+                self.sql(f"update {table} set {more} where id = {task.hostid}")
 
     def _init(self, task):
         """The init hook, without the cost of a process for each call."""

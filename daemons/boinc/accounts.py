@@ -1,0 +1,77 @@
+"""BOINC's accounts: their rights to submit, their quotas, and whether they may be named."""
+
+import hmac
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from daemons.boinc import tables
+from daemons.boinc.database import Database, pages
+from daemons.boinc.suite import APP_OF_KIND
+
+
+class Account(NamedTuple):
+    """`submits` and `manages` hold kinds of study. `most_jobs` is 0 where there is no limit."""
+
+    id: int
+    name: str
+    submits: frozenset[str] = frozenset()
+    manages: frozenset[str] = frozenset()
+    quota: float = 0
+    most_jobs: int = 0
+
+    def gets_hosts_for(self, kind: str) -> bool:
+        return self.quota > 0 and kind in self.submits
+
+
+def account_with_key(database: Database, key: str) -> Account | None:
+    if not (key.isascii() and key.isalnum()):
+        return None
+    query = select(tables.user.c.id, tables.user.c.authenticator).filter_by(authenticator=key)
+    # The database's own comparison ignores letter case.
+    found = (it.id for it in database.rows(query) if hmac.compare_digest(it.authenticator, key))
+    return account(database, next(found, 0))
+
+
+def account(database: Database, id: int) -> Account | None:
+    """Its rights are those that BOINC's own pages for remote submission would find."""
+    if not (users := database.rows(select(tables.user.c.name).filter_by(id=id))):
+        return None
+    name = users[0].name or ""
+    if not (rows := database.rows(select(tables.user_submit).filter_by(user_id=id))):
+        return Account(id, name)
+    [rights], own = rows, tables.user_submit_app.c
+    by_app = select(tables.app.c.name, own.manage).join(tables.app, tables.app.c.id == own.app_id)
+    granted = {row.name: row.manage for row in database.rows(by_app.where(own.user_id == id))}
+    apps = APP_OF_KIND.items()
+    return Account(
+        id,
+        name,
+        submits=frozenset(kind for kind, app in apps if rights.submit_all or app.name in granted),
+        manages=frozenset(kind for kind, app in apps if rights.manage_all or granted.get(app.name)),
+        quota=max(rights.quota, 0),
+        most_jobs=max(rights.max_jobs_in_progress, 0),
+    )
+
+
+def users_of(database: Database, hosts: Collection[int]) -> dict[int, int]:
+    """By host. One whose account was deleted has none."""
+    host, user = tables.host.c, tables.user.c
+    query = select(host.id, host.userid).join(tables.user, user.id == host.userid)
+    rows = (row for page in pages(hosts) for row in database.rows(query.where(host.id.in_(page))))
+    return {row.id: row.userid for row in rows}
+
+
+def public_names(database: Database, users: Collection[int]) -> dict[int, str]:
+    """Of those who show their computers and, if the project asks, let their statistics be shown."""
+    user, consent = tables.user.c, tables.consent.c
+    shown = select(user.id, user.name).where(user.id.in_(users), user.show_hosts != 0)
+    names = {row.id: row.name or "" for row in database.rows(shown)}
+    asked = select(tables.consent_type).filter_by(shortname="STATSEXPORT")
+    for kind in (row for row in database.rows(asked) if row.enabled):
+        answers = select(tables.consent).where(consent.userid.in_(users))
+        answers = answers.filter_by(consent_type_id=kind.id).order_by("consent_time", "id")
+        latest = {row.userid: row.consent_flag for row in database.rows(answers)}
+        names = {id: name for id, name in names.items() if latest.get(id)}
+    return names

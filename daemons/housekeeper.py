@@ -1,0 +1,64 @@
+"""Clears up after deleted studies and restored backups, and tends the page for volunteers."""
+
+from collections.abc import Callable
+from functools import partial
+
+import click
+
+from daemons.boinc.queue import AppQueue
+from daemons.boinc.suite import APPS
+from daemons.housekeeping import strays
+from daemons.housekeeping.badges import award_badges
+from daemons.housekeeping.credit import restore_credit
+from daemons.housekeeping.public_page import write_page
+from daemons.loop import Daemon, Every, Loop, carrying_on, daemon_command
+
+# The chores that go through all tasks.
+_SWEEPS_PER_LONG_SWEEP = 20
+
+
+class Housekeeper(Daemon):
+    name = "housekeeper"
+
+    def __init__(self, loop: Loop, sweep_interval: float = 0) -> None:
+        self.queues = [AppQueue(loop.project, app.name) for app in APPS]
+        super().__init__(loop, self.queues[0])
+        self._sweep = Every(sweep_interval)
+        self._long_sweep = Every(_SWEEPS_PER_LONG_SWEEP * sweep_interval)
+
+    def work(self) -> bool:
+        if not self._sweep.due():
+            return False
+        self.show_life()
+        store = self.loop.store
+        chores: list[Callable[[], None]] = [
+            *(partial(strays.withdraw, store, queue) for queue in self.queues),
+            *(partial(strays.purge, store, queue) for queue in self.queues),
+            partial(strays.remove_files, store, self.queues),
+            partial(write_page, store, self.queue),
+        ]
+        if self._long_sweep.due():
+            chores += (
+                partial(chore, store, self.queue) for chore in (restore_credit, award_badges)
+            )
+        for chore in chores:
+            with carrying_on("A chore is left for the next sweep"):
+                chore()
+        return False
+
+
+@daemon_command
+@click.option(
+    "--sweep_interval",
+    type=click.FloatRange(0, 120),
+    default=30.0,
+    show_default=True,
+    help="Seconds between sweeps. Every twentieth also sees to badges and to lost credit.",
+)
+def main(loop: Loop, sweep_interval: float) -> None:
+    """Clear up after deleted studies and restored backups, and write the page for volunteers."""
+    loop.run(Housekeeper(loop, sweep_interval).do_pass)
+
+
+if __name__ == "__main__":
+    main()

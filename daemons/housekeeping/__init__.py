@@ -1,0 +1,1 @@
+"""The housekeeper's chores."""

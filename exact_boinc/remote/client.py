@@ -1,0 +1,139 @@
+"""The scientist's end of a project's service. docs/service.md lists its routes."""
+
+import hashlib
+import ipaddress
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+import requests
+
+from exact_core.errors import ExactError
+
+PREFIX = "/exact_api"
+PIECE_BYTES = 4 << 20
+GENOMES_HEADER, SERVICE_HEADER = "X-Exact-Genomes", "X-Exact-Service"
+
+_TIMEOUT_SECONDS = 15, 600
+_PAUSES = 1, 2, 5, 10, 30, 60
+_PASSING = {HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE}
+
+
+class RemoteError(ExactError):
+    """The project refuses a request."""
+
+
+class UnreachableError(RemoteError):
+    """The same request may succeed later."""
+
+
+class RemoteProject:
+    """`url` is the project's own, as volunteers know it."""
+
+    def __init__(self, url: str, key: str) -> None:
+        self.url = project_url(url)
+        if not (key.isascii() and key.isalnum()):
+            raise RemoteError("that is no account key; a weak one, with an underscore, will not do")
+        self._key = key
+
+    def account(self) -> dict[str, Any]:
+        return dict(self._ask("GET", "account").json())
+
+    def statuses(self) -> list[dict[str, Any]]:
+        return list(self._ask("GET", "studies").json())
+
+    def status(self, name: str) -> dict[str, Any]:
+        return dict(self._ask("GET", "study", name=name).json())
+
+    def act(self, name: str, action: msgspec.Struct) -> None:
+        self._ask("POST", "study", msgspec.json.encode(action), name=name)
+
+    def export(self, name: str, suffix: str, **parts: int | None) -> tuple[bytes, list[int]]:
+        """With the genomes of an ensemble."""
+        answer = self._ask(
+            "GET", "study/export", b"", stream=False, name=name, suffix=suffix, **parts
+        )
+        return answer.content, list(map(int, answer.headers.get(GENOMES_HEADER, "").split()))
+
+    def report(self, name: str, *, test_all: bool) -> bytes:
+        return self._ask("GET", "study/report", name=name, test_all=int(test_all)).content
+
+    def fetch(self, name: str, path: Path) -> None:
+        """The whole study, as a store of its own."""
+        with (
+            self._ask("GET", "study/store", stream=True, name=name) as answer,
+            path.open("wb") as file,
+        ):
+            file.writelines(answer.iter_content(PIECE_BYTES))
+
+    def submit(
+        self, submission: msgspec.Struct, show: Callable[[int, int], None] = lambda *_: None
+    ) -> tuple[str, str, list[str]]:
+        """The study's name, a description and remarks. An upload goes on where it broke off."""
+        content = msgspec.msgpack.encode(submission)
+        digest = hashlib.sha256(content).hexdigest()
+        route, pauses = f"uploads/{digest}", iter(_PAUSES)
+        received = self._ask("GET", route).json()["received"]
+        while received < len(content):
+            try:
+                piece = content[received : received + PIECE_BYTES]
+                answer = self._ask("PUT", route, piece, offset=received, total=len(content))
+            except UnreachableError as error:
+                if (pause := next(pauses, None)) is None:
+                    raise RemoteError(f"{error}; the same command goes on from here") from None
+                time.sleep(pause)
+            else:
+                received, pauses = answer.json()["received"], iter(_PAUSES)
+                show(received, len(content))
+        name, text, remarks = self._ask("POST", "studies", upload=digest).json()
+        return name, text, remarks
+
+    def _ask(
+        self, method: str, route: str, body: bytes = b"", *, stream: bool = False, **query: Any
+    ) -> requests.Response:
+        def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
+            request.headers["Authorization"] = f"Bearer {self._key}"
+            return request
+
+        try:
+            answer = requests.request(
+                method,
+                f"{self.url}{PREFIX}/{route}",
+                params=query,
+                data=body,
+                auth=authorise,
+                stream=stream,
+                timeout=_TIMEOUT_SECONDS,
+                allow_redirects=False,
+            )
+        except requests.RequestException as error:
+            raise UnreachableError(f"cannot reach {self.url} ({type(error).__name__})") from None
+        is_ours = answer.headers.get(SERVICE_HEADER)
+        if is_ours and answer.ok:
+            return answer
+        problem = f"{self.url} has no exact-boinc service at work (HTTP {answer.status_code})"
+        if is_ours:
+            problem = answer.json()["error"]
+        raise (UnreachableError if answer.status_code in _PASSING else RemoteError)(problem)
+
+
+def project_url(url: str) -> str:
+    """Without a closing slash. A key must not cross a network in the clear."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        is_plain = parts.hostname and not (parts.username or parts.query or parts.fragment)
+        is_safe = parts.scheme == "https" or (
+            parts.scheme == "http"
+            and (
+                parts.hostname == "localhost"
+                or ipaddress.ip_address(parts.hostname or "").is_loopback
+            )
+        )
+        if is_plain and is_safe:
+            return url.rstrip("/")
+    raise RemoteError("give the project's URL as https://HOST/PROJECT; http would expose your key")

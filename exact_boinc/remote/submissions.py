@@ -1,0 +1,166 @@
+"""A new study as one file of MessagePack. Whoever reads one trusts nothing in it."""
+
+import math
+from array import array
+from dataclasses import replace
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from exact_boinc.store.database import Store
+from exact_boinc.studies.federation import creation
+from exact_boinc.studies.federation.federation import Federation
+from exact_boinc.studies.search.job_length import MAX_JOB_MINUTES, job_length
+from exact_boinc.studies.search.request import NewSearch
+from exact_boinc.studies.search.search import Budget, Search
+from exact_core.data.bounds import check_labels
+from exact_core.data.examples import Examples, PreparedData
+from exact_core.data.notes import printable
+from exact_core.data.preprocessing import Preprocessing
+from exact_core.errors import FormatError
+from exact_core.evolution.settings import Settings
+from exact_core.federated.federation import FederationData
+from exact_core.federated.settings import FederationSettings
+from exact_core.federated.silo_file import agreement_of, check_agreement, read_holdout, read_silo
+from exact_core.formats.model import read_model, write_model
+from exact_core.formats.optimizer import read_optimizer, write_optimizer
+from exact_core.formats.pack import read_pack, write_pack
+from exact_core.transfer.start import Start
+
+_Text = Annotated[str, Meta(max_length=4096, pattern=r"^[^\x00]*$")]
+_Number = Annotated[int, Meta(ge=0, lt=1 << 31)]
+
+
+class _Submission(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag=True):
+    name: _Text | None
+    source: _Text
+
+
+class SearchSubmission(_Submission, frozen=True, kw_only=True):
+    """`names` and `groups` are those of the training, validation and test images."""
+
+    settings: Settings
+    budget: Budget
+    seed: int
+    job_minutes: Annotated[int, Meta(ge=1, le=MAX_JOB_MINUTES)] | None
+    learn_from: _Text | None
+    start_from: tuple[bytes, _Text, _Text] | None
+    optimizer: bytes | None
+    pack: bytes
+    test_pixels: bytes
+    test_labels: list[_Number]
+    names: tuple[list[_Text], list[_Text], list[_Text]]
+    groups: tuple[list[_Number], list[_Number], list[_Number]]
+    labels: tuple[str, ...]
+    preprocessing: Preprocessing
+    digest: Annotated[str, Meta(pattern=r"^[0-9a-f]{0,64}$")]
+
+    def create(self, store: Store) -> tuple[Search, list[str]]:
+        start = self.start_from
+        request = NewSearch(
+            source=self.source,
+            settings=self.settings,
+            name=self.name,
+            budget=self.budget,
+            seed=self.seed,
+            learn_from=self.learn_from,
+            start_from=Start(read_model(start[0]), *start[1:]) if start else None,
+            optimizer=read_optimizer(self.optimizer) if self.optimizer else None,
+        )
+        length = job_length(self.settings, self.job_minutes)
+        return request.create(store, self._data(), engine="boinc", job_length=length)
+
+    def _data(self) -> PreparedData:
+        pack = read_pack(self.pack)
+        check_labels(set(self.labels))
+        if pack.frozen or not len(set(self.labels)) == len(self.labels) == pack.classes:
+            raise FormatError("the submission's labels do not fit its images")
+        if (
+            len(self.test_pixels) != len(self.test_labels) * math.prod(pack.shape)
+            or max(self.test_labels, default=0) >= pack.classes
+        ):
+            raise FormatError("the submission's test images do not fit the others")
+        parts = (
+            pack.training,
+            pack.validation,
+            Examples(self.test_pixels, array("H", self.test_labels)),
+        )
+        named = [
+            replace(part, names=names, groups=groups)
+            for part, names, groups in zip(parts, self.names, self.groups, strict=True)
+        ]
+        if any(len(each) not in (0, len(it)) for it in named for each in (it.names, it.groups)):
+            raise FormatError("the submission's names or groups do not fit its images")
+        pack = replace(pack, training=named[0], validation=named[1])
+        return PreparedData(pack, named[2], self.labels, self.preprocessing, self.digest)
+
+
+class FederationSubmission(_Submission, frozen=True, kw_only=True):
+    settings: FederationSettings
+    data: FederationData
+    hosts: dict[int, _Number]
+    deadline_hours: float
+    min_silos: Annotated[int, Meta(ge=1)] | None
+    attempts: Annotated[int, Meta(ge=1, le=creation.MOST_ATTEMPTS)]
+
+    def create(self, store: Store, inputs: tuple[str, ...] = ()) -> Federation:
+        settings, data = self.settings, self.data
+        if len(data.silos) != len(settings.silos):
+            raise FormatError("the submission's data does not fit its silos")
+        agreement = agreement_of(read_silo(data.common))
+        read_holdout(data.holdout)
+        for silo in filter(None, data.silos):
+            check_agreement(agreement, read_silo(silo))
+        return creation.create_federation(
+            store,
+            data,
+            settings,
+            name=self.name,
+            source=self.source,
+            engine="boinc",
+            policy=creation.round_policy(
+                settings, self.min_silos, self.deadline_hours, self.attempts
+            ),
+            hosts=self.hosts,
+            inputs=inputs,
+        )
+
+
+Submission = SearchSubmission | FederationSubmission
+
+
+def search_submission(
+    request: NewSearch, data: PreparedData, job_minutes: int | None
+) -> SearchSubmission:
+    training, validation, test = data.pack.training, data.pack.validation, data.test
+    start = request.start_from
+    return SearchSubmission(
+        name=request.name,
+        source=printable(request.source),
+        settings=request.settings,
+        budget=request.budget,
+        seed=request.seed,
+        job_minutes=job_minutes,
+        learn_from=request.learn_from,
+        start_from=(write_model(start.model), printable(start.name), start.credit)
+        if start
+        else None,
+        optimizer=write_optimizer(request.optimizer) if request.optimizer else None,
+        pack=write_pack(data.pack),
+        test_pixels=bytes(test.pixels),
+        test_labels=list(test.labels),
+        names=([], list(map(printable, validation.names)), list(map(printable, test.names))),
+        groups=(list(training.groups), list(validation.groups), list(test.groups)),
+        labels=data.labels,
+        preprocessing=data.preprocessing,
+        digest=data.digest,
+    )
+
+
+def read_submission(content: bytes) -> Submission:
+    try:
+        submission: Submission = msgspec.msgpack.decode(content, type=Submission)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise FormatError(f"the submission cannot be read: {str(error)[:200]}") from None
+    return submission

@@ -1,0 +1,106 @@
+"""The commands that hand out what a study of any kind has found."""
+
+from pathlib import Path
+
+import click
+
+from exact_boinc.reports import views
+from exact_boinc.store.database import Store
+from exact_boinc.studies.actions import Publish
+from exact_boinc.studies.lifecycle import open_study
+from exact_cli.options import db_option, output_option
+from exact_cli.places import act, remote_for
+from exact_core.files import write_atomically
+
+
+@click.command()
+@click.argument("name")
+@output_option
+@click.option("--genome", type=click.IntRange(1, 10**9), help="Another genome than the best.")
+@click.option(
+    "--ensemble",
+    type=click.IntRange(min=1),
+    metavar="K",
+    help="Up to K of the search's networks that complement each other, as one model.",
+)
+@click.option("--silo", type=int, help="This silo's own optimizer, not the average of all.")
+@db_option
+def export(
+    name: str,
+    output: Path,
+    genome: int | None,
+    ensemble: int | None,
+    silo: int | None,
+    db: str | None,
+) -> None:
+    """Write what a search or federation has found, in the format that the file's suffix names.
+
+    \b
+    A search:
+    .model      the trained network, for exact predict and exact train
+    .onnx       the same, for other software
+    .json       its topology
+    .svg        a drawing of it
+    .csv        a row for every genome
+
+    \b
+    A federation:
+    .optimizer  the learned optimizer, for --optimizer and for Python
+    .common     the agreed features and probe set, for exact federate join
+    .csv        a row for every round and silo
+    """
+    if ensemble and (genome or silo is not None):
+        raise click.UsageError("--ensemble picks its own genomes; give no --genome or --silo")
+    parts = {"genome": genome, "silo": silo, "ensemble": ensemble}
+    if project := remote_for(db, name):
+        content, numbers = project.export(name, output.suffix, **parts)
+        if views.is_other_data(output, content):  # The project cannot know where the data lies.
+            raise click.ClickException(
+                f"{output} may be data, and would be lost; choose another name"
+            )
+        write_atomically(output, content)
+    else:
+        with Store.open(db) as store:
+            numbers = views.export(open_study(store, name), output, **parts)
+    if not ensemble:
+        click.echo(f"Wrote {output}")
+        return
+    noun = "genomes" if len(numbers) > 1 else "genome"
+    no_more = "; no other clearly lowers the validation loss" if len(numbers) < ensemble else ""
+    click.echo(f"Wrote {output}, with {noun} {', '.join(map(str, numbers))}{no_more}")
+
+
+@click.command()
+@click.argument("name")
+@output_option
+@click.option(
+    "--test-all",
+    is_flag=True,
+    help="Score the whole population on the test images, even if that is slow.",
+)
+@db_option
+def report(name: str, output: Path, test_all: bool, db: str | None) -> None:
+    """Write a search's or federation's plots and tables as one HTML file that works offline."""
+    if project := remote_for(db, name):
+        views.check_is_page(output)
+        write_atomically(output, project.report(name, test_all=test_all))
+    else:
+        with Store.open(db) as store:
+            views.write_report(open_study(store, name), output, test_all=test_all)
+    click.echo(f"Wrote {output}")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--about", metavar="TEXT", help="What the study is for, in words for volunteers.")
+@click.option("--withdraw", is_flag=True, help="Take it off the page again.")
+@db_option
+def publish(name: str, about: str | None, withdraw: bool, db: str | None) -> None:
+    """Show a study on the project's page for volunteers.
+
+    The page gives its name, this text, its progress and its best network, but none of its data.
+    """
+    if withdraw == (about is not None):
+        raise click.UsageError("give either --about or --withdraw")
+    act(db, name, Publish(about))
+    click.echo(f"Within a minute, {name} is {'off' if withdraw else 'on'} the project's page.")

@@ -1,0 +1,81 @@
+"""Where a command finds its study: in a store, or on the project that the user is logged in to."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from exact_boinc.store.database import Store
+from exact_boinc.store.engines import DEFAULT_LOCATION
+from exact_boinc.studies.actions import Action, full_status
+from exact_boinc.studies.lifecycle import open_study
+from exact_boinc.studies.study import BadNameError, kind_named
+from exact_core.files import write_atomically
+
+if TYPE_CHECKING:
+    from exact_boinc.remote.client import RemoteProject
+
+
+class _Login(msgspec.Struct):
+    url: str
+    key: str
+
+
+def login_file() -> Path:
+    return Path(click.get_app_dir("exact-boinc"), "login.json")
+
+
+def remember(url: str, key: str) -> None:
+    """In a folder that only this user can enter."""
+    folder = login_file().parent
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    write_atomically(login_file(), msgspec.json.encode(_Login(url, key)))
+    login_file().chmod(0o600)
+
+
+def remote_for(db: str | None, name: str | None = None) -> "RemoteProject | None":
+    """None if the user names a store, or if this folder's store has a study of that name."""
+    if db or os.environ.get("EXACT_DB") or not login_file().exists():
+        return None
+    if name is not None and Path(DEFAULT_LOCATION).exists():
+        with suppress(BadNameError), Store.open() as store:
+            kind_named(store, name)
+            return None
+    from exact_boinc.remote.client import RemoteProject  # Its HTTP library is slow to load.
+
+    try:
+        login = msgspec.json.decode(login_file().read_bytes(), type=_Login)
+    except msgspec.DecodeError:
+        raise click.ClickException(f"{login_file()} is damaged; run exact login again") from None
+    return RemoteProject(login.url, login.key)
+
+
+def status_of(db: str | None, name: str) -> dict[str, Any]:
+    if project := remote_for(db, name):
+        return project.status(name)
+    with Store.open(db) as store:
+        return full_status(open_study(store, name))
+
+
+def act(db: str | None, name: str, action: Action) -> None:
+    if project := remote_for(db, name):
+        project.act(name, action)
+    else:
+        with Store.open(db) as store:
+            action.apply(open_study(store, name))
+
+
+@contextmanager
+def store_with(db: str | None, name: str) -> Iterator[Store]:
+    """For long computations, which a project leaves to the user's machine, on a copy."""
+    with ExitStack() as stack:
+        if project := remote_for(db, name):
+            db = str(Path(stack.enter_context(TemporaryDirectory(prefix="exact-")), "copy.db"))
+            project.fetch(name, Path(db))
+        yield stack.enter_context(Store.open(db))

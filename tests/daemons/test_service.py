@@ -1,0 +1,303 @@
+"""The service as a real process on loopback, with the real commands as its client."""
+
+import hashlib
+import json
+import re
+import socket
+import stat
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import pytest
+import requests
+from click.testing import CliRunner
+from prometheus_client.parser import text_string_to_metric_families
+
+from daemons.boinc.database import Database
+from daemons.service.routes import Limits, service_app
+from exact_boinc.remote import client
+from exact_boinc.remote.submissions import search_submission
+from exact_boinc.studies.search.request import NewSearch
+from exact_boinc.studies.search.search import Budget, Search
+from exact_cli.main import main
+from exact_cli.places import login_file
+from tests.released.inputs import write_stripes
+from tests.support.boinc_client import wait_until
+from tests.support.cli import exact, refusal
+from tests.support.federations import QUICK_TOML, write_patients
+from tests.support.searches import small_settings, stripes
+from tests.support.stores import leftovers
+from tests.support.system import ROOT
+
+OWNER, OTHER, MANAGER, VOLUNTEER = 11, 12, 13, 14
+SMALL = "--preset", "paper", "--epochs", "1", "--genomes", "2"
+
+
+@pytest.fixture(autouse=True)
+def _accounts(grant, tmp_path, monkeypatch):
+    grant(OWNER)
+    grant(OTHER)
+    grant(MANAGER, manage_all=1)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "settings"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def url(backend, loop, tmp_path):
+    """No key may reach the log."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "daemons.service", "-d", "4", "--port", str(port)]
+    command += ["--project", str(backend.project.root)]
+    log = tmp_path / "service.log"
+    with log.open("w") as file:
+        process = subprocess.Popen(command, cwd=ROOT, env=backend.environment, stderr=file)
+    try:
+        wait_until(lambda: "Listening" in log.read_text() or process.poll(), "the service")
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.terminate()
+        process.wait()
+    assert not re.search(r"key\d|Traceback", log.read_text())
+
+
+@pytest.fixture
+def log_in(url):
+    def as_user(user):
+        outcome = CliRunner().invoke(main, ["login", url], input=f"key{user}\n")
+        assert f"as user {user}, account {user}" in outcome.stdout, outcome.output
+        assert f"key{user}" not in outcome.output
+
+    return as_user
+
+
+@pytest.fixture
+def ask(backend, loop):
+    """Requests without a network, to a service with small limits."""
+    database = Database(backend.project)
+    service = service_app(loop.store, database, Limits(100_000, 150_000)).test_client()
+
+    def request(user, method, route, body=b"", **query):
+        headers = {"Authorization": f"Bearer {user if isinstance(user, str) else f'key{user}'}"}
+        path = route if route.startswith("/") else f"/exact_api/{route}"
+        return service.open(
+            path, method=method, data=body, query_string=query, headers=headers if user else {}
+        )
+
+    yield request
+    database.close()
+
+
+def submission(name="stripes", learn_from=None, **changes):
+    request = NewSearch(
+        source="stripes",
+        settings=small_settings(),
+        name=name,
+        budget=Budget(1),
+        seed=0,
+        start_from=None,
+        learn_from=learn_from,
+    )
+    whole = search_submission(request, stripes(), None)
+    return msgspec.msgpack.encode(msgspec.structs.replace(whole, **changes))
+
+
+def send(ask, user, content):
+    digest = hashlib.sha256(content).hexdigest()
+    answer = ask(user, "PUT", f"uploads/{digest}", content, offset=0, total=len(content))
+    return ask(user, "POST", "studies", upload=digest) if answer.status_code == 200 else answer
+
+
+def test_a_scientist_does_everything_with_a_key(backend, loop, log_in, advance):
+    write_stripes(Path("stripes.npz"))
+    log_in(OWNER)
+    assert stat.S_IMODE(login_file().stat().st_mode) == 0o600
+    assert "Submitted mine" in exact("submit", "stripes.npz", "--name", "mine", *SMALL)
+    exact("pause", "mine")
+    assert json.loads(exact("status", "mine", "--json"))["state"] == "paused"
+    exact("resume", "mine", "--genomes", "3")
+    advance()
+    [status] = json.loads(exact("status", "--json"))
+    assert (status["state"], status["owner"]) == ("finished", OWNER)
+
+    exact("export", "mine", "-o", "remote.model")
+    exact("export", "mine", "-o", "direct.model", "--db", backend.project.store_url)
+    assert Path("remote.model").read_bytes() == Path("direct.model").read_bytes()
+    exact("report", "mine", "-o", "report.html")
+    assert "mine" in Path("report.html").read_text("utf-8")
+    assert status["best"]["digest"] in exact("verify", "mine", status["best"]["id"])
+
+    log_in(OTHER)
+    assert "you have no study named 'mine'" in refusal("delete", "mine", "--yes")
+    log_in(OWNER)
+    exact("cancel", "mine")
+    exact("delete", "mine", "--yes")
+    assert leftovers(loop.store) == {}
+    assert not Path("exact.db").exists()
+    exact("logout")
+    assert not login_file().exists()
+
+
+def test_so_does_the_owner_of_a_federation(log_in):
+    write_patients(Path("patients.csv"))
+    Path("quick.toml").write_text(QUICK_TOML)
+    log_in(OWNER)
+    data = "patients.csv", "--label", "outcome", "--config", "quick.toml"
+    assert "enrolling" in exact("federate", "submit", *data, "--name", "f", "--private", "2")
+    assert "running" in exact("federate", "enrol", "f", 2, 17)
+    exact("federate", "export", "f", "-o", "agreed.common")
+    assert Path("agreed.common").read_bytes().startswith(b"exact silo")
+
+
+def test_a_wrong_key_and_an_open_connection_are_refused(url, monkeypatch):
+    monkeypatch.setenv("EXACT_KEY", "key999")
+    assert "knows no such account key" in refusal("login", url)
+    assert "would expose your key" in refusal("login", "http://project.invalid/p")
+    assert not login_file().exists()
+
+
+def test_an_upload_survives_broken_connections(url, monkeypatch, loop):
+    """One piece is lost on its way, the answer to another is, and then the command is ended."""
+    monkeypatch.setattr(client, "PIECE_BYTES", 1000)
+    monkeypatch.setattr(client, "_PAUSES", (0,))
+    offsets, real = [], requests.request
+
+    def flaky(method, address, **options):
+        if method != "PUT":
+            return real(method, address, **options)
+        offsets.append(options["params"]["offset"])
+        if len(offsets) == 7:
+            raise KeyboardInterrupt
+        answer = len(offsets) != 2 and real(method, address, **options)
+        if len(offsets) in (2, 4):
+            raise requests.ConnectionError
+        return answer
+
+    monkeypatch.setattr(requests, "request", flaky)
+    project, whole = client.RemoteProject(url, f"key{OWNER}"), msgspec.Raw(submission())
+    with suppress(KeyboardInterrupt):
+        project.submit(whole)
+    assert project.submit(whole)[0] == "stripes"
+    assert offsets[:9] == [0, 1000, 1000, 2000, 2000, 3000, 4000, 4000, 5000]
+    assert Search.open(loop.store, "stripes").owner == OWNER
+
+
+ON_A_STUDY = [
+    ("GET", "study", b"", {}),
+    ("GET", "study/export", b"", {"suffix": ".csv"}),
+    ("GET", "study/report", b"", {}),
+    ("GET", "study/store", b"", {}),
+    ("POST", "study", b'{"action": "pause"}', {}),
+    ("POST", "study", b'{"action": "resume", "genomes": 5}', {}),
+    ("POST", "study", b'{"action": "publish", "about": "Stripes."}', {}),
+    ("POST", "study", b'{"action": "cancel"}', {}),
+    ("POST", "study", b'{"action": "delete"}', {}),
+]
+
+
+@pytest.mark.parametrize("allowed", [OWNER, MANAGER])
+def test_only_the_owner_and_a_manager_reach_a_study(ask, loop, allowed):
+    send(ask, OWNER, submission())
+    assert [len(ask(user, "GET", "studies").json) for user in (allowed, OTHER)] == [1, 0]
+    enrol = b'{"action": "enrol", "silo": 1, "host": 1}'
+    assert ask(OTHER, "POST", "study", enrol, name="stripes").status_code == 404
+    for method, route, body, query in ON_A_STUDY:
+        codes = [
+            ask(user, method, route, body, name="stripes", **query).status_code
+            for user in (None, OTHER, VOLUNTEER, allowed)
+        ]
+        assert codes == [401, 404, 404, 200], (route, body)
+    assert leftovers(loop.store) == {}
+
+
+@pytest.mark.parametrize("key", [None, "key999", "KEY11", "' or ''='", "11_weak"])
+def test_every_route_needs_the_very_key(ask, backend, loop, key):
+    routes = service_app(loop.store, Database(backend.project), Limits(1, 1)).url_map.iter_rules()
+    asked = [
+        ask(key, method, rule.rule).status_code
+        for rule in routes
+        for method in rule.methods & {"GET", "PUT", "POST"}
+        if rule.rule != "/metrics"
+    ]
+    assert asked == [401] * 10
+
+
+def test_an_upload_and_a_searchs_findings_are_their_owners(ask):
+    content = submission()
+    digest = hashlib.sha256(content).hexdigest()
+    ask(OWNER, "PUT", f"uploads/{digest}", content, offset=0, total=len(content))
+    assert ask(OTHER, "GET", f"uploads/{digest}").json == {"received": 0}
+    assert ask(OTHER, "POST", "studies", upload=digest).status_code == 400
+    assert ask(OWNER, "POST", "studies", upload=digest).status_code == 200
+    assert send(ask, OTHER, submission("copy", learn_from="stripes")).status_code == 404
+
+
+def test_rights_are_by_app(ask, backend, grant):
+    assert send(ask, VOLUNTEER, submission()).status_code == 403
+    grant(VOLUNTEER, submit_all=0)
+    for app, code in ("exact_round", 403), ("exact_cnn", 200):
+        backend.sql(
+            f"insert into user_submit_app select {VOLUNTEER}, id, 0 from app where name = '{app}'"
+        )
+        assert send(ask, VOLUNTEER, submission()).status_code == code
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\x91" * 50_000,
+        b"not a submission",
+        submission(pack=b"exact pack 1\n"),
+        submission(test_labels=[7] * 24),
+        submission(labels=("one", "two")),
+        submission(groups=([1], [], [])),
+        submission(name=" "),
+    ],
+    ids=range(7),
+)
+def test_a_bad_submission_leaves_no_study(ask, loop, content):
+    answer = send(ask, OWNER, content)
+    assert (answer.status_code, leftovers(loop.store)) == (400, {}), answer.json
+
+
+def test_size_and_rate_are_bounded(ask, backend):
+    route = f"uploads/{'0' * 64}"
+    assert ask(OWNER, "PUT", route, b"x", offset=0, total=100_001).status_code == 413
+    assert ask(OWNER, "PUT", "uploads/..", b"x", offset=0, total=1).status_code in (400, 404)
+    assert not list(backend.project.submissions.glob("*"))
+    codes = [
+        ask(OWNER, "PUT", route, bytes(90_000), offset=0, total=90_000).status_code
+        for _ in range(5)
+    ]
+    assert codes == [200, 200, 200, 200, 429]
+
+    answers = [send(ask, OTHER, submission(f"search {number}")) for number in range(20)]
+    assert answers[0].status_code == 200
+    assert "exact delete makes room" in answers[-1].json["error"]
+
+
+def test_the_metrics_follow_the_queue(ask, backend, submit, generate, assimilate):
+    def read():
+        families = text_string_to_metric_families(ask(None, "GET", "/metrics").text)
+        return {
+            (sample.name, *sample.labels.values()): sample.value
+            for family in families
+            for sample in family.samples
+        }
+
+    submit(genomes=3)
+    generate()
+    backend.sql("update workunit set create_time = create_time - 500")
+    first = backend.workunits()[0]
+    backend.compute(first, b"forged", backend.answer(first))
+    backend.compute(first, backend.answer(first))
+    assert read()["exact_workunits", "exact_cnn", "awaiting_assimilation"] == 1
+    assimilate()
+    now = read()
+    assert now["exact_workunits", "exact_cnn", "unsent"] == 2
+    assert now["exact_oldest_job_age_seconds", "exact_cnn"] >= 500
+    assert [now["exact_tasks_total", "exact_cnn", it] for it in ("valid", "invalid")] == [2, 1]
+    assert now["exact_daemon_last_seen_timestamp_seconds", "assimilator"] > 0
