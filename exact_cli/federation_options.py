@@ -14,24 +14,44 @@ from exact_core.data.options import ReadOptions
 from exact_core.federated.federation import FederationData
 from exact_core.federated.settings import (
     DEFAULTS,
+    MODEL_DEFAULTS,
     Aggregate,
     FederationSettings,
+    Share,
     load_federation_settings,
 )
+from exact_core.files import read_file
+from exact_core.formats.model import read_model
 
 # Each option by the setting that it overrides.
 _SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "share": (
+        "share",
+        {
+            "type": click.Choice(get_args(Share)),
+            "help": "What the silos train together.  [default: optimizer]",
+        },
+    ),
+    "epsilon": (
+        "privacy.epsilon",
+        {"type": float, "metavar": "E", "help": "Train a shared model with differential privacy."},
+    ),
+    "names": ("names", {"metavar": "A,B,C", "help": "The sites' names.  [default: by their data]"}),
     "hidden": (
         "hidden",
         {
             "metavar": "5,10,20x20",
             "help": "The hidden layers of each silo's model, and so the number of silos.  "
-            "[default: 20, for five silos or one for each file]",
+            "[default: 20 for an optimizer and 0 for a model, in five silos or one for each file]",
         },
     ),
     "rounds": (
         "rounds",
-        {"type": int, "metavar": "R", "help": f"[default: {DEFAULTS.rounds}]"},
+        {
+            "type": int,
+            "metavar": "R",
+            "help": f"[default: {DEFAULTS.rounds}, or {MODEL_DEFAULTS.rounds} for a model]",
+        },
     ),
     "episodes": (
         "training.episodes",
@@ -43,7 +63,10 @@ _SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "aggregate": (
         "aggregate",
-        {"type": click.Choice(get_args(Aggregate)), "help": f"[default: {DEFAULTS.aggregate}]"},
+        {
+            "type": click.Choice(get_args(Aggregate)),
+            "help": f"[default: {DEFAULTS.aggregate}, or fedavg for a model]",
+        },
     ),
     "split": (
         "split.kind",
@@ -55,6 +78,7 @@ _SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "seed": ("seed", {"type": int, "metavar": "S", "help": "Decides every random draw."}),
 }
+_OWN_ARGUMENTS = "sources", "read_options", "config", "schema", "start_from", "name", "db"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,31 +86,64 @@ class FederationRequest:
     sources: tuple[str, ...]
     read_options: ReadOptions
     config: Path | None
+    schema: Path | None
+    start_from: Path | None
     overrides: dict[str, Any]
     name: str | None
     db: str | None
 
     def settings(self, sites: int) -> FederationSettings:
         """`sites` silos bring their own data. Of several sources, each is a silo too."""
-        silos = len(self.sources) + sites if len(self.sources) > 1 else None
-        return load_federation_settings(silos, self.config, self.overrides)
+        silos = None if len(self.sources) == 1 else len(self.sources) + sites
+        settings = load_federation_settings(silos, self.config, self.overrides)
+        if settings.share == "model" and len(self.sources) == 1:
+            from exact_core.federated.sources import count_silos
+
+            # With sites of their own, or a column that names them, five would be a guess.
+            public = count_silos(self.sources[0], self.read_options, settings.split.column)
+            if public or sites:
+                return load_federation_settings((public or 1) + sites, self.config, self.overrides)
+        return settings
 
     def prepare(self, settings: FederationSettings, private: Collection[int]) -> FederationData:
         from exact_core.federated.silos import make_federation_data
+        from exact_core.federated.tables.schema_file import load_schema
 
-        data = make_federation_data(self.sources, settings, self.read_options, private)
+        data = make_federation_data(
+            self.sources,
+            settings,
+            self.read_options,
+            private,
+            table=load_schema(self.schema) if self.schema else None,
+            start=read_file(self.start_from, read_model) if self.start_from else None,
+        )
         show_notes(data.notes)
+        if settings.privacy.epsilon and not (self.schema or private):
+            click.echo(
+                "warning: the features, their scaling and the classes come from the data itself, "
+                "which epsilon does not cover; for a table, agree on a --schema beforehand",
+                err=True,
+            )
         return data
 
     @property
     def source(self) -> str:
-        first, *others = self.sources
+        first, *others = self.sources or [str(self.schema or self.start_from)]
         return f"{first} and {len(others)} more" if others else first
 
 
 def federation_options(command: Command) -> Command:
     """Gives a command DATA and these options, gathered in its argument `request`."""
 
+    @click.option(
+        "--schema", type=options.EXISTING_FILE, help="The tables' agreed columns, as a TOML file."
+    )
+    @click.option(
+        "--start-from",
+        type=options.EXISTING_FILE,
+        metavar="MODEL",
+        help="A network from a search, for a shared model of images.",
+    )
     @options.db_option
     @ungrouped_data_options
     @functools.wraps(command)
@@ -94,14 +151,14 @@ def federation_options(command: Command) -> Command:
         overrides = {setting: given.pop(name) for name, (setting, _) in _SETTINGS.items()}
         request = FederationRequest(
             overrides={key: value for key, value in overrides.items() if value is not None},
-            **{key: given.pop(key) for key in ("sources", "read_options", "config", "name", "db")},
+            **{key: given.pop(key) for key in _OWN_ARGUMENTS},
         )
         return command(request=request, **given)
 
     decorated: Command = options.config_option(gather)
     for name, (_, details) in reversed(_SETTINGS.items()):
         decorated = click.option(f"--{name.replace('_', '-')}", **details)(decorated)
-    sources = click.argument("sources", metavar="DATA...", nargs=-1, required=True)
+    sources = click.argument("sources", metavar="DATA...", nargs=-1)
     return sources(options.name_option(decorated))
 
 

@@ -40,7 +40,7 @@ def with_file(
     if path is None:
         return settings
     try:
-        return apply(settings, _read_toml(path))
+        return apply(settings, read_toml(path))
     except SettingsError as error:
         raise SettingsError(f"{path}: {error}") from None
 
@@ -53,12 +53,12 @@ def dotted_keys(table: Table) -> Iterator[str]:
             yield from (f"{section}.{key}" for key in dotted_keys(content))
 
 
-def _read_toml(path: Path) -> Table:
+def read_toml(path: Path, most_bytes: int = MAX_FILE_BYTES) -> Table:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise SettingsError(f"the file is over the limit of {MAX_FILE_BYTES:,} bytes")
+            content = file.read(most_bytes + 1)
+        if len(content) > most_bytes:
+            raise SettingsError(f"the file is over the limit of {most_bytes:,} bytes")
         return tomllib.loads(content.decode("utf-8-sig"))
     except OSError as error:
         raise SettingsError(error.strerror) from None

@@ -10,3 +10,4 @@ class ExitStatus(IntEnum):
     NOT_A_SILO_FILE = 5
     NOT_AS_AGREED = 6
     WRONG_ARITHMETIC = 7
+    PAST_PRIVACY_LIMIT = 8

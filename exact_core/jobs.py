@@ -3,12 +3,13 @@
 from typing import Any
 
 from exact_core.errors import FormatError
+from exact_core.federated.models.run import MODEL_ROUND
 from exact_core.federated.round import ROUND
 from exact_core.formats.document import file_type_of
 from exact_core.job_kind import JobKind, Run, run_to_end
 from exact_core.training.trainer import TRAINING
 
-KINDS: list[JobKind[Any, Any]] = [TRAINING, ROUND]
+KINDS: list[JobKind[Any, Any]] = [TRAINING, ROUND, MODEL_ROUND]
 
 
 def kind_of(job: bytes) -> JobKind[Any, Any]:

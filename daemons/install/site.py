@@ -11,6 +11,7 @@ from lxml import etree
 from daemons.boinc.suite import PRIVATE_DATA_FLAG, ROUND_APP, plan_class
 from daemons.install.xml_file import Element, XmlFile, text_of
 from exact_core.errors import ExactError
+from exact_core.federated.privacy.ledger import Ledger
 from exact_core.federated.silo_file import Agreement
 from exact_core.files import write_atomically
 from exact_core.limits import MAX_PRIVATE_SILO_BYTES
@@ -50,19 +51,26 @@ class Site:
         name = re.sub(r"[^\w.-]", "_", self.url.partition("://")[2], flags=re.ASCII)
         return self.folder / "projects" / name.removesuffix("_") / "app_config.xml"
 
-    def install(self, silo: bytes, agreement: Agreement) -> Path:
+    def silo_file(self, agreement: Agreement) -> Path:
+        return self.folder / FOLDER / f"{agreement.tag}.silo"
+
+    def install(self, silo: bytes, agreement: Agreement, *, has_limit: bool = False) -> Path:
         """Puts the file where only the client's user can read it, and points the app at it."""
         if len(silo) > MAX_PRIVATE_SILO_BYTES:
             raise SiteError(
                 f"the silo file would have {len(silo):,} bytes, and the limit is "
                 f"{MAX_PRIVATE_SILO_BYTES:,}; give fewer rows"
             )
-        path = self.folder / FOLDER / f"{agreement.tag}.silo"
+        path = self.silo_file(agreement)
         changes = list(self._pointed_at(path).changes())
         owner = _state_file(self.folder).stat().st_uid
         path.parent.mkdir(mode=0o700, exist_ok=True)
+        modes = {path.parent: 0o700, path: 0o600}
+        if has_limit:
+            (ledger := Ledger(path).path).touch()
+            modes[ledger] = 0o600
         write_atomically(path, silo)
-        for private, mode in (path.parent, 0o700), (path, 0o600):
+        for private, mode in modes.items():
             private.chmod(mode)
             if os.name == "posix":  # On Windows they have the rights of the client's folder.
                 os.chown(private, owner, -1)

@@ -106,7 +106,7 @@ class FederationSubmission(_Submission, frozen=True, kw_only=True):
 
     def create(self, store: Store, inputs: tuple[str, ...] = ()) -> Federation:
         settings, data = self.settings, self.data
-        if len(data.silos) != len(settings.silos):
+        if len(data.silos) != len(settings.silos) or len(data.names) > len(data.silos):
             raise FormatError("the submission's data does not fit its silos")
         agreement = agreement_of(read_silo(data.common))
         read_holdout(data.holdout)

@@ -11,6 +11,7 @@ from exact_boinc.studies.federation import creation
 from exact_boinc.studies.federation.federation import Federation
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_boinc.studies.study import StudyError
+from exact_core.federated.sites.scores import SiteScores
 
 _LONGEST_ABOUT = 1000
 _Count = Annotated[int, Meta(ge=1, lt=1 << 31)]
@@ -67,7 +68,18 @@ class Enrol(_Action, frozen=True):
         creation.enrol(Federation.open(study.store, study.name), self.silo, self.host)
 
 
-Action = Pause | Resume | Cancel | Delete | Publish | Enrol
+class Score(_Action, frozen=True):
+    """Hands in the scores that were found at a site, or on a copy of the federation."""
+
+    sites: list[SiteScores]
+
+    def apply(self, study: AnyStudy) -> None:
+        from exact_boinc.studies.federation.sites import keep_scores  # It is slow to load.
+
+        keep_scores(Federation.open(study.store, study.name), self.sites)
+
+
+Action = Pause | Resume | Cancel | Delete | Publish | Enrol | Score
 
 
 def full_status(study: AnyStudy, *, quick: bool = False) -> dict[str, Any]:

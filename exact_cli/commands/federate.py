@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,30 +15,32 @@ from exact_boinc.reports import views
 from exact_boinc.reports.federation.text import comparison_table
 from exact_boinc.reports.terminal import progress_bar
 from exact_boinc.store.database import Store
-from exact_boinc.studies.actions import Enrol
+from exact_boinc.studies.actions import Enrol, Score
 from exact_boinc.studies.federation import creation
 from exact_boinc.studies.federation.comparisons import current_comparison
 from exact_boinc.studies.federation.federation import Federation
 from exact_cli import options
-from exact_cli.commands import results, studies
-from exact_cli.data_options import ungrouped_data_options
+from exact_cli.commands import results, sites, studies
 from exact_cli.federation_options import FederationRequest, federation_options, show_notes
 from exact_cli.foreground import command_line, run_in_foreground, show_status, start_workers
 from exact_cli.places import act, remote_for, status_of, store_with
 from exact_core.configuration import with_changes
-from exact_core.data.notes import printable
-from exact_core.data.options import ReadOptions
-from exact_core.federated.silo_file import agreement_of, read_silo
+from exact_core.data.notes import first_few, printable
+from exact_core.errors import ExactError
+from exact_core.federated.sites.scores import read_site_scores
 from exact_core.files import read_file
 
 _HOST = click.IntRange(1, 2**31 - 1)
 
 
 @click.group(
-    commands=[studies.status, studies.pause, studies.resume, studies.cancel, results.export]
+    commands=[
+        *(studies.status, studies.pause, studies.resume, studies.cancel, results.export),
+        *(sites.schema, sites.join, sites.finish),
+    ]
 )
 def federate() -> None:
-    """Meta-train an LSTM optimizer over several silos of data."""
+    """Train a model, or an LSTM optimizer, over several silos of data."""
 
 
 def _by_silo(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[int, str]:
@@ -56,7 +59,7 @@ def _by_silo(_: click.Context, option: click.Parameter, given: tuple[str, ...]) 
 @federation_options
 @click.option(
     "--site",
-    "sites",
+    "given",
     metavar="SILO=DATA",
     multiple=True,
     callback=_by_silo,
@@ -64,7 +67,7 @@ def _by_silo(_: click.Context, option: click.Parameter, given: tuple[str, ...]) 
 )
 @options.workers_option
 @options.mpi_option
-def run(request: FederationRequest, sites: dict[int, str], workers: int | None, mpi: bool) -> None:
+def run(request: FederationRequest, given: dict[int, str], workers: int | None, mpi: bool) -> None:
     """Run a federation on this machine or an MPI allocation.
 
     DATA is mnist-sample, mnist, fashion-mnist, a table, a folder of images or eICU's folder, and
@@ -72,11 +75,11 @@ def run(request: FederationRequest, sites: dict[int, str], workers: int | None, 
     """
     from exact_core.federated.silos import with_sites
 
-    if not all(sites.values()):
+    if not all(given.values()):
         raise click.BadParameter("give the silo's data, as in 2=site.csv", param_hint="--site")
     with start_workers(workers, mpi) as pool:
-        settings = request.settings(len(sites))
-        data = with_sites(request.prepare(settings, sites), sites, request.read_options)
+        settings = request.settings(len(given))
+        data = with_sites(request.prepare(settings, given), given, request.read_options)
         show_notes(data.notes)
         with Store.open(request.db, create=True) as store:
             federation = creation.create_federation(
@@ -85,17 +88,19 @@ def run(request: FederationRequest, sites: dict[int, str], workers: int | None, 
                 settings,
                 name=request.name,
                 source=request.source,
-                inputs=[*request.sources, *sites.values()],
+                inputs=[*request.sources, *given.values()],
             )
             del data  # The store has it now.
             run_in_foreground(federation, pool)
             if federation.state() == "finished":
-                _suggest_comparing(federation.name)
+                _suggest("evaluate", federation.name, "To see what each site has gained")
+                if settings.share == "optimizer":
+                    _suggest("compare", federation.name, "To measure it against Adam and others")
 
 
-def _suggest_comparing(name: str) -> None:
-    command = command_line("compare", name).replace("exact", "exact federate", 1)
-    click.echo(f"To measure it against Adam, RMSprop and SGD: {command}", err=True)
+def _suggest(command: str, name: str, purpose: str) -> None:
+    line = command_line(command, name).replace("exact", "exact federate", 1)
+    click.echo(f"{purpose}: {line}", err=True)
 
 
 @federate.command()
@@ -129,8 +134,8 @@ def _suggest_comparing(name: str) -> None:
 def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -> None:
     """Queue a federation for the hosts of a BOINC project.
 
-    DATA is as for run, and becomes public: it gives the features, the probe set and the silos that
-    are not private. First give `exact login` the project's URL.
+    DATA is as for run, and becomes public: it gives the silos that are not private. With --schema
+    or --start-from it can be left out. First give `exact login` the project's URL.
     """
     hosts = {silo: _HOST(host) for silo, host in private.items() if host}
     settings = request.settings(len(private))
@@ -172,42 +177,41 @@ def enrol(name: str, silo: int, host: int, db: str | None) -> None:
 
 
 @federate.command()
-@click.argument("common", type=options.EXISTING_FILE)
-@click.argument("source", metavar="DATA")
+@click.argument("name")
 @click.option(
-    "--boinc-dir",
-    type=click.Path(path_type=Path),
-    help="The BOINC client's data folder.  [default: where this system's package has it]",
+    "--add",
+    "sent",
+    metavar="FILE",
+    type=options.EXISTING_FILE,
+    multiple=True,
+    help="The scores that a private site has sent; may be repeated.",
 )
-@click.option("--project", metavar="URL", help="Which project, if the client has several.")
-@ungrouped_data_options
-def join(
-    common: Path,
-    source: str,
-    boinc_dir: Path | None,
-    project: str | None,
-    read_options: ReadOptions,
-) -> None:
-    """At a site: check its private data, and point the BOINC client at it.
+@options.json_option
+@options.db_option
+def evaluate(name: str, sent: tuple[Path, ...], as_json: bool, db: str | None) -> None:
+    """Score each site's federated model beside the one that it would train alone.
 
-    COMMON is the federation's agreed file. This command sends nothing anywhere.
+    Both are scored on the site's held-out rows, with 95% intervals.
     """
-    from daemons.install.site import find_site
-    from exact_core.federated.silos import make_site_silo
+    from exact_boinc.reports.federation.gains import describe_gains, gains_as_json
+    from exact_boinc.studies.federation.sites import current_scores
 
-    agreement = agreement_of(read_file(common, read_silo))
-    site = find_site(boinc_dir, project)
-    silo, notes = make_site_silo(common.read_bytes(), source, read_options)
-    show_notes(notes)
-    path = site.install(silo, agreement)
-    click.echo(
-        f"{len(read_silo(silo).rows):,} rows fit the federation, and are kept in {path}\n"
-        f"{site.app_config} points the app at them. To apply that: boinccmd --read_cc_config\n"
-        f"Ask the federation's owner to enrol host {site.host}."
-    )
-    if site.other_projects:
-        others = ", ".join(site.other_projects)
-        click.echo(f"warning: the apps of {others} could read that file too", err=True)
+    if sent:
+        act(db, name, Score([read_file(path, read_site_scores) for path in sent]))
+    with store_with(db, name) as store, progress_bar(f"evaluating {name}") as show:
+        federation = Federation.open(store, name)
+        settings, scores = federation.settings, current_scores(federation, show)
+    if project := remote_for(db, name):
+        with suppress(ExactError):  # It may have gone on to another round.
+            project.act(name, Score(list(scores.values())))
+    if as_json:
+        click.echo(json.dumps({"name": name} | gains_as_json(settings, scores)))
+        return
+    click.echo(describe_gains(settings, scores))
+    if absent := [settings.name_of(silo) for silo in settings.silos if silo not in scores]:
+        show_notes([f"these private sites have sent no scores: {first_few(absent, 20)}"])
+    if settings.privacy.epsilon and scores:
+        show_notes(["these scores have no noise, so epsilon does not cover them"])
 
 
 @federate.command()

@@ -10,16 +10,15 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_cli.data_options import some_data_options
+from exact_cli.data_options import show_remarks, some_data_options
 from exact_cli.options import EXISTING_FILE
 from exact_core.data.notes import printable
 from exact_core.data.options import ReadOptions
-from exact_core.data.unlabelled import InputLoader
 from exact_core.errors import DataError
+from exact_core.federated.sites.model import read_site_model
+from exact_core.federated.sites.prediction import classifier_for
 from exact_core.files import read_file
-from exact_core.formats.model import read_model
 from exact_core.formats.spreadsheet import spreadsheet_text
-from exact_core.training.prediction import Predictor
 
 
 class _CsvOutput:
@@ -60,25 +59,22 @@ class _JsonOutput:
 def predict(
     model_file: Path, sources: tuple[str, ...], read_options: ReadOptions, as_json: bool
 ) -> None:
-    """Classify images, and print CSV: input, label, probability.
+    """Classify images or a table's rows, and print CSV: input, label, probability.
 
     MODEL is a .model file. An INPUT is an image file, a folder of them, or any other DATA, with or
     without labels. The model's own preprocessing is applied.
     """
-    model = read_file(model_file, read_model)
-    predictor = Predictor(model)
-    loader = InputLoader(model.genome.input_shape, model.preprocessing, read_options)
+    model = read_file(model_file, read_site_model)
     output = _JsonOutput(model.labels) if as_json else _CsvOutput(model.labels)
+    classifier = classifier_for(model, read_options)
     failures = []
     for source in sources:
         try:
-            for names, pixels in loader.read(source):
-                for name, row in zip(names, predictor.probabilities(pixels), strict=True):
+            for names, table in classifier.read(source):
+                for name, row in zip(names, table, strict=True):
                     output.write(printable(name), row)
         except DataError as error:
             failures.append(str(error))
-    for kind, remarks in ("note", loader.notes), ("warning", loader.warnings):
-        for remark in remarks:
-            click.echo(f"{kind}: {remark}", err=True)
+    show_remarks(classifier.notes, classifier.warnings)
     if failures:
         raise DataError("\n".join(failures))

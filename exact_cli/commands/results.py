@@ -10,6 +10,8 @@ from exact_boinc.studies.actions import Publish
 from exact_boinc.studies.lifecycle import open_study
 from exact_cli.options import db_option, output_option
 from exact_cli.places import act, remote_for
+from exact_core.data.notes import counted
+from exact_core.federated.silo_file import read_silo
 from exact_core.files import write_atomically
 
 
@@ -23,7 +25,7 @@ from exact_core.files import write_atomically
     metavar="K",
     help="Up to K of the search's networks that complement each other, as one model.",
 )
-@click.option("--silo", type=int, help="This silo's own optimizer, not the average of all.")
+@click.option("--silo", type=int, help="This silo's own model or optimizer, not the shared one.")
 @db_option
 def export(
     name: str,
@@ -45,8 +47,11 @@ def export(
 
     \b
     A federation:
+    .model      the shared model, or with --silo that site's own; also as .onnx
+    .outcome    with --silo, what a private site needs for exact federate finish
     .optimizer  the learned optimizer, for --optimizer and for Python
-    .common     the agreed features and probe set, for exact federate join
+    .common     the agreed features, for exact federate join
+    .toml       the schema of its tables
     .csv        a row for every round and silo
     """
     if ensemble and (genome or silo is not None):
@@ -62,12 +67,24 @@ def export(
     else:
         with Store.open(db) as store:
             numbers = views.export(open_study(store, name), output, **parts)
+    if output.suffix.lower() == ".common":
+        _warn_of_rows(output)
     if not ensemble:
         click.echo(f"Wrote {output}")
         return
     noun = "genomes" if len(numbers) > 1 else "genome"
     no_more = "; no other clearly lowers the validation loss" if len(numbers) < ensemble else ""
     click.echo(f"Wrote {output}, with {noun} {', '.join(map(str, numbers))}{no_more}")
+
+
+def _warn_of_rows(common: Path) -> None:
+    agreed = read_silo(common.read_bytes())
+    if agreed.probe and not agreed.schema.table:
+        click.echo(
+            f"warning: {common} holds {counted(len(agreed.probe), 'row')} of the data as they are, "
+            "as its probe set; give it only to those who may see them",
+            err=True,
+        )
 
 
 @click.command()

@@ -1,7 +1,7 @@
 """From a model's probabilities and the true classes to scores with their intervals."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ _CALIBRATION_BINS = 10
 def assess(probabilities: Probabilities, examples: Examples, labels: Sequence[str]) -> Assessment:
     """Balanced accuracy and AUC are means over the classes that have examples."""
     if not np.isfinite(probabilities).all():
-        raise DataError("the model's answers for these images are not finite numbers")
+        raise DataError("the model's answers for these examples are not finite numbers")
     truths, guesses = np.array(examples.labels, np.intp), probabilities.argmax(axis=1)
     groups = np.array(examples.groups or range(len(truths)))
     hits, counts = guesses == truths, np.bincount(truths)
@@ -34,16 +34,14 @@ def assess(probabilities: Probabilities, examples: Examples, labels: Sequence[st
             balanced, weights * (hits - recalls[truths]), weights, groups
         ),
     }
-    auc = None
-    if len(present) > 1:
-        auc, influences = _auc(probabilities, truths, present)
-        intervals["auc"] = interval(auc, influences, weights, groups)
+    if auc := auc_of(probabilities, truths):
+        intervals["auc"] = interval(*auc, weights, groups)
     return Assessment(
         examples=len(truths),
         groups=len(set(examples.groups)) or None,
         accuracy=float(hits.mean()),
         balanced_accuracy=balanced,
-        auc=auc,
+        auc=auc.value if auc else None,
         intervals=intervals,
         majority=float(counts.max() / len(truths)),
         loss=float(losses(probabilities, truths).mean()),
@@ -53,10 +51,16 @@ def assess(probabilities: Probabilities, examples: Examples, labels: Sequence[st
     )
 
 
-def _auc(
-    probabilities: Probabilities, truths: NDArray[np.intp], present: NDArray[np.intp]
-) -> tuple[float, Floats]:
+class Auc(NamedTuple):
     """With each example's influence, by DeLong's placements among those of the other side."""
+
+    value: float
+    influences: Floats
+
+
+def auc_of(probabilities: Probabilities, truths: NDArray[np.intp]) -> Auc | None:
+    if len(present := np.unique(truths)) < 2:
+        return None
     # Near 1 a probability has few digits, so of two classes both are needed to rank by.
     is_binary = probabilities.shape[1] == 2
     aucs, influences = [], np.zeros(len(truths))
@@ -69,7 +73,7 @@ def _auc(
         aucs.append(auc := beaten.mean())
         influences[is_own] += (beaten - auc) / own
         influences[~is_own] += (beating - auc) / others
-    return float(np.mean(aucs)), influences / len(present)
+    return Auc(float(np.mean(aucs)), influences / len(present))
 
 
 def _by_class(

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_core.data.bounds import check_labels
-from exact_core.data.examples import ChannelScale, Examples, Pack, PreparedData
+from exact_core.data.examples import ChannelScale, Examples, ImageForm, Pack, PreparedData
 from exact_core.data.groups import Groups
 from exact_core.data.notes import first_few
 from exact_core.data.preprocessing import Preprocessing
@@ -109,11 +109,15 @@ class ImageSet(DataSet):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FeatureSet(DataSet):
-    """`features` are [example][feature]; `silo_keys` are a table's silo column, if one is named."""
+    """`features` are [example][feature]; `silo_keys` are a table's silo column, if one is named.
+
+    `images` says how they came from images, if they did.
+    """
 
     features: NDArray[np.float32]
     feature_names: tuple[str, ...]
     silo_keys: tuple[str, ...] = ()
+    images: ImageForm | None = None
 
     @property
     def values(self) -> NDArray[np.float32]:

@@ -52,6 +52,13 @@ class Examples:
         return cls(pixels, labels, groups=groups if len(groups) == len(labels) else ())
 
 
+class ImageForm(NamedTuple):
+    """What other files must be brought to, to stand beside some images."""
+
+    shape: Shape
+    preprocessing: Preprocessing
+
+
 class ChannelScale(NamedTuple):
     """A network sees (pixel / 255 - mean) / deviation."""
 

@@ -15,6 +15,7 @@ from exact_core.data.bounds import check_amount
 from exact_core.data.conform import conform
 from exact_core.data.dataset import FeatureSet, ImageSet, label_order, number_labels
 from exact_core.data.decoders import decode
+from exact_core.data.examples import ImageForm
 from exact_core.data.groups import number_groups
 from exact_core.data.listing import Block, Listing
 from exact_core.data.notes import first_few, spell_shape
@@ -47,19 +48,29 @@ def load_images(
 
 
 def load_features(
-    source: Source, options: ReadOptions = DEFAULT_OPTIONS, silo_column: str | None = None
+    source: Source,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    silo_column: str | None = None,
+    form: ImageForm | None = None,
 ) -> FeatureSet:
     """A table's values stay as they are. An image becomes its pixels, from 0 to 1."""
     with find_source(source, options) as location:
         listing = list_examples(location, Request(options, silo_column))
-        if _has_flat_rows(listing, options):
+        if form:
+            from exact_core.data.unlabelled import InputLoader
+
+            decoded = InputLoader(*form, options).decode(listing)
+        elif _has_flat_rows(listing, options):
             return _shown(_features(listing), location)
-        images = _shown(conform(decode(listing, options)), location)
+        else:
+            decoded = decode(listing, options)
+        images = _shown(conform(decoded), location)
     if listing.silo_keys and len(listing.silo_keys) != len(images):
         raise DataError(f"silos need every listed image, but {images.notes[-1]}")
     return FeatureSet(
         features=np.divide(images.pixels.reshape(len(images), -1), 255, dtype=np.float32),
-        feature_names=tuple(f"pixel {spell_shape(place)}" for place in np.ndindex(images.shape)),
+        feature_names=pixel_names(images.shape),
+        images=ImageForm(images.shape, images.preprocessing),
         silo_keys=tuple(listing.silo_keys),
         labels=images.labels,
         classes=images.classes,
@@ -70,11 +81,16 @@ def load_features(
     )
 
 
+def pixel_names(shape: Sequence[int]) -> tuple[str, ...]:
+    return tuple(f"pixel {spell_shape(place)}" for place in np.ndindex(*shape))
+
+
 def load_feature_files(
-    sources: Sequence[Source], options: ReadOptions = DEFAULT_OPTIONS
+    sources: Sequence[Source], options: ReadOptions = DEFAULT_OPTIONS, form: ImageForm | None = None
 ) -> list[FeatureSet]:
     """All get the first one's order of features, and the labels and categories of any."""
-    sets = [load_features(source, options) for source in sources]
+    sets = [load_features(sources[0], options, form=form)]
+    sets += (load_features(source, options, form=sets[0].images) for source in sources[1:])
     labels = sorted({label for data in sets for label in data.labels}, key=label_order)
     categories = [name for data in sets for name in data.feature_names if "=" in name]
     names = {name.casefold(): name for name in (*sets[0].feature_names, *categories)}

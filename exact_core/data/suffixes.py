@@ -2,7 +2,7 @@
 
 from functools import cache
 
-TEXT_TABLES = (".csv", ".tsv", ".tab", ".txt", ".csv.gz", ".tsv.gz")
+TEXT_TABLES = (".csv", ".tsv", ".tab", ".txt", ".data", ".csv.gz", ".tsv.gz")
 WORKBOOKS = (".xlsx", ".xlsm")
 JSON = (".json", ".jsonl", ".ndjson")
 PARQUET = (".parquet", ".pq")

@@ -7,7 +7,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import median_low
+from statistics import median, median_low
 
 from exact_core.federated.optimizee import mean, progress_of
 from exact_core.federated.round_files import RoundResult
@@ -23,6 +23,8 @@ _LEAST_SHARE_OF_BEST = 0.25
 
 # A private silo's row count cannot be checked, so none counts for more than this many medians.
 _LARGEST_SIZE = 4
+# Smaller silos do not count towards that median.
+_FEWEST_ROWS = 20
 
 Shares = dict[int, float]
 Curves = Mapping[int, Sequence[float]]
@@ -56,9 +58,13 @@ def aggregate(
     curves = {silo: result.curve for silo, result in sorted(results.items()) if result.curve}
     learning = {silo: curve for silo, curve in curves.items() if silo not in screened}
     members = list(learning or curves or sorted(results))
-    by_size = _by_size({silo: results[silo].rows for silo in members})
-    own = _OWN_SHARES[method](learning)
+    by_size = shares_by_size({silo: results[silo].rows for silo in members})
+    own = {silo: _damped(it, by_size) for silo, it in _OWN_SHARES[method](learning).items()}
     overall = _mix(by_size, results)
+    if method == "median":
+        by_size = dict.fromkeys(members, 1 / len(members))
+        weights = middle([results[silo].optimizer.weights for silo in members])
+        overall = replace(overall, weights=weights)
     shares = {silo: own.get(silo, by_size) for silo in sorted(silos)}
     return Aggregation(
         optimizers={
@@ -104,9 +110,23 @@ def _normalised(weights: Mapping[int, float]) -> Shares:
     return {silo: weight / total for silo, weight in weights.items()}
 
 
-def _by_size(rows: Mapping[int, int]) -> Shares:
-    largest = _LARGEST_SIZE * median_low(rows.values())
+def shares_by_size(rows: Mapping[int, int]) -> Shares:
+    sizes = [count for count in rows.values() if count >= _FEWEST_ROWS] or list(rows.values())
+    largest = _LARGEST_SIZE * median_low(sizes)
     return _normalised({silo: min(count, largest) for silo, count in rows.items()})
+
+
+def middle(vectors: Sequence[array[float]]) -> array[float]:
+    """The median of each coordinate, which fewer than half of the silos cannot drag away."""
+    return array("f", map(median, zip(*vectors, strict=True)))
+
+
+def _damped(likeness: Shares, by_size: Shares) -> Shares:
+    """A curve says nothing of the rows behind it, so a far smaller silo counts for less."""
+    least = max(by_size.values()) / _LARGEST_SIZE
+    if min(by_size.values()) >= least:
+        return likeness
+    return _normalised({silo: it * min(by_size[silo] / least, 1) for silo, it in likeness.items()})
 
 
 def _by_likeness(curves: Curves) -> dict[int, Shares]:
@@ -121,6 +141,7 @@ def _by_likeness(curves: Curves) -> dict[int, Shares]:
 # Each rule's shares for the silos that get a mixture of their own. The others get the FedAvg.
 _OWN_SHARES: dict[Aggregate, Callable[[Curves], dict[int, Shares]]] = {
     "fedavg": lambda curves: {},
+    "median": lambda curves: {},
     "pearson": _by_likeness,
     "spearman": lambda curves: _by_likeness({silo: _ranks(curves[silo]) for silo in curves}),
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from array import array
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 from exact_core.federated.optimizee import Updater
@@ -57,6 +58,20 @@ class RMSprop(Adam):
         self.faded = (0.0, 0.0)
 
 
+class AdamW(Adam):
+    """With decoupled weight decay, and a rate that falls to zero over `steps` along a cosine."""
+
+    def __init__(self, rate: float, decay: float, steps: int, count: int) -> None:
+        super().__init__(rate, count)
+        self._decay = decay
+        self._rates = (rate * (1 + math.cos(math.pi * step / steps)) / 2 for step in range(steps))
+
+    def step(self, parameters: array[float], gradients: array[float]) -> None:
+        self.rate = next(self._rates)
+        add_scaled(parameters, parameters, -self.rate * self._decay)
+        super().step(parameters, gradients)
+
+
 class Baseline(NamedTuple):
     start: Callable[[float, int], Updater]
     default_rate: float
@@ -80,3 +95,12 @@ def best_rate(loss_at: Callable[[float], float]) -> float:
     neighbours = (round(coarse * factor, 9) for factor in _FINE_FACTORS)
     losses |= {rate: loss_at(rate) for rate in neighbours}
     return min(losses, key=losses.__getitem__)
+
+
+_ADAMW_GRID = tuple(product((0.003, 0.01, 0.03, 0.1), (0.0, 0.1, 0.5, 2.0)))
+ADAMW_TRIES = len(_ADAMW_GRID)
+
+
+def best_adamw(loss_at: Callable[[float, float], float]) -> tuple[float, float]:
+    """The rate and the weight decay."""
+    return min(_ADAMW_GRID, key=lambda pair: loss_at(*pair))

@@ -1,4 +1,4 @@
-"""A federation's optimizers against local, centralised and hand-made ones, on the holdout."""
+"""A federation's optimizers against local, centralised and hand-made ones, on unseen rows."""
 
 from __future__ import annotations
 
@@ -12,10 +12,18 @@ from threading import Lock
 
 from msgspec import Struct, structs
 
-from exact_core.federated.baselines import BASELINES, TUNING_TRIES, best_rate
+from exact_core.errors import DataError
+from exact_core.federated.baselines import (
+    ADAMW_TRIES,
+    BASELINES,
+    TUNING_TRIES,
+    AdamW,
+    best_adamw,
+    best_rate,
+)
 from exact_core.federated.federation import FederationData, first_optimizer
 from exact_core.federated.learner import Learner, RoundPosition
-from exact_core.federated.optimizee import TrainingProblem, mean
+from exact_core.federated.optimizee import TrainingProblem
 from exact_core.federated.round import silo_seed
 from exact_core.federated.rows import Rows
 from exact_core.federated.scores import (
@@ -23,6 +31,8 @@ from exact_core.federated.scores import (
     Record,
     Summary,
     Trial,
+    Validation,
+    learned_updater,
     score_on_test,
     summarise,
     trained,
@@ -30,12 +40,17 @@ from exact_core.federated.scores import (
 from exact_core.federated.settings import FederationSettings
 from exact_core.federated.silo_file import read_holdout, read_silo
 from exact_core.kernel.rng import Stream
-from exact_core.optimizer import Optimizer, Stepper
+from exact_core.optimizer import Optimizer
 
 
 class Comparison(Struct, frozen=True):
     optimizers: dict[str, Summary]
     notes: list[str]
+
+    def ranked(self) -> dict[str, Summary]:
+        """By the loss on unseen rows, with those that diverged last."""
+        loss = {name: it.final_loss or math.inf for name, it in self.optimizers.items()}
+        return {name: self.optimizers[name] for name in sorted(loss, key=loss.__getitem__)}
 
 
 def compare(
@@ -59,6 +74,7 @@ def compare(
         arms: dict[str, Callable[[int], Record]] = {
             name: partial(experiment.learned, source) for name, source in learned.items()
         }
+        arms["adamw-tuned"] = experiment.adamw
         for name in BASELINES:
             arms[f"{name}-tuned"] = partial(experiment.hand_made, name, tuned=True)
             arms[f"{name}-default"] = partial(experiment.hand_made, name, tuned=False)
@@ -67,14 +83,15 @@ def compare(
             name: summarise(dict(zip(experiment.problems, records, strict=True)))
             for name, records in running.items()
         }
-    return Comparison(summaries, _notes(len(experiment.public), len(data.silos)))
+    notes = _notes(len(experiment.public), len(data.silos))
+    return Comparison(Comparison(summaries, notes).ranked(), notes)
 
 
 def _notes(public: int, silos: int) -> list[str]:
     if not public:
         return [
             "every silo is private, so there is no local or centralised optimizer, "
-            "and tuning used the probe set"
+            "and tuning used the holdout's training rows"
         ]
     return ["only the public silos are compared"] if public < silos else []
 
@@ -103,10 +120,15 @@ class Experiment:
         self._steps = settings.evaluation.steps or settings.training.horizon
         common = read_silo(data.common)
         files = zip(settings.silos, data.silos, strict=True)
-        self.public = {silo: read_silo(file).rows for silo, file in files if file is not None}
+        silos = {silo: read_silo(file) for silo, file in files if file is not None}
+        self.public = {silo: it.rows for silo, it in silos.items() if it.rows}
+        self._tests = {silo: it.test for silo, it in silos.items()}
+        scored = self.public or dict.fromkeys(settings.silos, self._holdout.training)
+        if not all(scored.values()):
+            raise DataError("there are no public rows to compare optimizers on")
         self.problems = {
             silo: TrainingProblem(common.schema, settings.hidden[silo - 1], rows, settings.training)
-            for silo, rows in (self.public or dict.fromkeys(settings.silos, common.probe)).items()
+            for silo, rows in scored.items()
         }
         self._lock, self._work_done, self._abandoned = Lock(), 0.0, False
         self._on_progress = on_progress
@@ -142,13 +164,23 @@ class Experiment:
             )
             seed = Stream(self._settings.seed, "fine-tuning", silo).bits()
             optimizer = self._meta_train(Learner(optimizer, [problem], seed, RoundPosition()))
-        return Record(self._trials(silo, partial(Stepper, optimizer), 1))
+        updater = learned_updater(optimizer, problem.training, self._steps)
+        return Record(self._trials(silo, updater, 1))
 
     def hand_made(self, name: str, silo: int, *, tuned: bool) -> Record:
         start, rate = BASELINES[name]
         if tuned:
-            rate = best_rate(lambda rate: self._tuning_loss(silo, partial(start, rate)))
+            loss_of = self._validation(silo)
+            rate = best_rate(lambda rate: loss_of(partial(start, rate)))
         return Record(self._trials(silo, partial(start, rate), _BASELINE_COST), rate)
+
+    def adamw(self, silo: int) -> Record:
+        loss_of = self._validation(silo)
+        rate, decay = best_adamw(
+            lambda rate, decay: loss_of(partial(AdamW, rate, decay, self._steps))
+        )
+        start = partial(AdamW, rate, decay, self._steps)
+        return Record(self._trials(silo, start, _BASELINE_COST), rate)
 
     def _rounds(self, problems: Sequence[TrainingProblem], silo: int) -> Optimizer:
         optimizer, rounds = first_optimizer(self._settings), self._settings.rounds
@@ -164,21 +196,22 @@ class Experiment:
             self._spend(horizon / math.ceil(horizon / learner.training.unroll))
         return learner.optimizer
 
-    def _tuning_loss(self, silo: int, make_updater: MakeUpdater) -> float:
-        losses = []
-        for seed in self._seeds("tuning", self._settings.evaluation.tuning_seeds):
-            model = trained(self.problems[silo], make_updater, seed, self._steps)
-            losses.append(math.inf if model.diverged else mean(model.losses))
-            self._spend(self._steps * _BASELINE_COST)
-        return mean(losses)
+    def _validation(self, silo: int) -> Callable[[MakeUpdater], float]:
+        seeds = self._seeds("tuning", self._settings.evaluation.tuning_seeds)
+        validation = Validation(self.problems[silo], seeds, self._steps)
+
+        def loss_of(make_updater: MakeUpdater) -> float:
+            self._spend(len(seeds) * self._steps * _BASELINE_COST)
+            return validation.loss(make_updater)
+
+        return loss_of
 
     def _trials(self, silo: int, make_updater: MakeUpdater, cost: float) -> list[Trial]:
         """Every optimizer gets the same first parameters and the same batches."""
-        problem, trials = replace(self.problems[silo], rows=self._holdout.training), []
+        problem, test, trials = self.problems[silo], self._holdout.test or self._tests[silo], []
+        problem = replace(problem, rows=self._holdout.training or problem.rows)
         for seed in self._seeds("evaluation", self._settings.evaluation.seeds):
-            trials.append(
-                score_on_test(trained(problem, make_updater, seed, self._steps), self._holdout.test)
-            )
+            trials.append(score_on_test(trained(problem, make_updater, seed, self._steps), test))
             self._spend(self._steps * cost)
         return trials
 
@@ -198,5 +231,6 @@ class Experiment:
         episodes = (arms - 1) * self._settings.rounds * training.episodes
         episodes += arms * evaluation.fine_tune_episodes
         tries = len(BASELINES) * (2 * evaluation.seeds + TUNING_TRIES * evaluation.tuning_seeds)
+        tries += evaluation.seeds + ADAMW_TRIES * evaluation.tuning_seeds
         trials = arms * evaluation.seeds + _BASELINE_COST * tries
         return len(self.problems) * (episodes * training.horizon + trials * self._steps)

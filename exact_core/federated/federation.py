@@ -8,7 +8,12 @@ from dataclasses import dataclass
 from exact_core.federated.aggregation import Aggregation, aggregate
 from exact_core.federated.learner import RoundPosition
 from exact_core.federated.round import RoundRun
-from exact_core.federated.round_files import RoundJob, read_round_result, write_round_job
+from exact_core.federated.round_files import (
+    ROUND_ARITHMETIC,
+    RoundJob,
+    read_round_result,
+    write_round_job,
+)
 from exact_core.federated.settings import FederationSettings
 from exact_core.federated.silo_file import Agreement, agreement_of, read_silo
 from exact_core.formats.pack import data_digest
@@ -21,13 +26,17 @@ class FederationData:
     """The files of a federation. `silos` has None for each private silo.
 
     common: a silo file without rows, which holds the agreed schema and the probe set.
-    holdout: goes to no worker; only the comparison reads it.
+    holdout: goes to no worker. It is empty if the silos hold out rows of their own.
+    names: the silos', as far as the data tells.
+    start: the model file that a shared network begins from.
     """
 
     common: bytes
     silos: Sequence[bytes | None]
     holdout: bytes
     notes: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    start: bytes | None = None
 
 
 def first_optimizer(settings: FederationSettings) -> Optimizer:
@@ -43,10 +52,9 @@ def round_job(
     optimizer: Optimizer,
     agreement: Agreement,
     data_digest: str | None,
-    arithmetic: int = 1,
 ) -> RoundJob:
     return RoundJob(
-        arithmetic=arithmetic,
+        arithmetic=ROUND_ARITHMETIC,
         data_digest=data_digest,
         agreement=agreement,
         seed=settings.seed,

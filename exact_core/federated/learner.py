@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from exact_core.federated.baselines import Adam
 from exact_core.federated.optimizee import Optimizee, TrainingProblem, progress_of
+from exact_core.federated.rows import Rows
 from exact_core.kernel.descent import add_scaled
 from exact_core.kernel.hexfloat import all_finite
 from exact_core.kernel.lstm import WEIGHT_COUNT, Window
@@ -33,16 +34,23 @@ class RoundPosition:
         return min(1.0, 2 * (1 - (self.round - 1 + share_of_round) / self.rounds))
 
 
-def window_gradient(model: Optimizee, stepper: Stepper, steps: int, draws: Stream) -> array[float]:
-    """Trains the model for `steps`, and returns the meta-gradient of the losses after them."""
+def window_gradient(
+    model: Optimizee, stepper: Stepper, steps: int, draws: Stream, held_out: Rows | None = None
+) -> array[float]:
+    """Trains the model for `steps`, and returns the meta-gradient of the losses after them.
+
+    Those are its training losses, or else its losses on the `held_out` rows.
+    """
     problem = model.problem
     sample = sample_coordinates(problem.widths, problem.training.sampled_coordinates, draws)
     window = Window(stepper.coordinates, *sample, steps)
+    slopes = None
     for _ in range(steps):
         model.step(stepper)
-        window.observe(model.gradients)
+        window.observe(model.gradients, slopes)
+        slopes = model.slopes(held_out) if held_out else None
     model.measure()
-    window.observe(model.gradients)
+    window.observe(model.gradients, slopes)
     return window.meta_gradient(stepper.optimizer.weights)
 
 
@@ -84,6 +92,10 @@ class Learner:
     def begin_episode(self) -> None:
         problem = self._problems[self.episode % len(self._problems)]
         self._episode_seed = Stream(self._seed, "episode", self.episode).bits()
+        self._held_out = None
+        if self.training.meta_loss == "held-out":
+            # Other rows in each episode, or the optimizer could learn these too.
+            problem, self._held_out = problem.parted(self._episode_seed, self.training.horizon)
         self.model = Optimizee(problem, self._episode_seed)
         self.stepper = Stepper(self.optimizer, problem.parameter_count)
 
@@ -92,7 +104,7 @@ class Learner:
         step = len(self.model.losses)
         steps = min(self.training.unroll, self.training.horizon - step)
         draws = Stream(self._episode_seed, "coordinates", step)
-        gradient = window_gradient(self.model, self.stepper, steps, draws)
+        gradient = window_gradient(self.model, self.stepper, steps, draws, self._held_out)
         if self.model.diverged or not all_finite(gradient):
             self._end_episode(stalled=True)
             return

@@ -6,7 +6,7 @@ import math
 from array import array
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Protocol
@@ -56,11 +56,28 @@ class TrainingProblem:
     def parameter_count(self) -> int:
         return parameter_count(self.widths)
 
+    def parted(self, seed: int, steps: int) -> tuple[TrainingProblem, Rows]:
+        """The same problem with fewer rows, and the rows that are held out of it."""
+        rows, others = self.rows.parted(Stream(seed, "held out"), steps * self.training.batch_size)
+        return replace(self, rows=rows), others
+
     @cached_property
     def guessing_loss(self) -> float:
         """Of a model that knows only how common each class is. Infinite if there is just one."""
         shares = [count / len(self.rows) for count in Counter(self.rows.classes).values()]
         return math.inf if len(shares) == 1 else -math.fsum(p * log(p) for p in shares)
+
+
+def perceptron(
+    schema: Schema, hidden: Sequence[int], activation: str, batch_size: int
+) -> Perceptron:
+    return Perceptron(
+        schema.widths(hidden),
+        schema.centres,
+        schema.factors,
+        rectified=activation == "relu",
+        batch_size=batch_size,
+    )
 
 
 class Optimizee:
@@ -77,12 +94,8 @@ class Optimizee:
         self.gradients = array("f", [0]) * problem.parameter_count
         self.losses = array("f")
         self._seed = seed
-        self._network = Perceptron(
-            problem.widths,
-            problem.schema.centres,
-            problem.schema.factors,
-            rectified=problem.training.activation == "relu",
-            batch_size=problem.training.batch_size,
+        self._network = perceptron(
+            problem.schema, problem.hidden, problem.training.activation, problem.training.batch_size
         )
 
     def measure(self) -> float:
@@ -91,6 +104,13 @@ class Optimizee:
         return self._network.gradient(
             self.parameters, rows.values, rows.classes, draws, self.gradients
         )
+
+    def slopes(self, rows: Rows) -> array[float]:
+        """The gradient of the loss of a batch of other rows."""
+        slopes = array("f", [0]) * len(self.parameters)
+        draws = Stream(self._seed, "held-out batch", len(self.losses))
+        self._network.gradient(self.parameters, rows.values, rows.classes, draws, slopes)
+        return slopes
 
     def step(self, updater: Updater) -> None:
         self.losses.append(self.measure())
@@ -107,6 +127,9 @@ class Optimizee:
     def classify(self, rows: Rows) -> tuple[float, array[int]]:
         """The mean loss on `rows`, and the class that the model gives each."""
         return self._network.classify(self.parameters, rows.values, rows.classes)
+
+    def probabilities(self, rows: Rows) -> array[float]:
+        return self._network.probabilities(self.parameters, rows.values)
 
 
 def mean(values: Sequence[float]) -> float:

@@ -1,10 +1,12 @@
 """Which rows go to the probe set, to the holdout and to each silo."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from exact_core.data.dataset import FeatureSet
 from exact_core.data.splits import Indices, Part
@@ -14,6 +16,7 @@ from exact_core.kernel.rng import Stream
 
 _LARGEST_PROBE_SHARE = 0.1
 _TEST_SHARE_OF_HOLDOUT = 1 / 3
+_SILO_TEST_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Partition:
 
 def set_aside(data: FeatureSet, split: Split, seed: int, *, whole_groups: bool) -> Partition:
     """The source's own test part, if it has one, is the holdout's."""
-    order = _by_group(data, seed) if whole_groups else _stratified(data, seed)
+    order = _by_group(data, seed) if whole_groups else stratified(data, seed)
     own_test, order = order[data.parts[order] == Part.TEST], order[data.parts[order] != Part.TEST]
     holdout = round(split.holdout_share * len(order))
     probe = min(split.probe_rows, round(_LARGEST_PROBE_SHARE * len(order)))
@@ -83,8 +86,10 @@ def balanced_groups(sizes: Counter[str], count: int) -> list[list[str]]:
     return groups
 
 
-def _stratified(data: FeatureSet, seed: int) -> Indices:
+def stratified(data: FeatureSet, seed: int) -> Indices:
     """A random order in which every stretch has the classes in their true shares."""
+    if not len(data):
+        return np.empty(0, np.intp)
     order = np.asarray(Stream(seed, "silo rows").permutation(len(data)), np.intp)
     position = np.empty(len(order))
     by_class = np.argsort(data.classes[order], kind="stable")
@@ -98,3 +103,23 @@ def _by_group(data: FeatureSet, seed: int) -> Indices:
     keys, key_of_row = np.unique(data.silo_keys, return_inverse=True)
     ranks = np.asarray(Stream(seed, "silo groups").permutation(len(keys)))
     return np.argsort(ranks[key_of_row], kind="stable")
+
+
+def is_held_out(data: FeatureSet, rows: Indices, seed: int) -> NDArray[np.bool_]:
+    """For a silo's own test: those that the source marks, or else a quarter, and one of each class.
+
+    Each row's lot follows from that row alone. So with one row more, the training rows gain at most
+    one and lose none, which is what differential privacy needs.
+    """
+    if (marked := data.parts[rows] == Part.TEST).any():
+        return np.asarray(marked)
+    lots, copies = np.empty(len(rows)), Counter[bytes]()
+    for place, row in enumerate(rows):
+        lot = hashlib.sha256(f"{seed} {data.classes[row]} ".encode())
+        lot.update(data.features[row].astype("<f4").tobytes())
+        copies[content := lot.digest()] += 1
+        lot.update(b"%d" % copies[content])
+        lots[place] = int.from_bytes(lot.digest()[:6]) / (1 << 48)
+    held_out, order = lots < _SILO_TEST_SHARE, np.argsort(lots, kind="stable")
+    held_out[order[np.unique(data.classes[rows][order], return_index=True)[1]]] = True
+    return held_out

@@ -72,11 +72,13 @@ class RoundRun:
         check_agreement(self._job.agreement, self._data)
         if self._job.data_digest not in (None, self._data_digest):
             raise FormatError("the silo file is not the one that the job names")
-        if not self._data.rows:
+        if self._data.is_common:
             raise DataError("this silo is private: it needs the site's own silo file")
-        problem = TrainingProblem(
-            self._data.schema, self._job.hidden, self._data.rows, self._job.training
-        )
+        if not self._data.probe:
+            raise FormatError("the silo file has no probe set")
+        # A site whose few rows are all held out still takes part, with next to no weight.
+        rows = self._data.rows or self._data.probe
+        problem = TrainingProblem(self._data.schema, self._job.hidden, rows, self._job.training)
         seed = silo_seed(self._job.seed, self._job.silo, self._job.position)
         self._learner = Learner(self._job.optimizer, [problem], seed, self._job.position)
         self._probe: _Probe | None = None
@@ -124,7 +126,7 @@ class RoundRun:
         result = RoundResult(
             optimizer=self._learner.optimizer,
             curve=self._probe.curve,
-            rows=len(self._data.rows),
+            rows=self._data.count,
             restarts=self._learner.restarts,
         )
         return write_round_result(result, self._content)

@@ -4,8 +4,18 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from exact_core.data.examples import ImageForm
+from exact_core.federated.tables.schema import TableSchema
+from exact_core.kernel.rng import Stream
+
+_VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.25, 4096
+
+Positive = Annotated[float, Meta(gt=0, le=1e12)]
 
 
 @dataclass(frozen=True)
@@ -33,27 +43,69 @@ class Rows:
             classes += part.classes
         return cls(values, classes)
 
+    def picked(self, rows: Sequence[int]) -> Rows:
+        values: array[Any] = array(self.values.typecode)
+        width = len(self.values) // len(self)
+        for row in rows:
+            values += self.values[row * width : (row + 1) * width]
+        return Rows(values, array("H", (self.classes[row] for row in rows)))
+
+    def parted(self, draws: Stream, most: int) -> tuple[Rows, Rows]:
+        """At `most` so many rows to train on, and others to validate on. A single row is both."""
+        order = draws.permutation(len(self))
+        count = min(max(round(_VALIDATION_SHARE * len(self)), 1), _MOST_VALIDATION_ROWS)
+        return self.picked(order[count : count + most] or order), self.picked(order[:count])
+
 
 @dataclass(frozen=True)
 class Schema:
-    """What all silos agree on. A model sees (value - centre) * factor."""
+    """What all silos agree on. A model sees (value - centre) * factor.
+
+    The features come from a `table`, from `images`, or else from numbers that are used as they are.
+    """
 
     features: tuple[str, ...]
     centres: array[float]
     factors: array[float]
     labels: tuple[str, ...]
+    table: TableSchema | None = None
+    images: ImageForm | None = None
 
     def widths(self, hidden: Sequence[int]) -> tuple[int, ...]:
         return (len(self.features), *hidden, len(self.labels))
 
 
+class Limit(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    """How much a site's rows may give away. `budget` is the same, in the ledger's own unit."""
+
+    epsilon: Positive
+    delta: Annotated[float, Meta(gt=0, lt=1)]
+    budget: Positive
+
+
 @dataclass(frozen=True)
 class SiloData:
-    """The schema and the probe set are public. Without `rows`, this is the common file."""
+    """The schema and the probe set are public. With nothing else, this is the common file.
+
+    test: the silo's held-out rows, on which no job trains.
+    secret: the source of its noise.
+    limit: in the common file, the one that the federation asks for.
+    """
 
     schema: Schema
     probe: Rows
     rows: Rows
+    test: Rows = field(default_factory=Rows.none)
+    secret: str = field(default="", repr=False)
+    limit: Limit | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self.rows) + len(self.test)
+
+    @property
+    def is_common(self) -> bool:
+        return not self.count
 
 
 @dataclass(frozen=True)

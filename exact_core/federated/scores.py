@@ -3,27 +3,38 @@
 from __future__ import annotations
 
 import statistics
+from array import array
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from math import isfinite
+from functools import partial
+from math import inf, isfinite
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
 from exact_core.federated.optimizee import Optimizee, TrainingProblem, Updater, mean
 from exact_core.federated.rows import Rows
+from exact_core.federated.settings import MetaTraining
+from exact_core.kernel.descent import add_scaled
+from exact_core.optimizer import Optimizer, Stepper
+from exact_core.training.prediction import LEAST_PROBABILITY
 
 MakeUpdater = Callable[[int], Updater]
 
 
 class Scores(Struct, frozen=True):
-    """`mean_loss` is over the training batches, the rest on the test rows. None if diverged."""
+    """`mean_loss` is over the training batches, the rest on the test rows. None if diverged.
+
+    Test rows of a single class have no `auc`.
+    """
 
     mean_loss: float | None = None
     final_loss: float | None = None
     accuracy: float | None = None
     f1: float | None = None
+    auc: float | None = None
 
 
 class Summary(Scores, frozen=True, kw_only=True):
@@ -59,12 +70,57 @@ def trained(
     return model
 
 
+class _Annealed:
+    def __init__(self, optimizer: Optimizer, steps: int, count: int) -> None:
+        self._stepper = Stepper(optimizer, count)
+        self._shares = (1 - step / steps for step in range(steps))
+
+    def step(self, parameters: array[float], gradients: array[float]) -> None:
+        update = array("f", [0]) * len(parameters)
+        self._stepper.step(update, gradients)
+        add_scaled(parameters, update, next(self._shares))
+
+
+def learned_updater(optimizer: Optimizer, training: MetaTraining, steps: int) -> MakeUpdater:
+    """Its updates fall to zero, as AdamW's do. The paper's optimizer is used as in the paper."""
+    if training.meta_loss == "training":
+        return partial(Stepper, optimizer)
+    return partial(_Annealed, optimizer, steps)
+
+
+class Validation:
+    """Scores optimizers on rows that are held out of a problem's own, anew for each seed."""
+
+    def __init__(self, problem: TrainingProblem, seeds: Sequence[int], steps: int) -> None:
+        self._parts, self._steps = {seed: problem.parted(seed, steps) for seed in seeds}, steps
+
+    def loss(self, make_updater: MakeUpdater) -> float:
+        losses = []
+        for seed, (problem, held_out) in self._parts.items():
+            model = trained(problem, make_updater, seed, self._steps)
+            losses.append(inf if model.diverged else _doubting_loss(model, held_out))
+        return mean(losses)
+
+
+def _doubting_loss(model: Optimizee, rows: Rows) -> float:
+    """As if one row more were wrong. A few rows can all be right by luck, and reward any excess."""
+    table = np.reshape(model.probabilities(rows), (len(rows), -1)).astype(np.float64)
+    surprise = -np.log(table.clip(LEAST_PROBABILITY))
+    own = surprise[np.arange(len(rows)), rows.classes]
+    loss = float((own.sum() + surprise.mean()) / (len(rows) + 1))
+    return loss if isfinite(loss) else inf
+
+
 def score_on_test(model: Optimizee, test: Rows) -> Trial:
+    from exact_core.assessment.measures import auc_of  # Its libraries are slow to load.
+
     loss, predicted = model.classify(test)
     if model.diverged or not isfinite(loss):
         return Trial(Scores())
     accuracy = mean([guess == truth for guess, truth in zip(predicted, test.classes, strict=True)])
-    scores = Scores(mean(model.losses), loss, accuracy, macro_f1(test.classes, predicted))
+    table = np.reshape(model.probabilities(test), (len(test), -1))
+    f1, auc = macro_f1(test.classes, predicted), auc_of(table, np.array(test.classes, np.intp))
+    scores = Scores(mean(model.losses), loss, accuracy, f1, auc.value if auc else None)
     return Trial(scores, model.losses[:])
 
 
@@ -94,7 +150,10 @@ def summarise(records: dict[int, Record]) -> Summary:
 def _combined(combine: Callable[[Sequence[float]], float], scores: list[Scores]) -> Scores:
     """A mean of only the runs that held would flatter an optimizer that diverges."""
     columns = zip(*map(astuple, scores), strict=True)
-    return Scores() if Scores() in scores else Scores(*map(combine, columns))
+    known = ([value for value in column if value is not None] for column in columns)
+    return (
+        Scores() if Scores() in scores else Scores(*(combine(it) if it else None for it in known))
+    )
 
 
 def _deviation(values: Sequence[float]) -> float:

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from exact_core import limits
 from exact_core.configuration import Table, with_changes, with_file
 from exact_core.errors import SettingsError
+from exact_core.federated.tables.schema import SINCE
 from exact_core.genome.recipe import Seed
 from exact_core.kernel.perceptron import MAX_HIDDEN_LAYERS
 from exact_core.optimizer import Inputs, Scale
@@ -21,15 +22,22 @@ SiloNumber = Annotated[int, Meta(ge=1, le=MAX_SILOS)]
 RoundNumber = Annotated[int, Meta(ge=1, le=MAX_ROUNDS)]
 Steps = Annotated[int, Meta(ge=2, le=MAX_STEPS)]
 Width = Annotated[int, Meta(ge=1, le=MAX_WIDTH)]
-Hidden = Annotated[tuple[Width, ...], Meta(min_length=1, max_length=MAX_HIDDEN_LAYERS)]
-Aggregate = Literal["fedavg", "pearson", "spearman"]
+Hidden = Annotated[tuple[Width, ...], Meta(max_length=MAX_HIDDEN_LAYERS)]
+Aggregate = Literal["fedavg", "median", "pearson", "spearman"]
+Share = Literal["optimizer", "model"]
+MetaLoss = Literal["training", "held-out"]
+Epsilon = Annotated[float, Meta(ge=0.01, le=100)]
+Delta = Annotated[float, Meta(ge=1e-15, le=0.01)]
 
 _Episodes = Annotated[int, Meta(ge=1, le=1_000_000)]
 _Rows = Annotated[int, Meta(ge=1, le=limits.MAX_EXAMPLES)]
 
 
 class MetaTraining(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A silo's work in one round. An episode trains a fresh model for `horizon` steps."""
+    """A silo's work in one round. An episode trains a fresh model for `horizon` steps.
+
+    A stored federation that names no `meta_loss` has the paper's.
+    """
 
     episodes: _Episodes = 14
     horizon: Steps = 100
@@ -40,6 +48,26 @@ class MetaTraining(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     batch_size: Annotated[int, Meta(ge=1, le=4096)] = 128
     activation: Literal["sigmoid", "relu"] = "sigmoid"
     initial_deviation: Annotated[float, Meta(gt=0, le=100)] = 0.01
+    meta_loss: Annotated[MetaLoss, Meta(extra={"since": SINCE})] = "training"
+
+
+class ModelTraining(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A silo's work on a shared model in one round. None suits the model."""
+
+    steps: Annotated[int, Meta(ge=1, le=MAX_STEPS)] | None = None
+    batch_size: Annotated[int, Meta(ge=1, le=limits.MAX_BATCH_SIZE)] = 64
+    learning_rate: Annotated[float, Meta(gt=0, le=100)] | None = None
+    server_momentum: Annotated[float, Meta(ge=0, le=0.99)] | None = None
+    penalty: Annotated[float, Meta(ge=0, le=1e9)] = 9.0
+    tuning: bool = True
+
+
+class Privacy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Without `epsilon` no noise is added."""
+
+    epsilon: Epsilon | None = None
+    delta: Delta = 1e-5
+    clip: Annotated[float, Meta(ge=1e-3, le=1e3)] = 2.0
 
 
 class Split(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -67,12 +95,16 @@ class FederationSettings(Struct, frozen=True, kw_only=True, forbid_unknown_field
     """`hidden` has an entry for each silo: the widths of its model's hidden layers."""
 
     hidden: Annotated[tuple[Hidden, ...], Meta(min_length=1, max_length=MAX_SILOS)] = ((20,),) * 5
+    names: tuple[Annotated[str, Meta(min_length=1, max_length=100)], ...] = ()
+    share: Share = "optimizer"
     rounds: RoundNumber = 5
     aggregate: Aggregate = "pearson"
     seed: Seed = 0
     inputs: Inputs = "adam"
     scale: Scale = 0.1
     training: MetaTraining = MetaTraining()
+    model: ModelTraining = ModelTraining()
+    privacy: Privacy = Privacy()
     split: Split = Split()
     evaluation: Evaluation = Evaluation()
 
@@ -81,8 +113,28 @@ class FederationSettings(Struct, frozen=True, kw_only=True, forbid_unknown_field
         """Silos and rounds are numbered from one."""
         return range(1, len(self.hidden) + 1)
 
+    def name_of(self, silo: int) -> str:
+        return self.names[silo - 1] if self.names else f"silo {silo}"
 
-DEFAULTS = FederationSettings()
+    def check(self) -> None:
+        """What no one setting can tell."""
+        if self.names and not len(self.hidden) == len(self.names) == len(set(self.names)):
+            raise SettingsError(f"names must list {len(self.hidden)} different names, one a silo")
+        if not all(name.isprintable() for name in self.names):
+            raise SettingsError("a silo's name must be printable text")
+        if self.share == "model":
+            if len(set(self.hidden)) > 1:
+                raise SettingsError("a shared model has one shape; give every silo the same hidden")
+            if self.aggregate not in ("fedavg", "median"):
+                raise SettingsError("a shared model is aggregated by fedavg or by median")
+        elif self.privacy.epsilon:
+            raise SettingsError("only a model can be trained with an epsilon; add --share model")
+        elif not all(self.hidden):
+            raise SettingsError("an optimizer learns on hidden layers, so no width can be 0")
+
+
+DEFAULTS = FederationSettings(training=MetaTraining(meta_loss="held-out"))
+MODEL_DEFAULTS = FederationSettings(share="model", hidden=((),) * 5, rounds=20, aggregate="fedavg")
 
 
 def _parse_hidden(text: str) -> tuple[tuple[int, ...], ...]:
@@ -98,11 +150,12 @@ def _parse_hidden(text: str) -> tuple[tuple[int, ...], ...]:
 def federation_settings(changes: Table, base: FederationSettings = DEFAULTS) -> FederationSettings:
     """`changes` has a TOML file's form, in which `hidden` may be text or a list."""
     if isinstance(hidden := changes.get("hidden"), str):
-        changes = changes | {"hidden": _parse_hidden(hidden)}
-    elif isinstance(hidden, list | tuple):
-        changes = changes | {
-            "hidden": [[silo] if isinstance(silo, int) else silo for silo in hidden]
-        }
+        hidden = _parse_hidden(hidden)
+    if isinstance(hidden, list | tuple):
+        silos = ([silo] if isinstance(silo, int) else silo for silo in hidden)
+        changes = changes | {"hidden": [() if silo in ([0], (0,)) else silo for silo in silos]}
+    if isinstance(names := changes.get("names"), str):
+        changes = changes | {"names": [name.strip() for name in names.split(",")]}
     return with_changes(base, changes)
 
 
@@ -110,11 +163,20 @@ def load_federation_settings(
     silos: int | None, config: Path | None, options: Table
 ) -> FederationSettings:
     """The defaults for so many silos, then the file, then the options by their dotted keys."""
-    settings = federation_settings({"hidden": DEFAULTS.hidden[:1] * silos} if silos else {})
-    settings = with_file(settings, config, lambda base, changes: federation_settings(changes, base))
-    for setting, value in options.items():
-        section, _, key = setting.rpartition(".")
-        settings = federation_settings(
-            {section: {key: value}} if section else {key: value}, settings
-        )
+
+    def laid_over(base: FederationSettings) -> FederationSettings:
+        settings = federation_settings({"hidden": base.hidden[:1] * silos} if silos else {}, base)
+        settings = with_file(settings, config, lambda it, table: federation_settings(table, it))
+        for setting, value in options.items():
+            section, _, key = setting.rpartition(".")
+            change = {section: {key: value}} if section else {key: value}
+            settings = federation_settings(change, settings)
+        return settings
+
+    if (settings := laid_over(DEFAULTS)).share == "model":
+        settings = laid_over(MODEL_DEFAULTS)
+        count = len(settings.names) or silos or len(MODEL_DEFAULTS.hidden)
+        if len(settings.hidden) == 1 or (settings.names and not any(settings.hidden)):
+            settings = federation_settings({"hidden": settings.hidden[:1] * count}, settings)
+    settings.check()
     return settings

@@ -1,4 +1,4 @@
-"""A silo's data file and a holdout: a text document with the schema, then two sets of raw rows.
+"""A silo's data file and a holdout: a text document with the schema, then sets of raw rows.
 
 No message from here quotes a row, since rows may be private.
 """
@@ -6,6 +6,7 @@ No message from here quotes a row, since rows may be private.
 from __future__ import annotations
 
 import hashlib
+import math
 import sys
 from array import array
 from pathlib import Path
@@ -13,16 +14,22 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 
 from exact_core import limits
+from exact_core.data.examples import ImageForm
+from exact_core.data.preprocessing import Preprocessing
 from exact_core.errors import DataError, FormatError
-from exact_core.federated.rows import Holdout, Rows, Schema, SiloData
+from exact_core.federated.rows import Holdout, Limit, Rows, Schema, SiloData
 from exact_core.federated.settings import MAX_WIDTH
+from exact_core.federated.tables.schema import SINCE, read_table_schema, write_table_schema
 from exact_core.formats.document import Reader, Writer
+from exact_core.genome.genes import Shape
 from exact_core.kernel.hexfloat import all_finite
 
 _Size = tuple[Annotated[int, Meta(ge=0, le=limits.MAX_EXAMPLES)], Literal["B", "f"], str]
+_Side = Annotated[int, Meta(ge=1, le=limits.MAX_SIDE)]
+_Secret = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$")]
 _LONGEST_HEADER = 64 << 20
 _OPENING = b"exact silo "
 
@@ -56,22 +63,44 @@ def is_silo_file(path: Path) -> bool:
 
 
 def write_silo(data: SiloData) -> bytes:
-    return _write("silo", data.schema, data.probe, data.rows)
+    writer = Writer("silo")
+    write_schema(writer, data.schema)
+    if data.secret:
+        writer.record("secret", data.secret)
+    if data.limit:
+        writer.record("limit", *map(float, astuple(data.limit)))
+    if data.secret or data.limit or data.test:
+        writer.needs(SINCE)
+    return _with_rows(writer, data.probe, data.rows, *filter(None, [data.test]))
 
 
 def read_silo(content: bytes) -> SiloData:
-    data = SiloData(*_read(content, "silo"))
-    if not data.probe:
-        raise FormatError("the silo file has no probe set")
-    return data
+    reader, rest = _open(content, "silo")
+    schema = read_schema(reader)
+    secret = reader.value("secret", _Secret) if reader.next_is("secret") else ""
+    limit = reader.record("limit", Limit) if reader.next_is("limit") else None
+    sizes = [reader.record("rows", _Size) for _ in range(2)]
+    if reader.next_is("rows"):
+        sizes.append(reader.record("rows", _Size))
+    if secret or limit or len(sizes) > 2:
+        reader.needs(SINCE)
+    reader.finish()
+    probe, rows, test, *_ = *_read_rows(rest, sizes, schema, "silo"), Rows.none()
+    return SiloData(schema, probe, rows, test, secret, limit)
 
 
 def write_holdout(holdout: Holdout) -> bytes:
-    return _write("holdout", holdout.schema, holdout.training, holdout.test)
+    writer = Writer("holdout")
+    write_schema(writer, holdout.schema)
+    return _with_rows(writer, holdout.training, holdout.test)
 
 
 def read_holdout(content: bytes) -> Holdout:
-    return Holdout(*_read(content, "holdout"))
+    reader, rest = _open(content, "holdout")
+    schema = read_schema(reader)
+    sizes = [reader.record("rows", _Size) for _ in range(2)]
+    reader.finish()
+    return Holdout(schema, *_read_rows(rest, sizes, schema, "holdout"))
 
 
 def _little_endian(values: array[Any]) -> array[Any]:
@@ -91,6 +120,12 @@ def _write_features(writer: Writer, schema: Schema) -> None:
         writer.record("feature", name)
     writer.floats("centres", schema.centres)
     writer.floats("factors", schema.factors)
+    if schema.table:
+        write_table_schema(writer, schema.table)
+    elif schema.images:
+        writer.needs(SINCE)
+        writer.record("images", *schema.images.shape)
+        writer.fields(schema.images.preprocessing)
 
 
 def _write_labels(writer: Writer, schema: Schema) -> None:
@@ -99,33 +134,43 @@ def _write_labels(writer: Writer, schema: Schema) -> None:
         writer.record("label", label)
 
 
-def _write(file_type: str, schema: Schema, *parts: Rows) -> bytes:
-    writer = Writer(file_type)
+def write_schema(writer: Writer, schema: Schema) -> None:
     _write_features(writer, schema)
     _write_labels(writer, schema)
+
+
+def _with_rows(writer: Writer, *parts: Rows) -> bytes:
     blobs = [_raw(rows) for rows in parts]
     for rows, blob in zip(parts, blobs, strict=True):
         writer.record("rows", len(rows), rows.values.typecode, hashlib.sha256(blob).hexdigest())
     return b"".join([writer.finish(), b"\n", *blobs])
 
 
-def _read_schema(reader: Reader) -> Schema:
+def read_schema(reader: Reader) -> Schema:
     width = reader.value("features", Annotated[int, Meta(ge=1, le=MAX_WIDTH)])
     features = tuple(reader.value("feature", str) for _ in range(width))
     centres, factors = reader.floats("centres", width), reader.floats("factors", width)
+    table = read_table_schema(reader) if reader.next_is("label_column") else None
+    images = None
+    if not table and reader.next_is("images"):
+        reader.needs(SINCE)
+        shape = Shape(*reader.record("images", tuple[_Side, _Side, _Side]))
+        images = ImageForm(shape, reader.fields(Preprocessing))
     classes = reader.value("labels", Annotated[int, Meta(ge=2, le=limits.MAX_CLASSES)])
     labels = tuple(reader.value("label", str) for _ in range(classes))
-    return Schema(features, centres, factors, labels)
+    if (images and math.prod(images.shape) != width) or (
+        table and (len(list(table.features())), len(table.classes)) != (width, classes)
+    ):
+        raise reader.error("the features and labels do not fit their source")
+    return Schema(features, centres, factors, labels, table, images)
 
 
-def _read(content: bytes, file_type: str) -> tuple[Schema, Rows, Rows]:
+def _open(content: bytes, file_type: str) -> tuple[Reader, memoryview]:
     header = content[: content.find(b"\n\n", 0, _LONGEST_HEADER) + 1] or content[:100]
-    reader = Reader(header, file_type)
-    schema = _read_schema(reader)
-    sizes = [reader.record("rows", _Size) for _ in range(2)]
-    reader.finish()
+    return Reader(header, file_type), memoryview(content)[len(header) + 1 :]
 
-    rest = memoryview(content)[len(header) + 1 :]
+
+def _read_rows(rest: memoryview, sizes: list[_Size], schema: Schema, file_type: str) -> list[Rows]:
     parts = []
     for count, typecode, digest in sizes:
         values, classes = array(typecode), array("H")
@@ -145,7 +190,7 @@ def _read(content: bytes, file_type: str) -> tuple[Schema, Rows, Rows]:
         parts.append(rows)
     if rest:
         raise FormatError(f"the {file_type} file goes on after its end")
-    return schema, parts[0], parts[1]
+    return parts
 
 
 def check_agreement(agreement: Agreement, data: SiloData) -> None:

@@ -1,6 +1,9 @@
 """From users' data to the files of a federation, and of a private site."""
 
 import math
+import os
+import re
+import secrets
 from array import array
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -12,15 +15,15 @@ from numpy.typing import NDArray
 
 from exact_core.data import splits
 from exact_core.data.dataset import FeatureSet, label_order
-from exact_core.data.notes import counted, first_few
+from exact_core.data.notes import counted, first_few, printable
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
-from exact_core.data.pipeline import load_feature_files, load_features
 from exact_core.data.sources import Source
 from exact_core.errors import DataError, SettingsError
 from exact_core.federated import partition
-from exact_core.federated.eicu import is_eicu, read_eicu
+from exact_core.federated.eicu import is_eicu
 from exact_core.federated.federation import FederationData
 from exact_core.federated.optimizee import mean, parameter_count
+from exact_core.federated.probe import made_up_probe
 from exact_core.federated.rows import Holdout, Rows, Schema, SiloData
 from exact_core.federated.settings import MAX_WIDTH, FederationSettings, Split
 from exact_core.federated.silo_file import (
@@ -31,10 +34,16 @@ from exact_core.federated.silo_file import (
     write_holdout,
     write_silo,
 )
+from exact_core.federated.sources import drafted, load_public, load_site
+from exact_core.federated.tables.schema import TableSchema
+from exact_core.formats.model import Model, write_model
 from exact_core.kernel.rng import Stream
 
 _SMALLEST_DEVIATION = 1e-30
 _ROWS_AT_ONCE = 1000
+_LONGEST_NAME = 100
+# A site holds out the same rows in every federation that its file serves.
+_SITE_SEED = 0
 
 
 def make_federation_data(
@@ -42,38 +51,69 @@ def make_federation_data(
     settings: FederationSettings,
     options: ReadOptions = DEFAULT_OPTIONS,
     private: Collection[int] = (),
+    *,
+    table: TableSchema | None = None,
+    start: Model | None = None,
 ) -> FederationData:
-    """One source is divided among the public silos; of several, each is one."""
-    if strangers := sorted(set(private) - set(settings.silos)):
-        raise SettingsError(f"there is no silo {strangers[0]}: hidden lists {len(settings.silos)}")
-    public = [silo for silo in settings.silos if silo not in private]
-    split, hospitals = settings.split, len(sources) == 1 and is_eicu(sources[0])
-    _check_one_way_to_split(split, len(sources), len(public), hospitals)
-    data = _load(sources, options, split, hospitals)
-    _check_size(data, settings)
+    """One source is divided among the public silos; of several, each is one.
 
-    parts = partition.set_aside(data, split, settings.seed, whole_groups=hospitals)
-    schema, probe = _schema(data, parts.probe), _rows(data, parts.probe)
-    holdout = Holdout(schema, _rows(data, parts.training), _rows(data, parts.test))
-    notes = [
-        *data.notes,
-        *data.warnings,
-        f"probe set: {counted(len(probe), 'row')}; holdout: {len(holdout.training):,} to train "
-        f"on and {len(holdout.test):,} to test on",
-    ]
-    files = {}
-    shares = _divide(data, parts.pool, split, len(public), in_order=len(sources) > 1)
+    Tables are read by the schema `table`, or else by one that is drafted from them.
+    """
+    public, split = _public_silos(settings, private), settings.split
+    hospitals = len(sources) == 1 and is_eicu(sources[0])
+    _check_one_way_to_split(split, len(sources), len(public), hospitals)
+    if start and (table or settings.share != "model"):
+        raise SettingsError("--start-from needs --share model and images, and takes no --schema")
+    notes = []
+    if not (table or start) and (draft := drafted(sources, options, split.column)):
+        table, notes = draft[0], [_on_drafting(draft[0]), *draft[1]]
+    data = load_public(sources, options, split, table, start)
+    _check_size(data, settings, is_network=start is not None)
+    notes += (*data.notes, *data.warnings)
+
+    # The paper's way takes half of the rows from the silos, and hands some out in the probe set.
+    is_papers_way = settings.share == "optimizer" and not table
+    if is_papers_way:
+        parts = partition.set_aside(data, split, settings.seed, whole_groups=hospitals)
+        common = SiloData(_schema(data, parts.probe), _rows(data, parts.probe), Rows.none())
+        pool, holdout = parts.pool, (_rows(data, parts.training), _rows(data, parts.test))
+        notes.append(
+            f"probe set: {counted(len(common.probe), 'row')}; holdout: {len(holdout[0]):,} to "
+            f"train on and {len(holdout[1]):,} to test on"
+        )
+    else:
+        pool = partition.stratified(data, settings.seed)
+        common = _common(data, pool[: split.probe_rows], table, settings)
+        holdout = _parted(data, pool[: 0 if public else None], settings.seed)
+
+    files, names = {}, {}
+    shares = _divide(data, pool, split, len(public), in_order=len(sources) > 1)
     for silo, share in zip(public, shares, strict=True):
         if not len(share):
             raise DataError(f"no row is left for silo {silo}; give more data or fewer silos")
         kept = _at_most(share, split.silo_rows, Stream(settings.seed, "kept rows", silo))
-        files[silo] = write_silo(SiloData(schema, probe, _rows(data, kept)))
-        notes.append(f"silo {silo}: {_describe(data, kept)}")
+        rows, test = (
+            (_rows(data, kept), Rows.none())
+            if is_papers_way
+            else _parted(data, kept, settings.seed)
+        )
+        # With private silos, the others are public and add no noise.
+        secret = _new_secret() if common.limit and not private else ""
+        files[silo] = write_silo(replace(common, rows=rows, test=test, secret=secret, limit=None))
+        keys = sorted({data.silo_keys[row] for row in kept if data.silo_keys}, key=label_order)
+        names[silo] = keys[0] if len(keys) == 1 else ""
+        origin = f" of {first_few(keys)}" if keys else ""
+        tested = f", of which {len(test):,} are held out" if test else ""
+        notes.append(f"silo {silo}: {counted(len(kept), 'row')}{origin}{tested}")
+    if len(sources) > 1:
+        names = dict(zip(public, short_names(sources), strict=True))
     return FederationData(
-        common=write_silo(SiloData(schema, probe, Rows.none())),
+        common=write_silo(common),
         silos=[files.get(silo) for silo in settings.silos],
-        holdout=write_holdout(holdout),
+        holdout=write_holdout(Holdout(common.schema, *holdout)),
         notes=tuple(notes),
+        names=tuple(names.get(silo, "") for silo in settings.silos),
+        start=write_model(start) if start else None,
     )
 
 
@@ -89,21 +129,13 @@ def make_site_silo(
         content = Path(source).read_bytes()
         found = read_silo(content)
         check_agreement(agreement_of(agreed), found)
-        if not found.rows:
+        if found.is_common:
             raise DataError(f"{source} is a federation's common file: it holds no rows of a site")
         return content, ()
-    features = agreed.schema.features
-    if is_eicu(source):
-        data = read_eicu(Path(source), options).indicators(features)
-        if not data.features.any():
-            raise DataError(f"{source} names none of the federation's features as a drug")
-    else:
-        data = load_features(source, options)
-    try:
-        data = data.aligned(features, agreed.schema.labels)
-    except DataError as error:
-        raise DataError(f"{source} does not match the federation: {error}") from None
-    silo = write_silo(replace(agreed, rows=_rows(data, np.arange(len(data)))))
+    data = load_site(agreed.schema, source, options)
+    rows, test = _parted(data, np.arange(len(data)), _SITE_SEED)
+    secret = _new_secret() if agreed.limit else ""
+    silo = write_silo(replace(agreed, rows=rows, test=test, secret=secret))
     return silo, (*data.notes, *data.warnings)
 
 
@@ -113,9 +145,67 @@ def with_sites(
     """Fills private silos as their sites would. The notes are those on the sites' data."""
     made = {silo: make_site_silo(data.common, source, options) for silo, source in sites.items()}
     files = [made[silo][0] if silo in made else file for silo, file in enumerate(data.silos, 1)]
-    return replace(
-        data, silos=files, notes=tuple(note for _, notes in made.values() for note in notes)
+    names = dict(enumerate(data.names, 1)) | dict(
+        zip(sites, short_names([*sites.values()]), strict=True)
     )
+    notes = tuple(note for _, notes in made.values() for note in notes)
+    return replace(data, silos=files, notes=notes, names=tuple(names.values()))
+
+
+def short_names(sources: Sequence[Source]) -> list[str]:
+    """The words in which their paths differ: `cleveland` for processed.cleveland.data."""
+    words = [re.split(r"([./\\])", printable(os.path.normpath(source))) for source in sources]
+    if len(words) < 2:
+        return [Path(printable(str(source))).stem[:_LONGEST_NAME] for source in sources]
+    for end in 0, -1:
+        while all(len(each) > 1 and each[end] == words[0][end] for each in words):
+            for each in words:
+                del each[end]
+    return ["".join(each)[-_LONGEST_NAME:] for each in words]
+
+
+def _new_secret() -> str:
+    return secrets.token_hex(32)
+
+
+def _public_silos(settings: FederationSettings, private: Collection[int]) -> list[int]:
+    settings.check()
+    if strangers := sorted(set(private) - set(settings.silos)):
+        raise SettingsError(f"there is no silo {strangers[0]}: hidden lists {len(settings.silos)}")
+    return [silo for silo in settings.silos if silo not in private]
+
+
+def _on_drafting(table: TableSchema) -> str:
+    return (
+        f"drafted a schema from the data: {counted(len(table.numbers), 'column')} of numbers, "
+        f"{len(table.categories):,} of categories, and {len(table.classes):,} classes; "
+        "exact federate schema writes it out, to be edited and given as --schema"
+    )
+
+
+def _common(
+    data: FeatureSet,
+    sample: splits.Indices,
+    table: TableSchema | None,
+    settings: FederationSettings,
+) -> SiloData:
+    """It holds no rows. The `sample` only scales numbers that came without a schema."""
+    if table:
+        names, centres, factors = zip(*table.features(), strict=True)
+        schema = Schema(names, array("f", centres), array("f", factors), data.labels, table)
+    else:
+        schema = _schema(data, sample)
+    probe = made_up_probe(schema, settings.seed) if settings.share == "optimizer" else Rows.none()
+    if not (epsilon := settings.privacy.epsilon):
+        return SiloData(schema, probe, Rows.none())
+    from exact_core.federated.privacy.accountant import limit_for  # It is slow to load.
+
+    return SiloData(schema, probe, Rows.none(), limit=limit_for(epsilon, settings.privacy.delta))
+
+
+def _parted(data: FeatureSet, rows: splits.Indices, seed: int) -> tuple[Rows, Rows]:
+    held_out = partition.is_held_out(data, rows, seed)
+    return _rows(data, rows[~held_out]), _rows(data, rows[held_out])
 
 
 def _check_one_way_to_split(split: Split, sources: int, public: int, hospitals: bool) -> None:
@@ -134,38 +224,13 @@ def _check_one_way_to_split(split: Split, sources: int, public: int, hospitals: 
         )
 
 
-def _load(
-    sources: Sequence[Source], options: ReadOptions, split: Split, hospitals: bool
-) -> FeatureSet:
-    if hospitals:
-        stays = read_eicu(Path(sources[0]), options)
-        return stays.indicators(stays.commonest_drugs(split.drugs))
-    if len(sources) == 1:
-        return load_features(sources[0], options, split.column)
-    names = list(map(str, sources))
-    if len(set(names)) < len(names):
-        raise DataError(f"{max(names, key=names.count)} is given more than once")
-    sets = load_feature_files(sources, options)
-    return replace(
-        sets[0],
-        features=np.concatenate([data.features for data in sets]),
-        classes=np.concatenate([data.classes for data in sets]),
-        parts=np.concatenate([data.parts for data in sets]),
-        silo_keys=tuple(
-            name for name, data in zip(names, sets, strict=True) for _ in range(len(data))
-        ),
-        notes=tuple(note for data in sets for note in data.notes),
-        warnings=tuple(warning for data in sets for warning in data.warnings),
-    )
-
-
-def _check_size(data: FeatureSet, settings: FederationSettings) -> None:
+def _check_size(data: FeatureSet, settings: FederationSettings, *, is_network: bool) -> None:
     width = len(data.feature_names)
-    if len(np.unique(data.classes)) < 2:
+    if len(data.labels) < 2:
         raise DataError("all rows have the same label; at least 2 classes are needed")
     if width > MAX_WIDTH:
         raise DataError(f"there are {width:,} features; the limit is {MAX_WIDTH:,}")
-    for hidden in settings.hidden:
+    for hidden in () if is_network else set(settings.hidden):
         parameter_count((width, *hidden, len(data.labels)))
 
 
@@ -198,23 +263,16 @@ def _at_most(rows: splits.Indices, limit: int | None, draws: Stream) -> splits.I
     return rows[draws.sample(range(len(rows)), limit)]
 
 
-def _describe(data: FeatureSet, rows: splits.Indices) -> str:
-    text = counted(len(rows), "row")
-    if not data.silo_keys:
-        return text
-    keys = sorted({data.silo_keys[row] for row in rows}, key=label_order)
-    return f"{text} of {first_few(keys)}"
-
-
-def _schema(data: FeatureSet, probe: splits.Indices) -> Schema:
-    """Pixels and indicators stay as they are. Other tables are standardised on the probe set."""
-    values = data.features[probe]
-    if values.min() >= 0 and values.max() <= 1:
+def _schema(data: FeatureSet, sample: splits.Indices) -> Schema:
+    """Pixels and indicators stay as they are. Other numbers are standardised on these rows."""
+    values = data.features[sample]
+    if values.min(initial=0) >= 0 and values.max(initial=0) <= 1:
         scales = [(0.0, 1.0)] * values.shape[1]
     else:
         scales = list(map(_centre_and_factor, values.T))
     centres, factors = zip(*scales, strict=True)
-    return Schema(data.feature_names, array("f", centres), array("f", factors), data.labels)
+    scaling = array("f", centres), array("f", factors)
+    return Schema(data.feature_names, *scaling, data.labels, images=data.images)
 
 
 def _centre_and_factor(column: NDArray[np.float32]) -> tuple[float, float]:

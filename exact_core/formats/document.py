@@ -171,11 +171,11 @@ class Reader:
 
     def record(self, tag: str, shape: Any) -> Any:
         """The record's values as `shape`: a tuple type, or a struct type with `array_like`."""
-        return self._checked(self._values(tag), shape)
+        return self.checked(self._values(tag), shape)
 
     def value(self, tag: str, value_type: Any) -> Any:
         """The record's only value; `value_type` may carry `msgspec.Meta` bounds."""
-        return self._checked(self._only_value(tag), value_type)
+        return self.checked(self._only_value(tag), value_type)
 
     def floats(self, tag: str, count: int) -> array[float]:
         try:
@@ -193,7 +193,7 @@ class Reader:
                 self.needs(later[name])
                 if values[tag] == _defaults(struct_type)[name]:
                     raise self.error(f"{tag!r} is left out unless it is set")
-        struct: StructT = self._checked(values, struct_type)
+        struct: StructT = self.checked(values, struct_type)
         return struct
 
     def finish(self) -> None:
@@ -225,7 +225,7 @@ class Reader:
             raise self.error(f"{tag!r} takes one value")
         return value
 
-    def _checked(self, values: object, wanted: Any) -> Any:
+    def checked(self, values: object, wanted: Any) -> Any:
         try:
             return msgspec.convert(values, wanted)
         except (msgspec.ValidationError, UnicodeError) as error:

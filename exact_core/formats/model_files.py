@@ -8,7 +8,7 @@ from exact_core.errors import FormatError
 from exact_core.files import check_output, write_atomically
 from exact_core.formats.model import Model, write_model
 
-_OF_OTHER_EXPORTS = (".svg", ".html", ".htm", ".optimizer", ".common", ".toml")
+_OF_OTHER_EXPORTS = (".svg", ".html", ".htm", ".optimizer", ".common", ".outcome", ".toml")
 
 
 def check_model_output(path: Path, inputs: Iterable[Path]) -> None:

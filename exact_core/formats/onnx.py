@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from exact_core.data.levels import Levels
 from exact_core.formats.model import Model
@@ -24,7 +25,7 @@ _LEAK, _CAP, _EPSILON = 0.1, 5.5, 1e-7
 _LAYER_EPSILON = 1e-5
 
 
-class _Graph:
+class Graph:
     """Each method returns the name of the value that it adds."""
 
     def __init__(self, opset: int) -> None:
@@ -62,42 +63,49 @@ class _Graph:
         """Map by map. OpenCV 4.6 cannot broadcast an Add or a Mul over a batch."""
         return self.batch_norm(value, name, np.broadcast_arrays(factors, terms, 0, 1), 0.0)
 
+    def finish(
+        self,
+        inputs: list[ValueInfoProto],
+        logits: str,
+        labels: Sequence[str],
+        metadata: dict[str, str],
+    ) -> bytes:
+        self.apply("Softmax", [logits], _OUTPUT, axis=1)
+        output = helper.make_tensor_value_info(_OUTPUT, TensorProto.FLOAT, ["batch", len(labels)])
+        opsets = [helper.make_opsetid("", self.opset)]
+        exported = helper.make_model(
+            helper.make_graph(self.operators, "exact", inputs, [output], self.constants),
+            opset_imports=opsets,
+            ir_version=max(_IR_VERSION, helper.find_min_ir_version_for(opsets)),
+            producer_name="exact-boinc",
+            producer_version=version("exact-boinc"),
+        )
+        helper.set_model_props(exported, {"labels": json.dumps(labels), **metadata})
+        content: bytes = exported.SerializeToString()
+        return content
+
 
 def to_onnx(model: Model) -> bytes:
-    graph = _Graph(_ROUNDING_OPSET if model.preprocessing.deep else _OPSET)
+    graph = Graph(_ROUNDING_OPSET if model.preprocessing.deep else _OPSET)
     add_network = _add_layers if model.genome.has_layers else _add_single_maps
     logits = add_network(graph, model, _normalised_images(graph, model))
-    graph.apply("Softmax", [logits], _OUTPUT, axis=1)
     images = helper.make_tensor_value_info(
         _INPUT, TensorProto.FLOAT, ["batch", *model.genome.input_shape]
     )
-    probabilities = helper.make_tensor_value_info(
-        _OUTPUT, TensorProto.FLOAT, ["batch", len(model.labels)]
-    )
-    exported = helper.make_model(
-        helper.make_graph(graph.operators, "exact", [images], [probabilities], graph.constants),
-        opset_imports=[helper.make_opsetid("", graph.opset)],
-        ir_version=_IR_VERSION,
-        producer_name="exact-boinc",
-        producer_version=version("exact-boinc"),
-    )
     preprocessing = model.preprocessing
     metadata = {
-        "labels": json.dumps(model.labels),
         "input_range": json.dumps([preprocessing.black, preprocessing.white]),
         "resize": preprocessing.resize,
         **({} if preprocessing.frames == "first" else {"frames": preprocessing.frames}),
     }
-    helper.set_model_props(exported, metadata)
-    content: bytes = exported.SerializeToString()
-    return content
+    return graph.finish([images], logits, model.labels, metadata)
 
 
 def _map(node: Node) -> str:
     return f"node{node.id}"
 
 
-def _normalised_images(graph: _Graph, model: Model) -> str:
+def _normalised_images(graph: Graph, model: Model) -> str:
     pixels = _INPUT
     if model.preprocessing.deep:
         levels = Levels(model.preprocessing.black, model.preprocessing.white)
@@ -116,11 +124,11 @@ def _incoming(genome: Genome) -> dict[int, list[Edge]]:
     return incoming
 
 
-def _sum(graph: _Graph, node: Node, terms: list[str]) -> str:
+def _sum(graph: Graph, node: Node, terms: list[str]) -> str:
     return graph.apply("Sum", terms, f"{_map(node)}.sum") if len(terms) > 1 else terms[0]
 
 
-def _add_layers(graph: _Graph, model: Model, images: str) -> str:
+def _add_layers(graph: Graph, model: Model, images: str) -> str:
     """Returns the logits. Mirror images go through the same operators, as more of the batch."""
     genome, incoming = model.genome, _incoming(model.genome)
     if model.mirrored:
@@ -147,7 +155,7 @@ def _add_layers(graph: _Graph, model: Model, images: str) -> str:
     return graph.apply("Reshape", [mean, by_image], "logits")
 
 
-def _operation(graph: _Graph, model: Model, edge: Edge, source: str) -> str:
+def _operation(graph: Graph, model: Model, edge: Edge, source: str) -> str:
     name = f"edge{edge.id}"
     window = {
         "kernel_shape": 2 * [edge.filter],
@@ -175,7 +183,7 @@ def _operation(graph: _Graph, model: Model, edge: Edge, source: str) -> str:
     return graph.apply("MaxPool", [sums], f"{name}.halved", kernel_shape=[2, 2], strides=[2, 2])
 
 
-def _add_single_maps(graph: _Graph, model: Model, images: str) -> str:
+def _add_single_maps(graph: Graph, model: Model, images: str) -> str:
     """Returns the logits."""
     genome, incoming = model.genome, _incoming(model.genome)
     channels = list(map(_map, genome.inputs))
@@ -206,7 +214,7 @@ def _filter(model: Model, edge: Edge) -> NDArray[np.float64]:
     return kept * weights.reshape(model.genome.filter_shape(edge))
 
 
-def _convolution(graph: _Graph, model: Model, edge: Edge) -> str:
+def _convolution(graph: Graph, model: Model, edge: Edge) -> str:
     """Along an axis on which the map grows, the filter is reversed and the source padded."""
     source, target = model.genome.node[edge.source], model.genome.node[edge.target]
     pads = [max(0, target.height - source.height), max(0, target.width - source.width)]
@@ -216,7 +224,7 @@ def _convolution(graph: _Graph, model: Model, edge: Edge) -> str:
     return graph.apply("Conv", inputs, name, kernel_shape=weights.shape, pads=2 * pads)
 
 
-def _pooling(graph: _Graph, model: Model, edge: Edge) -> str:
+def _pooling(graph: Graph, model: Model, edge: Edge) -> str:
     """MaxPool takes only runs of one length, so each axis gathers its runs and reduces them."""
     source, target = model.genome.node[edge.source], model.genome.node[edge.target]
     name, value = f"edge{edge.id}", _map(source)

@@ -20,8 +20,8 @@ cdef extern from "lstm.h" nogil:
     ctypedef struct lstm_routines:
         void (*step)(const lstm_rule *, float *, const float *, float *, Py_ssize_t) noexcept nogil
         void (*replay)(
-            const lstm_rule *, const float *, const float *, const float *, int, step_record *,
-            float *,
+            const lstm_rule *, const float *, const float *, const float *, const float *, int,
+            step_record *, float *,
         ) noexcept nogil
         void (*total)(const float *, float *) noexcept nogil
     const lstm_routines *lstm_routines_for(const char *name)
@@ -100,12 +100,13 @@ cdef class Window:
     """Records some coordinates over a few steps, then backpropagates through them.
 
     Make it before the first step. Show it the gradient that each step uses, and the one after the
-    last step. A chosen coordinate's share of the meta-gradient is multiplied by its importance.
+    last step. Where the meta-loss is another loss, show that one's `slopes` beside each gradient.
+    A chosen coordinate's share of the meta-gradient is multiplied by its importance.
     """
 
     cdef Coordinates coordinates
     cdef const uint32_t[::1] chosen
-    cdef float[::1] importance, start, gradients
+    cdef float[::1] importance, start, gradients, slopes
     cdef int steps, seen
 
     def __cinit__(
@@ -124,6 +125,7 @@ cdef class Window:
         self.importance[:count] = importance
         self.start = aligned_zeros(state_size(count))
         self.gradients = aligned_zeros(blocks * (steps + 1) * BLOCK)
+        self.slopes = aligned_zeros(blocks * (steps + 1) * BLOCK)
         with nogil:
             for index in range(count):
                 if chosen[index] >= coordinates.count:
@@ -132,15 +134,19 @@ cdef class Window:
                 for row in range(STATE_ROWS):
                     self.start[target + row * BLOCK] = coordinates.values[source + row * BLOCK]
 
-    def observe(self, const float[::1] gradients):
+    def observe(self, const float[::1] gradients, const float[::1] slopes=None):
+        if slopes is None:
+            slopes = gradients
         self.coordinates.check_size(gradients)
+        self.coordinates.check_size(slopes)
         if self.seen > self.steps:
             raise ValueError("the window is full")
-        cdef float *row = &self.gradients[self.seen * BLOCK]
-        cdef Py_ssize_t index
+        cdef Py_ssize_t index, place
         with nogil:
             for index in range(self.chosen.shape[0]):
-                row[place_of(index, self.steps + 1)] = gradients[self.chosen[index]]
+                place = self.seen * BLOCK + place_of(index, self.steps + 1)
+                self.gradients[place] = gradients[self.chosen[index]]
+                self.slopes[place] = slopes[self.chosen[index]]
         self.seen += 1
 
     def meta_gradient(self, const float[::1] weights):
@@ -160,6 +166,7 @@ cdef class Window:
                     &rule,
                     &self.start[block * STATE_ROWS * BLOCK],
                     &self.gradients[block * (self.steps + 1) * BLOCK],
+                    &self.slopes[(block * (self.steps + 1) + 1) * BLOCK],
                     &self.importance[block * BLOCK],
                     self.steps,
                     <step_record *>&tape[0],

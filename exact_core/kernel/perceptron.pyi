@@ -25,6 +25,17 @@ class Perceptron:
         draws: Stream,
         gradients: array[float],
     ) -> float: ...
+    def clipped_sum(
+        self,
+        parameters: array[float],
+        values: array[int] | array[float],
+        labels: array[int],
+        bound: float,
+        sums: array[float],
+    ) -> None: ...
+    def probabilities(
+        self, parameters: array[float], values: array[int] | array[float]
+    ) -> array[float]: ...
     def classify(
         self, parameters: array[float], values: array[int] | array[float], labels: array[int]
     ) -> tuple[float, array[int]]: ...

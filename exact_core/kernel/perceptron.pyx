@@ -7,6 +7,7 @@ input. Activations are [example][unit], padded to whole vectors, with a one afte
 from array import array
 
 cimport cython
+from libc.math cimport sqrt  # IEEE 754 requires it to be correctly rounded.
 from libc.stdint cimport uint8_t, uint16_t
 from libc.string cimport memcpy, memset
 
@@ -41,9 +42,19 @@ ctypedef struct Layer:
 
 MAX_HIDDEN_LAYERS = MOST_LAYERS - 1
 
+cdef float LEAST_FACTOR = 1e-20
+
 
 cdef inline int pitch_for(int units) noexcept nogil:
     return (units // LANES + 1) * LANES
+
+
+cdef inline double squares(const float *values, int count) noexcept nogil:
+    cdef double total = 0
+    cdef int index
+    for index in range(count):
+        total += <double>values[index] * values[index]
+    return total
 
 
 @cython.final
@@ -121,9 +132,63 @@ cdef class Perceptron:
         with nogil:
             for example in range(self.batch_size):
                 self.take(example, &cells[0], &labels[0], draws.next_below(labels.shape[0]))
-            loss = self.forward(&parameters[0], self.batch_size)
-            self.backward(&parameters[0], &gradients[0])
+            loss = self.forward(&parameters[0], self.batch_size, self.batch_size)
+            self.backward(&parameters[0], self.batch_size)
+            self.collect(&gradients[0], self.batch_size, False)
         return loss / self.batch_size
+
+    def clipped_sum(
+        self,
+        const float[::1] parameters,
+        values,
+        const uint16_t[::1] labels,
+        double bound,
+        float[::1] sums,
+    ):
+        """Adds each row's own gradient to `sums`, shortened to a length of at most `bound`."""
+        self.check(parameters)
+        self.check(sums)
+        cdef const uint8_t[::1] cells = self.cells_of(values, labels.shape[0])
+        cdef Py_ssize_t first = 0
+        cdef int example, count
+        with nogil:
+            while first < labels.shape[0]:
+                count = min(self.batch_size, labels.shape[0] - first)
+                for example in range(count):
+                    self.take(example, &cells[0], &labels[0], first + example)
+                self.forward(&parameters[0], count, 1)
+                self.backward(&parameters[0], count)
+                for example in range(count):
+                    self.clip(example, bound)
+                self.collect(&sums[0], count, True)
+                first += count
+
+    def probabilities(self, const float[::1] parameters, values):
+        """Flat, [row][class]."""
+        self.check(parameters)
+        cdef Layer *last = &self.layers[self.depth - 1]
+        cdef Py_ssize_t rows = len(values) // self.centres.shape[0], first = 0, unit
+        cdef const uint8_t[::1] cells = self.cells_of(values, rows)
+        cdef const uint16_t[::1] labels = array("H", [0]) * rows
+        result = array("f", [0]) * (rows * last.outputs)
+        cdef float[::1] out = result
+        cdef float *row
+        cdef float total
+        cdef int example, count
+        with nogil:
+            while first < rows:
+                count = min(self.batch_size, rows - first)
+                for example in range(count):
+                    self.take(example, &cells[0], &labels[0], first + example)
+                self.forward(&parameters[0], count, 1)
+                for example in range(count):
+                    row, total = last.values + example * last.pitch, 0
+                    for unit in range(last.outputs):
+                        total += row[unit]
+                    for unit in range(last.outputs):
+                        out[(first + example) * last.outputs + unit] = row[unit] / total
+                first += count
+        return result
 
     def classify(self, const float[::1] parameters, values, const uint16_t[::1] labels):
         """The mean loss over all rows, and the likeliest class of each."""
@@ -139,7 +204,7 @@ cdef class Perceptron:
                 count = min(self.batch_size, labels.shape[0] - first)
                 for example in range(count):
                     self.take(example, &cells[0], &labels[0], first + example)
-                loss += self.forward(&parameters[0], count)
+                loss += self.forward(&parameters[0], count, count)
                 memcpy(&predictions[first], &self.predictions[0], count * sizeof(uint16_t))
                 first += count
         return loss / labels.shape[0], result
@@ -164,7 +229,7 @@ cdef class Perceptron:
             inputs[at] = (inputs[at] - centres[at]) * factors[at]
         return 0
 
-    cdef double forward(self, const float *parameters, int count) noexcept nogil:
+    cdef double forward(self, const float *parameters, int count, int divisor) noexcept nogil:
         cdef Layer *layer = self.layers
         cdef Py_ssize_t index, row, unit
         cdef const float *weights
@@ -183,13 +248,13 @@ cdef class Perceptron:
             )
             if index < self.depth - 1:
                 self.routines.activate(self.rectified, layer.values, count * layer.pitch)
-        return self.cross_entropy(layer, count)
+        return self.cross_entropy(layer, count, divisor)
 
-    cdef double cross_entropy(self, Layer *last, int count) noexcept nogil:
-        """The summed loss; `last.slopes` get the gradient of the mean loss."""
+    cdef double cross_entropy(self, Layer *last, int count, int divisor) noexcept nogil:
+        """The summed loss; `last.slopes` get the gradient of that over `divisor`."""
         cdef Py_ssize_t example, unit, best
         cdef float *row
-        cdef float largest, total, share = <float>1 / <float>count
+        cdef float largest, total, share = <float>1 / <float>divisor
         cdef double loss = 0
         for example in range(count):
             row, best = last.values + example * last.pitch, 0
@@ -215,32 +280,65 @@ cdef class Perceptron:
             loss += self.totals[example]
         return loss
 
-    cdef void backward(self, const float *parameters, float *gradients) noexcept nogil:
+    cdef void backward(self, const float *parameters, int count) noexcept nogil:
+        """From the last layer's slopes to those of all."""
         cdef Layer *layer
         cdef Layer *below
         cdef Py_ssize_t index, row, unit, at
-        for index in reversed(range(self.depth)):
-            layer = &self.layers[index]
-            self.routines.product(
-                layer.inputs, self.batch_size, layer.pitch,
-                layer.incoming, 1, layer.input_pitch, layer.slopes, self.matrix,
-            )
-            for row in range(layer.inputs):
-                at = layer.first_parameter + row * layer.outputs
-                for unit in range(layer.outputs):
-                    gradients[at + unit] = self.matrix[row * layer.pitch + unit]
-            if index == 0:
-                return
-            below = layer - 1
+        for index in reversed(range(1, self.depth)):
+            layer, below = &self.layers[index], &self.layers[index - 1]
             memset(self.matrix, 0, layer.outputs * below.pitch * sizeof(float))
             for row in range(below.outputs):
                 at = layer.first_parameter + row * layer.outputs
                 for unit in range(layer.outputs):
                     self.matrix[unit * below.pitch + row] = parameters[at + unit]
             self.routines.product(
-                self.batch_size, layer.outputs, below.pitch,
+                count, layer.outputs, below.pitch,
                 layer.slopes, layer.pitch, 1, self.matrix, below.slopes,
             )
             self.routines.back_through(
-                self.rectified, below.values, below.slopes, self.batch_size * below.pitch
+                self.rectified, below.values, below.slopes, count * below.pitch
             )
+
+    cdef void collect(self, float *gradients, int count, bint adds) noexcept nogil:
+        """From the slopes to the parameters' gradient, summed over the examples."""
+        cdef Layer *layer
+        cdef Py_ssize_t index, row, unit
+        cdef float *target
+        cdef const float *source
+        for index in range(self.depth):
+            layer = &self.layers[index]
+            self.routines.product(
+                layer.inputs, count, layer.pitch,
+                layer.incoming, 1, layer.input_pitch, layer.slopes, self.matrix,
+            )
+            for row in range(layer.inputs):
+                target = gradients + layer.first_parameter + row * layer.outputs
+                source = self.matrix + row * layer.pitch
+                for unit in range(layer.outputs):
+                    target[unit] = target[unit] + source[unit] if adds else source[unit]
+
+    cdef void clip(self, int example, double bound) noexcept nogil:
+        """An example's gradient for a layer is an outer product, so its length is a product too."""
+        cdef Layer *layer
+        cdef Py_ssize_t index, unit
+        cdef double square = 0
+        for index in range(self.depth):
+            layer = &self.layers[index]
+            square += (
+                squares(layer.incoming + example * layer.input_pitch, layer.inputs)
+                * squares(layer.slopes + example * layer.pitch, layer.outputs)
+            )
+        if square <= bound * bound:
+            return
+        cdef float factor = <float>(bound / sqrt(square))
+        for index in range(self.depth):
+            layer = &self.layers[index]
+            if factor > LEAST_FACTOR:
+                for unit in range(layer.outputs):
+                    layer.slopes[example * layer.pitch + unit] *= factor
+            else:  # Weights can be chosen so that one row overflows, and its NaN would give it away.
+                memset(layer.slopes + example * layer.pitch, 0, layer.pitch * sizeof(float))
+                memset(
+                    layer.incoming + example * layer.input_pitch, 0, layer.inputs * sizeof(float)
+                )

@@ -14,6 +14,7 @@ from exact_core.evolution.presets import load_settings
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.formats.topology import load_network
 from exact_core.kernel.cpu import usable_paths
+from tests.support.clinics import write_clinics
 from tests.support.datasets import noise, save_image, write_rows
 from tests.support.system import ROOT, require_module, require_program
 
@@ -346,3 +347,11 @@ def test_frozen_features_tells_bright_images_from_dark_ones(run, tmp_path):
         path := tmp_path / "two.npz", x_train=images, y_train=labels, x_test=images, y_test=labels
     )
     assert run(path).endswith("| 100.00% |\n")
+
+
+def test_site_gains_sets_a_federation_beside_pooled_rows(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tables = [path.resolve() for path in write_clinics()]
+    output = run(*tables, "--label", "outcome", "--splits", 2, "--arm", "federated")
+    [federated], [pooled] = (numbers(f"{arm} . #", output) for arm in ("federated", "pooled"))
+    assert federated == pytest.approx(pooled, abs=0.03)

@@ -21,7 +21,7 @@ from tests.support.federations import (
 
 pytestmark = [pytest.mark.boinc_server, pytest.mark.xdist_group("server")]
 
-DATA = "patients.csv", "--label", "outcome", "--config", "quick.toml"
+DATA = "patients.csv", "--label", "outcome", "--config", "quick.toml", "--names", "a,b,c"
 
 
 class Trial:
@@ -174,3 +174,27 @@ def test_a_round_goes_on_without_a_site_that_misses_the_deadline(boinc_server, s
         trial.wait_until_finished(lambda: time.sleep(1))
     assert [trial.silo(n)["left_out"] for n in (1, 2, 3)] == [None, None, "missed the deadline"]
     wait_until(lambda: trial.workunits("name like '%-s3-%' and error_mask = 16"), "a cancellation")
+
+
+def test_noisy_sites_reach_the_bytes_of_a_local_run_and_keep_their_limits(
+    boinc_server, submit, sites
+):
+    exact("federate", "schema", "patients.csv", "--label", "outcome", "-o", "schema.toml")
+    Path("quick.toml").write_text("hidden = [0, 0, 0]\nrounds = 3\n")
+    options = "--share", "model", "--schema", "schema.toml", "--epsilon", 3
+    trial = submit(*options)
+    for silo, client in sites.items():
+        trial.enrol(silo, client)
+    trial.wait_until_finished(lambda: time.sleep(1))
+    files = {silo: next(it.folder.glob("exact_private/*.silo")) for silo, it in sites.items()}
+    given = [word for silo, file in files.items() for word in ("--site", f"{silo}={file}")]
+    exact("federate", "run", *DATA, "--name", "local", *given, *options)
+    boinc_server.exact("export", trial.name, "-o", "remote.model")
+    exact("export", "local", "-o", "local.model")
+    assert Path("remote.model").read_bytes() == Path("local.model").read_bytes()
+
+    greedy = submit(*options, "--seed", 1)
+    for silo, client in sites.items():
+        greedy.enrol(silo, client)
+    problem = wait_until(lambda: time.sleep(1) or greedy.silo(2)["problem"], "a refusal")
+    assert "status 8: this job would pass the site's privacy limit" in problem

@@ -1,12 +1,14 @@
 """The kernels against PyTorch in double precision."""
 
+from array import array
+from dataclasses import replace
 from importlib import import_module
 
 import pytest
 
-from exact_core.federated.baselines import BASELINES
+from exact_core.federated.baselines import BASELINES, AdamW
 from exact_core.federated.learner import window_gradient
-from exact_core.federated.optimizee import Optimizee
+from exact_core.federated.optimizee import Optimizee, perceptron
 from exact_core.kernel.rng import Stream
 from exact_core.optimizer import Stepper
 from tests.support.silos import random_optimizer, small_problem
@@ -92,3 +94,44 @@ def test_the_baselines_are_pytorchs_with_its_default_rates(name, class_name):
         optimizer.step()
     moved = reference.tensor(model.parameters) - first
     assert error(moved, twin.parameters.detach() - first) < 1e-3
+
+
+def test_the_held_out_meta_gradient_is_autograds():
+    (problem, held_out), optimizer = small_problem().parted(3, 100), random_optimizer()
+    assert (len(problem.rows), len(held_out)) == (45, 15)
+    (model, twin), (_, judge) = twins(problem), twins(replace(problem, rows=held_out))
+    stepper = Stepper(optimizer, problem.parameter_count)
+    twin_stepper = reference.ReferenceOptimizer(optimizer, problem.parameter_count)
+    for _ in range(2):
+        gradient = window_gradient(model, stepper, 6, Stream(0, "unused"), held_out)
+        expected = reference.reference_window_gradient(twin, twin_stepper, 6, judge)
+        assert error(gradient, expected) < 1e-3
+
+
+@pytest.mark.parametrize("hidden", [(), (17, 4)])
+def test_clipped_gradients_and_probabilities_are_autograds(hidden, code_path):
+    problem = small_problem(hidden, activation="relu", batch_size=7)
+    model, twin = twins(problem)
+    logits = twin.logits(twin.parameters.requires_grad_(), twin.values)
+    assert error(model.probabilities(problem.rows), logits.detach().softmax(1).flatten()) < 1e-5
+
+    losses = torch.nn.functional.cross_entropy(logits, twin.classes, reduction="none")
+    each = torch.stack(
+        [torch.autograd.grad(it, twin.parameters, retain_graph=True)[0] for it in losses]
+    )
+    bound, sums = each.norm(dim=1).median().item(), array("f", [0]) * problem.parameter_count
+    network = perceptron(problem.schema, hidden, "relu", 7)
+    network.clipped_sum(model.parameters, problem.rows.values, problem.rows.classes, bound, sums)
+    assert error(sums, (bound / each.norm(dim=1)).clamp(max=1) @ each) < 2e-5
+
+
+def test_adamw_is_pytorchs_under_its_cosine_schedule():
+    model, twin = twins(small_problem())
+    model.train(AdamW(0.05, 0.5, 12, len(model.parameters)), 12)
+    theirs = torch.optim.AdamW([twin.parameters.requires_grad_()], lr=0.05, weight_decay=0.5)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(theirs, 12)
+    for twin.step in range(12):
+        _, twin.parameters.grad = twin.loss_and_gradient()
+        theirs.step()
+        schedule.step()
+    assert error(model.parameters, twin.parameters.detach()) < 1e-4

@@ -91,3 +91,15 @@ def test_while_no_silo_learns_those_that_did_not_diverge_are_averaged(method):
     outcome = aggregate(method, results, results)
     assert outcome.shares[3] == {1: 0.5, 2: 0.5}
     assert outcome.screened == {3: "diverged"}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_site_with_one_patient_has_next_to_no_share(method):
+    results = {1: result(1, falling(1), rows=300), 2: result(2, falling(1), rows=1)}
+    assert all(shares[2] < 0.02 for shares in aggregate(method, results, results).shares.values())
+
+
+def test_the_median_takes_each_weight_from_the_middle_silo():
+    np.testing.assert_array_equal(
+        aggregate("median", GOOD, GOOD).overall.weights, np.median(WEIGHTS, axis=0)
+    )

@@ -7,11 +7,12 @@ import msgspec
 import pytest
 
 from exact_core.federated.baselines import best_rate
-from exact_core.federated.comparison import compare
+from exact_core.federated.comparison import Experiment, compare
 from exact_core.federated.federation import FederationData, federate
 from exact_core.federated.rows import Holdout, Rows
 from exact_core.federated.scores import Record, Scores, Trial, macro_f1, summarise
 from exact_core.federated.silo_file import write_holdout
+from exact_core.kernel.rng import Stream
 from tests.support.silos import SCHEMA, clusters, silo_file, small_settings
 
 EVALUATION = {"seeds": 2, "tuning_seeds": 1}
@@ -23,6 +24,7 @@ DATA = FederationData(
     holdout=write_holdout(Holdout(SCHEMA, clusters(8), clusters(9))),
 )
 BASELINES = [f"{n}-{rate}" for n in ("adam", "rmsprop", "sgd") for rate in ("tuned", "default")]
+BASELINES.append("adamw-tuned")
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +38,13 @@ def found(optimizers):
 
 
 def test_all_arms_start_from_the_same_models_and_learn(found):
-    assert list(found) == ["lstm-federated", "lstm-local", "lstm-centralized", *BASELINES]
+    assert set(found) == {"lstm-federated", "lstm-local", "lstm-centralized", *BASELINES}
+    losses = [summary.final_loss for summary in found.values()]
+    assert losses == sorted(losses)
     assert len({summary.curve[0] for summary in found.values()}) == 1
     assert len({summary.mean_loss for summary in found.values()}) == len(found)
     for name, summary in found.items():
-        assert name.endswith("default") or summary.f1 > 0.8
+        assert name.endswith("default") or min(summary.f1, summary.auc) > 0.8
         assert sum(summary.curve) / 30 == pytest.approx(summary.mean_loss)
     assert found["adam-tuned"].mean_loss < found["adam-default"].mean_loss / 2
     assert found["adam-default"].rates == {1: 0.001, 2: 0.001}
@@ -91,7 +95,7 @@ def test_fine_tuning_goes_to_every_learned_optimizer(optimizers, found):
     evaluation = EVALUATION | {"fine_tune_episodes": 2}
     settings = small_settings(TRAINING, hidden="4,6", evaluation=evaluation)
     tuned = compare(settings, DATA, optimizers).optimizers
-    assert [name for name in found if tuned[name] == found[name]] == BASELINES
+    assert {name for name in found if tuned[name] == found[name]} == set(BASELINES)
 
 
 def test_only_public_silos_are_compared(optimizers, found):
@@ -102,7 +106,7 @@ def test_only_public_silos_are_compared(optimizers, found):
 
 def test_without_a_public_silo_there_is_no_local_or_centralised_arm(optimizers, found):
     private = compare(SETTINGS, replace(DATA, silos=[None, None]), optimizers).optimizers
-    assert list(private) == ["lstm-federated", *BASELINES]
+    assert set(private) == {"lstm-federated", *BASELINES}
     assert private["lstm-federated"] == found["lstm-federated"]
 
 
@@ -129,3 +133,12 @@ def test_one_diverged_run_voids_the_mean_and_leaves_valid_json():
     summary = summarise({1: Record([trial(1), Trial(Scores())]), 2: Record([trial(2), trial(2)])})
     found = msgspec.to_builtins(summary)
     assert (found["mean_loss"], found["curve"], found["silos"][2]["mean_loss"]) == (None, [], 2)
+
+
+def test_rates_are_tuned_on_rows_that_the_model_has_not_seen():
+    """On labels of pure noise, the rate that fits fastest is the worst."""
+    draws = Stream(0, "noise")
+    noise = replace(clusters(1), classes=array("H", (draws.below(3) for _ in range(60))))
+    data = replace(DATA, silos=[silo_file(rows=noise)] * 2)
+    settings = small_settings(TRAINING | {"horizon": 200}, hidden="30,30", evaluation=EVALUATION)
+    assert Experiment(settings, data).hand_made("adam", 1, tuned=True).rate < 0.01

@@ -130,7 +130,7 @@ def test_a_site_reads_its_own_tables_against_the_agreed_drugs(tmp_path):
     common = make_federation_data([public], federation_settings({}), private=[1]).common
     content, notes = make_site_silo(common, hospitals_with_a_drug_each(tmp_path / "ours", [4, 40]))
     silo = read_silo(content)
-    assert (len(silo.rows), drugs_in(silo.rows, silo.schema)) == (50, ["DRUG 4"])
+    assert (silo.count, drugs_in(silo.rows, silo.schema)) == (50, ["DRUG 4"])
     assert "leave out 1 drug name" in notes[-1]
 
 

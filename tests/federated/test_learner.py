@@ -97,8 +97,8 @@ def test_hidden_is_text_or_a_list(hidden):
     ("values", "cause"),
     [
         ({"hidden": "5,,6"}, "give each silo's width"),
-        ({"hidden": "5,0"}, "hidden"),
-        ({"aggregate": "median"}, "aggregate"),
+        ({"hidden": "5,-1"}, "hidden"),
+        ({"aggregate": "mode"}, "aggregate"),
         ({"training": {"episode": 3}}, "episode"),
         ({"training": {"meta_rate": float("nan")}}, "meta_rate"),
     ],

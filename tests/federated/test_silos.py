@@ -1,4 +1,4 @@
-"""From tables and images to silos."""
+"""From tables, arrays and images to silos."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,10 @@ import pytest
 from exact_core.data.options import ReadOptions
 from exact_core.data.pipeline import load_images
 from exact_core.errors import ExactError
+from exact_core.federated.rows import Rows
 from exact_core.federated.settings import federation_settings
 from exact_core.federated.silo_file import agreement_of, read_holdout, read_silo
-from exact_core.federated.silos import make_federation_data, make_site_silo
+from exact_core.federated.silos import make_federation_data, make_site_silo, short_names
 from tests.support.datasets import write_rows
 from tests.support.silos import silo_file
 
@@ -17,9 +18,9 @@ NO_SITE = ReadOptions(ignore=("site",))
 
 
 def table(path, numbers=range(600), header=("number", "dose", "site", "label")):
-    """A row's first feature is its number, from which its site and its label follow."""
+    """A row's first feature is its number times two, from which its site and its label follow."""
     rows = [
-        {"number": n, "dose": n % 7 / 2, "site": SITES[n % 3], "label": "abcd"[n % 4], "age": 1}
+        {"number": 2 * n, "dose": n % 7 / 2, "site": SITES[n % 3], "label": "abcd"[n % 4], "age": 1}
         for n in numbers
     ]
     return write_rows(path, [header, *([row[name] for name in header] for row in rows)])
@@ -31,20 +32,22 @@ def make(sources, options=NO_SITE, private=(), hidden="3,3,3", seed=0, **split):
 
 
 def numbers(rows):
-    return np.array(rows.values[::2], int)
+    return np.array(rows.values[:: len(rows.values) // len(rows)], int) // 2
 
 
 def silo_numbers(data):
-    return [numbers(read_silo(file).rows) for file in data.silos if file]
+    return [
+        numbers(Rows.pooled([it.rows, it.test])) for it in map(read_silo, filter(None, data.silos))
+    ]
 
 
 @pytest.mark.parametrize("split", [{}, {"kind": "label-skewed"}, {"column": "site"}], ids=str)
 def test_every_row_is_in_exactly_one_part_with_its_own_label(tmp_path, split):
     options = ReadOptions() if "column" in split else NO_SITE
     data = make([table(tmp_path / "all.csv")], options, **split)
-    holdout, silos = read_holdout(data.holdout), list(map(read_silo, data.silos))
-    parts = [silos[0].probe, holdout.training, holdout.test, *(silo.rows for silo in silos)]
-    assert list(map(len, parts[:3])) == [60, 160, 80]
+    silos = list(map(read_silo, data.silos))
+    parts = [part for silo in silos for part in (silo.rows, silo.test)]
+    assert sum(map(len, parts[1::2])) == pytest.approx(150, abs=30)
     assert sorted(np.concatenate(list(map(numbers, parts)))) == list(range(600))
     assert all(list(numbers(part) % 4) == part.classes.tolist() for part in parts)
     assert set(map(agreement_of, silos)) == {agreement_of(read_silo(data.common))}
@@ -54,7 +57,7 @@ def test_every_row_is_in_exactly_one_part_with_its_own_label(tmp_path, split):
 def test_an_even_split_keeps_the_classes_shares_and_follows_the_seed(tmp_path):
     source = table(tmp_path / "all.csv")
     for silo in silo_numbers(make([source])):
-        assert list(np.bincount(silo % 4)) == [25] * 4
+        assert list(np.bincount(silo % 4)) == [50] * 4
     assert make([source]) == make([source]) != make([source], seed=1)
 
 
@@ -95,9 +98,14 @@ def test_all_silos_may_be_private(tmp_path):
     assert make([table(tmp_path / "all.csv")], private=[1, 2, 3]).silos == [None] * 3
 
 
-def test_a_table_is_standardised_on_the_probe_set(tmp_path):
-    source = table(tmp_path / "all.csv", header=("number", "dose", "age", "site", "label"))
-    common = read_silo(make([source]).common)
+def test_arrays_are_divided_as_in_the_paper_and_standardised_on_the_probe_set(tmp_path):
+    rows = np.arange(600)
+    np.savez(tmp_path / "all.npz", x=np.stack([2 * rows, rows % 7, rows**0], 1), y=rows % 4)
+    data = make([tmp_path / "all.npz"], ReadOptions())
+    common, holdout = read_silo(data.common), read_holdout(data.holdout)
+    parts = [numbers(it) for it in (common.probe, holdout.training, holdout.test)]
+    assert list(map(len, parts)) == [60, 160, 80]
+    assert sorted(np.concatenate(parts + silo_numbers(data))) == list(rows)
     seen = (np.reshape(common.probe.values, (-1, 3)) - common.schema.centres) * np.array(
         common.schema.factors
     )
@@ -116,8 +124,8 @@ def test_images_stay_bytes_and_their_test_part_is_only_the_holdouts():
 @pytest.mark.parametrize(
     ("files", "rows", "arguments", "cause"),
     [
-        (1, range(4), {}, "too few rows"),
-        (1, range(10), {"hidden": [3] * 9}, "no row is left for silo 6"),
+        (1, range(8), {"hidden": [3] * 9}, "no row is left for silo 9"),
+        (1, range(99), {"hidden": "3,0"}, "no width can be 0"),
         (1, range(0, 400, 4), {}, "same label"),
         (1, range(99), {"private": [4]}, "no silo 4"),
         (1, range(99), {"hidden": "1000x1000"}, "the limit is 700,000"),
@@ -138,11 +146,12 @@ def common(tmp_path):
 
 
 def test_a_sites_table_takes_the_agreed_features_labels_and_probe_set(tmp_path, common):
-    source = table(tmp_path / "ours.csv", [703, 707, 701], ("dose", "label", "number"))
+    source = table(tmp_path / "ours.csv", [503, 507, 501], ("dose", "label", "number"))
     content, _ = make_site_silo(common, source)
     silo = read_silo(content)
     assert agreement_of(silo) == agreement_of(read_silo(common))
-    assert (list(numbers(silo.rows)), list(silo.rows.classes)) == ([703, 707, 701], [3, 3, 1])
+    rows = Rows.pooled([silo.rows, silo.test])
+    assert dict(zip(numbers(rows), rows.classes, strict=True)) == {503: 3, 507: 3, 501: 1}
 
     (tmp_path / "ours.silo").write_bytes(content)
     assert make_site_silo(common, tmp_path / "ours.silo") == (content, ())
@@ -151,8 +160,7 @@ def test_a_sites_table_takes_the_agreed_features_labels_and_probe_set(tmp_path, 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"number,label\n1,a\n", "missing: dose"),
-        (b"number,dose,age,label\n1,2,3,a\n", "not among the agreed ones: age"),
+        (b"age,label\n1,a\n", "has none of the columns 'number', 'dose'"),
         (b"number,dose,label\n1,2,z\n", "labels are not among the agreed ones"),
         (silo_file(), "feature list"),
         (None, "holds no rows"),
@@ -163,3 +171,16 @@ def test_a_sites_mismatch_is_refused_with_its_cause(tmp_path, common, content, c
     (tmp_path / "ours.csv").write_bytes(content or common)
     with pytest.raises(ExactError, match=cause):
         make_site_silo(common, tmp_path / "ours.csv")
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["d/processed.va.data", "d/processed.hungarian.data"], ["va", "hungarian"]),
+        (["north/patients.csv", "south/patients.csv"], ["north", "south"]),
+        (["a.csv", "a.xlsx"], ["csv", "xlsx"]),
+        (["/data/ward 3.csv"], ["ward 3"]),
+    ],
+)
+def test_sites_are_named_by_what_their_paths_differ_in(paths, names):
+    assert short_names(paths) == names

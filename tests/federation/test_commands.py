@@ -211,7 +211,8 @@ def test_a_misspelt_setting_is_named(quick):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("export patients -o x.onnx", "must end in .optimizer"),
+        ("export patients -o x.svg", "must end in .model"),
+        ("export patients -o x.onnx", "choose with --silo"),
         ("export patients -o x.optimizer", "has not finished a round"),
         ("export patients -o x.optimizer --silo 4", "no silo 4"),
         ("export patients -o x.csv --silo 1", "leave out --silo"),

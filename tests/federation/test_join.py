@@ -52,7 +52,7 @@ def test_the_clients_folder_is_sought_where_packages_put_it(join, folder, monkey
 def test_the_file_is_the_clients_alone_and_the_setting_names_it(join, folder):
     assert "enrol host 17" in exact(*join())
     [file] = files_named(folder)
-    assert len(read_silo(file.read_bytes()).rows) == 50
+    assert read_silo(file.read_bytes()).count == 50
     assert [stat.S_IMODE(path.stat().st_mode) for path in (file.parent, file)] == [0o700, 0o600]
     entry = etree.parse(folder / APP_CONFIG).find("app_version")
     assert entry.findtext("app_name") == "exact_round"
@@ -83,7 +83,7 @@ def test_joining_again_replaces_the_rows_and_keeps_the_owners_settings(join, fol
     assert config.read_text() == first
     assert "<project_max_concurrent>2<" in first
     assert "--stall-seconds 9000 --private-data" in first
-    assert [len(read_silo(file.read_bytes()).rows) for file in files_named(folder)] == [70]
+    assert [read_silo(file.read_bytes()).count for file in files_named(folder)] == [70]
 
 
 def test_a_host_serves_as_many_federations_as_the_command_line_holds(join, folder):
@@ -104,18 +104,11 @@ def test_the_order_of_the_columns_does_not_matter(join, folder):
     assert files_named(folder)[0].read_bytes() == expected
 
 
-@pytest.mark.parametrize(
-    ("rows", "cause"),
-    [
-        ([row[1:] for row in [COLUMNS, *patients(20)]], "age"),
-        ([COLUMNS, *patients(20), [70, 80, 3, "moved"]], "moved"),
-    ],
-    ids=["feature", "label"],
-)
-def test_a_table_that_differs_is_refused_by_cause_and_nothing_is_written(join, folder, rows, cause):
+def test_a_label_that_is_not_agreed_is_named_and_nothing_is_written(join, folder):
+    rows = [COLUMNS, *patients(20), [70, 80, 3, "moved"]]
     message = refusal(*join(write_rows(Path("other.csv"), rows)))
     assert "does not match the federation" in message
-    assert cause in message
+    assert "moved" in message
     assert sorted(path.name for path in folder.rglob("*")) == ["client_state.xml", "projects"]
 
 

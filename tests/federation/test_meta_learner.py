@@ -8,6 +8,7 @@ import pytest
 
 from daemons.boinc.files import agreed_file
 from daemons.boinc.suite import INIT_HOOK
+from exact_boinc.reports import views
 from exact_boinc.reports.views import describe
 from exact_boinc.studies.federation import records
 from exact_boinc.studies.federation.creation import enrol
@@ -317,3 +318,17 @@ def test_a_result_that_kills_the_daemon_is_given_up_in_the_end(backend, submit, 
     trial.work(12, 13)
     tend()
     assert problems(trial) == [None] * 3
+
+
+def test_the_page_names_a_silo_that_missed_an_earlier_round(submit, tend, loop):
+    trial = submit(min_silos=2)
+    tend()
+    trial.work(12)
+    progress = trial.federation.progress()
+    progress.deadline = 0
+    loop.store.write(lambda connection: trial.federation.save(connection, progress))
+    tend()
+    trial.work(12, 13)
+    tend()
+    assert trial.federation.state() == "finished"
+    assert "left out of round 1: missed the deadline" in views.page(trial.federation)

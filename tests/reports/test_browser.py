@@ -42,8 +42,8 @@ SECTIONS = dict.fromkeys(SCENES, SEARCH) | {
     "all diverged": "nothing",
     "volunteers": f"{SEARCH} volunteers",
     "new federation": "nothing silos",
-    "13 silos": "baselines probe mixing silos",
-    "compared": "baselines probe mixing silos",
+    "13 silos": "gains baselines probe mixing silos",
+    "compared": "gains baselines probe mixing silos",
 }
 
 

@@ -6,6 +6,7 @@ from exact_boinc.reports.federation.curves import comparison_chart, mixture_char
 from exact_boinc.reports.federation.preview import preview
 from exact_boinc.studies.federation.records import Round, rounds
 from exact_boinc.studies.federation.rounds import Contribution
+from exact_core.federated.settings import FederationSettings
 from tests.reports.scenes import small_federation
 
 
@@ -22,6 +23,7 @@ ROUNDS = [
         (3, None, None, {1: 0.5, 2: 0.5}),
     ]
 ]
+TWO = FederationSettings(hidden=((1,), (1,)), names=("north", "south"))
 
 
 def lines(chart):
@@ -29,17 +31,17 @@ def lines(chart):
 
 
 def test_probe_losses_leave_out_what_diverged():
-    by_silo, by_round = probe_charts(ROUNDS, range(1, 3))
-    assert lines(by_silo) == {"Silo 1": [(1, 3)], "Silo 2": [(1, 2), (2, 1.5)]}
+    by_silo, by_round = probe_charts(ROUNDS, TWO)
+    assert lines(by_silo) == {"north": [(1, 3)], "south": [(1, 2), (2, 1.5)]}
     assert lines(by_round) == {"Round 2": [(1, 2), (2, 1)], "Round 1": [(1, 3), (2, 2)]}
-    assert probe_charts(ROUNDS[2:], range(1, 3)) == []
+    assert probe_charts(ROUNDS[2:], TWO) == []
 
 
 def test_mixing_weights_are_stacked_by_round():
-    bands = lines(mixture_chart(ROUNDS, silo=1))
-    assert bands["Silo 1"][1::2] == [(0.5, 0.75), (1.5, 0), (2.5, 0.5)]
-    assert bands["Silo 2"][::2] == bands["Silo 1"][1::2]
-    assert [top for _, top in bands["Silo 2"][1::2]] == pytest.approx([1, 1, 1])
+    bands = lines(mixture_chart(ROUNDS, 1, TWO))
+    assert bands["north"][1::2] == [(0.5, 0.75), (1.5, 0), (2.5, 0.5)]
+    assert bands["south"][::2] == bands["north"][1::2]
+    assert [top for _, top in bands["south"][1::2]] == pytest.approx([1, 1, 1])
 
 
 def test_a_diverged_baseline_has_no_curve():

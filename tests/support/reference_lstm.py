@@ -92,18 +92,21 @@ class ReferenceModel:
             values = torch.addmm(biases, activation(values) if depth else values, weights)
         return values
 
-    def loss_and_gradient(self):
+    def loss_and_gradient(self, purpose="batch"):
         if not self.parameters.requires_grad:
             self.parameters.requires_grad_()
-        draws = Stream(self.seed, "batch", self.step)
+        draws = Stream(self.seed, purpose, self.step)
         batch = [draws.below(len(self.classes)) for _ in range(self.task.training.batch_size)]
         logits = self.logits(self.parameters, self.values[batch])
         loss = functional.cross_entropy(logits, self.classes[batch])
         return loss, torch.autograd.grad(loss, self.parameters, retain_graph=True)[0]
 
 
-def reference_window_gradient(model, optimizer, steps):
-    """The gradient of the summed losses after each of `steps`, without second derivatives."""
+def reference_window_gradient(model, optimizer, steps, judge=None):
+    """The gradient of the summed losses after each of `steps`, without second derivatives.
+
+    `judge` is a model of the held-out rows, whose losses then take their place.
+    """
     optimizer.truncate()
     model.parameters = model.parameters.detach()
     _, gradient = model.loss_and_gradient()
@@ -112,6 +115,9 @@ def reference_window_gradient(model, optimizer, steps):
         model.parameters = model.parameters + optimizer(gradient)
         model.step += 1
         loss, gradient = model.loss_and_gradient()
+        if judge:
+            judge.parameters, judge.step = model.parameters, model.step
+            loss, _ = judge.loss_and_gradient("held-out batch")
         total = total + loss
     total.backward()
     return optimizer.flat_gradient()

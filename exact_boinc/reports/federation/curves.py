@@ -5,10 +5,11 @@ from statistics import fmean
 
 from exact_boinc.reports.charts import Axis, Chart, Point, Series, band, colour, sampled, xs, ys
 from exact_boinc.studies.federation.records import Round
+from exact_core.federated.settings import FederationSettings
 
 _MOST_ROUNDS = 100
 _MOST_CURVES = 5
-_METHODS = "lstm-federated", "lstm-local", "lstm-centralized", "adam", "rmsprop", "sgd"
+_METHODS = "lstm-federated", "lstm-local", "lstm-centralized", "adam", "rmsprop", "sgd", "adamw"
 
 
 def comparison_chart(curves: Mapping[str, Sequence[float]]) -> Chart | None:
@@ -23,7 +24,7 @@ def comparison_chart(curves: Mapping[str, Sequence[float]]) -> Chart | None:
     return _loss_chart(series, "Step", "Training loss") if series else None
 
 
-def probe_charts(rounds: Sequence[Round], silos: range) -> list[Chart]:
+def probe_charts(rounds: Sequence[Round], settings: FederationSettings) -> list[Chart]:
     """Each silo's mean loss by round, and the silos' mean curve in a few of the rounds."""
     curves = {
         closed.number: {silo: part.curve for silo, part in closed.silos.items() if part.curve}
@@ -37,9 +38,9 @@ def probe_charts(rounds: Sequence[Round], silos: range) -> list[Chart]:
             "line",
             [(number, fmean(each[silo])) for number, each in curves.items() if silo in each],
             f"{colour(silo - 1)} thin",
-            f"Silo {silo}",
+            settings.name_of(silo),
         )
-        for silo in silos
+        for silo in settings.silos
     ]
     by_round = [
         Series(
@@ -56,7 +57,18 @@ def probe_charts(rounds: Sequence[Round], silos: range) -> list[Chart]:
     ]
 
 
-def mixture_chart(rounds: Sequence[Round], silo: int) -> Chart:
+def model_chart(rounds: Sequence[Round], settings: FederationSettings) -> Chart | None:
+    """Each silo's training loss by round."""
+    shown, series = sampled(rounds, _MOST_ROUNDS), []
+    for silo in settings.silos:
+        if points := [(it.number, loss) for it in shown if (loss := it.silos[silo].loss)]:
+            series.append(
+                Series("line", points, f"{colour(silo - 1)} thin", settings.name_of(silo))
+            )
+    return _loss_chart(series, "Round", "Training loss") if series else None
+
+
+def mixture_chart(rounds: Sequence[Round], silo: int, settings: FederationSettings) -> Chart:
     """Stacked bars: the share of each silo's result in this silo's next optimizer."""
     shown = sampled(rounds, _MOST_ROUNDS)
     edges = [(closed.number - 0.5, closed.silos[silo].shares) for closed in shown]
@@ -67,7 +79,7 @@ def mixture_chart(rounds: Sequence[Round], silo: int) -> Chart:
             (edge, below + shares.get(source, 0))
             for (edge, shares), (_, below) in zip(edges, lower, strict=True)
         ]
-        series.append(band(lower, upper, f"{colour(source - 1)} solid", f"Silo {source}"))
+        series.append(band(lower, upper, f"{colour(source - 1)} solid", settings.name_of(source)))
         lower = upper
     x = Axis("Round", 0.5, shown[-1].number + 0.5, whole=True)
     return Chart(x, Axis("", 0, 1, percent=True), series)

@@ -1,38 +1,63 @@
 """All views of a federation, from one snapshot of the store."""
 
+from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
-from exact_boinc.reports.federation.curves import comparison_chart, mixture_chart, probe_charts
+from exact_boinc.reports.federation import curves, gains
 from exact_boinc.reports.federation.preview import preview
 from exact_boinc.reports.rendering import render
 from exact_boinc.studies import lifecycle
-from exact_boinc.studies.federation import records
+from exact_boinc.studies.federation import records, sites
 from exact_boinc.studies.federation.comparisons import stored_comparison
 from exact_boinc.studies.federation.federation import Federation
+from exact_core.data.notes import first_few
+from exact_core.errors import DataError
 
 _MOST_MIXTURES = 20
 
 
 def page(federation: Federation, *, live: bool = False, test_all: bool = False) -> str:
-    """It has no scores that `test_all` would add."""
+    """With `test_all`, the sites' models are scored however long that takes."""
     views = federation.store.read(lambda _: _snapshot(federation))
+    if views["rounds"]:
+        # Outside the snapshot, since a store that may be written remembers these scores.
+        scores, is_busy = sites.kept_scores(federation), live and federation.state() == "running"
+        if test_all or (sites.are_quick_to_score(federation) and not is_busy):
+            with suppress(DataError):
+                scores = sites.current_scores(federation)
+        views["verdict"] = gains.verdict(scores) if scores else None
+        views["score_rows"] = gains.score_rows(federation.settings, scores)
     return render("federation.html", federation=federation, live=live, **views)
 
 
 def _snapshot(federation: Federation) -> dict[str, Any]:
-    rounds, silos = records.rounds(federation), federation.settings.silos
+    rounds, settings = records.rounds(federation), federation.settings
     views: dict[str, Any] = {"status": lifecycle.status(federation), "rounds": rounds}
+    views["absences"] = {silo: _absences(rounds, silo) for silo in settings.silos}
     if not rounds:
         return views
+    if settings.share == "model":
+        return views | {"model_chart": curves.model_chart(rounds, settings)}
     if compared := stored_comparison(federation):
         summaries = compared.comparison.optimizers
-        views["comparison_chart"] = comparison_chart(
+        views["comparison_chart"] = curves.comparison_chart(
             {name: each.curve for name, each in summaries.items()}
         )
     elif glimpse := preview(federation, rounds[-1]):
-        views |= {"preview": glimpse, "comparison_chart": comparison_chart(glimpse.curves)}
+        views |= {"preview": glimpse, "comparison_chart": curves.comparison_chart(glimpse.curves)}
+    shown = settings.silos[:_MOST_MIXTURES]
     return views | {
         "compared": compared,
-        "probe_charts": probe_charts(rounds, silos),
-        "mixtures": {silo: mixture_chart(rounds, silo) for silo in silos[:_MOST_MIXTURES]},
+        "probe_charts": curves.probe_charts(rounds, settings),
+        "mixtures": {silo: curves.mixture_chart(rounds, silo, settings) for silo in shown},
     }
+
+
+def _absences(rounds: list[records.Round], silo: int) -> list[str]:
+    """The rounds that the silo was left out of, by cause."""
+    by_cause = defaultdict(list)
+    for closed in rounds:
+        if cause := closed.silos[silo].problem:
+            by_cause[cause].append(closed.number)
+    return [f"left out of round {first_few(it)}: {cause}" for cause, it in by_cause.items()]

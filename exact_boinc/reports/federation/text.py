@@ -11,24 +11,30 @@ from exact_core.federated.comparison import Comparison
 from exact_core.federated.scores import Summary
 
 _COMPARED = {
-    "mean loss": "mean_loss",
-    "final loss": "final_loss",
+    "held-out loss": "final_loss",
+    "AUC": "auc",
     "accuracy": "accuracy",
     "F1": "f1",
+    "training loss": "mean_loss",
 }
 
 
 def headline(status: dict[str, Any]) -> str:
     done = f"{status['rounds_done']:,} of {status['rounds']:,} rounds"
-    losses = [silo["probe_loss"] for silo in status["silos"] if silo["probe_loss"] is not None]
-    return f"{done}, probe loss {fmean(losses):.4f}" if losses else done
+    key, title = ("loss", "loss") if status["share"] == "model" else ("probe_loss", "probe loss")
+    losses = [silo[key] for silo in status["silos"] if silo[key] is not None]
+    return f"{done}, {title} {fmean(losses):.4f}" if losses else done
 
 
 def describe(status: dict[str, Any]) -> str:
     lines = {
-        "data": "{data}, aggregate {aggregate}, seed {seed}".format_map(status),
+        "data": "{data}, share {share}, aggregate {aggregate}, seed {seed}".format_map(status),
         "done": headline(status),
     }
+    if privacy := status["privacy"]:
+        lines["privacy"] = (
+            "epsilon {spent:.2f} of {epsilon:g} spent, at delta {delta:g}".format_map(privacy)
+        )
     if status["deadline"]:
         due = datetime.fromtimestamp(status["deadline"]).astimezone()
         lines["deadline"] = f"{due:%Y-%m-%d %H:%M %Z}, if {status['min_silos']} silos have answered"
@@ -43,10 +49,12 @@ def describe(status: dict[str, Any]) -> str:
 def _silo_row(silo: dict[str, Any]) -> dict[str, str]:
     return {
         "silo": str(silo["number"]),
+        "name": "" if silo["name"] == f"silo {silo['number']}" else silo["name"],
         "hidden": "x".join(map(str, silo["hidden"])),
         "host": str(silo["host"] or ""),
         "rows": f"{silo['rows']:,}" if silo["rows"] else "",
         "probe loss": "" if silo["probe_loss"] is None else f"{silo['probe_loss']:.4f}",
+        "loss": "" if silo["loss"] is None else f"{silo['loss']:.4f}",
         "left out of the last round": silo["left_out"] or "",
         "this round": ": ".join(filter(None, [silo["state"], silo["problem"]])),
     }
@@ -60,15 +68,16 @@ def headway(federation: Federation) -> tuple[float, str, None]:
 
 
 def comparison_table(comparison: Comparison) -> str:
-    """Each figure with its standard deviation over the seeds."""
-    return text_table([_comparison_row(*entry) for entry in comparison.optimizers.items()])
+    """The best first, and each figure with its standard deviation over the seeds."""
+    return text_table([_comparison_row(*entry) for entry in comparison.ranked().items()])
 
 
 def _comparison_row(name: str, summary: Summary) -> dict[str, str]:
     row = {"optimizer": name}
     for heading, key in _COMPARED.items():
         value, spread = getattr(summary, key), getattr(summary.spread, key)
-        row[heading] = "diverged" if value is None else f"{value:.3f} +/- {spread:.3f}"
+        unknown = "diverged" if summary.final_loss is None else ""
+        row[heading] = unknown if value is None else f"{value:.3f} +/- {spread:.3f}"
     rates = sorted(summary.rates.values())
     row["rate"] = " to ".join(dict.fromkeys(f"{rate:g}" for rate in rates[:1] + rates[-1:]))
     return row

@@ -6,11 +6,11 @@ from contextlib import suppress
 import msgspec
 from sqlalchemy import Connection
 
-from exact_boinc.store import blobs
 from exact_boinc.store.engines import StoreError
 from exact_boinc.store.tables import from_json
 from exact_boinc.studies.federation.federation import Federation, list_silos
 from exact_boinc.studies.federation.records import optimizer_file
+from exact_boinc.studies.federation.rounds import exchange
 from exact_core.federated.comparison import Comparison, compare
 from exact_core.federated.federation import FederationData
 from exact_core.federated.settings import Evaluation
@@ -77,10 +77,5 @@ def _data(federation: Federation) -> FederationData:
 
 def _keep(connection: Connection, federation: Federation, fresh: StoredComparison) -> None:
     progress = federation.progress()
-    old, progress.comparison = (
-        progress.comparison,
-        blobs.put(connection, msgspec.json.encode(fresh)),
-    )
+    progress.comparison = exchange(connection, progress.comparison, msgspec.json.encode(fresh))
     federation.save(connection, progress)
-    if old:
-        blobs.release(connection, old)

@@ -1,7 +1,8 @@
 """Setting a federation up: its files in the store, and a host for each private silo."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from exact_boinc.store import blobs
@@ -17,15 +18,21 @@ from exact_boinc.studies.federation.federation import (
 )
 from exact_boinc.studies.federation.rounds import open_round, participants, update_participant
 from exact_boinc.studies.study import Engine, StudyError
-from exact_core.federated.federation import FederationData, first_optimizer
+from exact_core.federated.federation import FederationData
+from exact_core.federated.models.files import read_shared
+from exact_core.federated.models.recipe import local_steps
+from exact_core.federated.payloads import PAYLOADS
+from exact_core.federated.privacy.noise import Noise
 from exact_core.federated.round_files import ROUND_ARITHMETIC
+from exact_core.federated.rows import Schema
 from exact_core.federated.settings import FederationSettings
 from exact_core.federated.silo_file import agreement_of, read_silo
-from exact_core.formats.optimizer import write_optimizer
+from exact_core.formats.model import read_model
 
 DEADLINE_HOURS = 48.0
 ATTEMPTS, MOST_ATTEMPTS = 3, 100
 _MOST_HOURS = 365 * 24
+_LONGEST_NAME = 100
 
 
 def round_policy(
@@ -64,28 +71,43 @@ def create_federation(
     """`hosts` enrols private silos at once. Without a name, it is named after its `source`."""
     if engine == "local" and None in data.silos:
         raise StudyError("a federation on this machine needs the data of every silo")
-    optimizer = write_optimizer(first_optimizer(settings))
+    settings.check()
+    settings, common = _named(settings, data.names), read_silo(data.common)
+    start = read_model(data.start) if data.start else None
+    payload = PAYLOADS[settings.share].first(settings, common.schema, start)
+    counts, noisy = {}, []
+    for number, content in zip(settings.silos, data.silos, strict=True):
+        if silo := content and read_silo(content):
+            counts[number] = silo.count
+        if settings.privacy.epsilon and (not silo or (silo.secret and engine == "local")):
+            noisy.append(number)
+    if settings.privacy.epsilon and not noisy:
+        raise StudyError("an epsilon protects private silos, and this federation has none")
+    noise = _noise(settings, common.schema, payload) if noisy else None
 
     def define(connection: Connection) -> tuple[dict[str, object], FederationProgress]:
         definition = {
             "settings": settings,
             "policy": policy or round_policy(settings),
-            "agreement": agreement_of(read_silo(data.common)),
+            "agreement": agreement_of(common),
             "common": blobs.put(connection, data.common),
             "holdout": blobs.put(connection, data.holdout),
+            "first": blobs.put(connection, payload) if settings.share == "model" else None,
+            "noise": noise,
+            "noisy": noisy,
         }
-        first = blobs.put(connection, optimizer)
+        first = blobs.put(connection, payload)
         return definition, FederationProgress(rounds=settings.rounds, optimizer=first)
 
     def begin(connection: Connection, federation: Federation) -> None:
         for number, content in zip(settings.silos, data.silos, strict=True):
             row: dict[str, object] = {
                 "number": number,
-                "optimizer": blobs.put(connection, optimizer),
+                "optimizer": blobs.put(connection, payload),
             }
             if content is not None:
                 row["data"], row["data_bytes"] = blobs.put(connection, content), len(content)
-                row["row_count"] = len(read_silo(content).rows)
+                row["row_count"] = counts[number]
             connection.execute(silos.insert().values(federation_id=federation.id), row)
         open_round(connection, federation, federation.progress())
         for number, host in hosts.items():
@@ -98,9 +120,31 @@ def create_federation(
         name=name,
         source=source,
         engine=engine,
-        arithmetic=ROUND_ARITHMETIC,
+        arithmetic=read_shared(payload).design.arithmetic
+        if settings.share == "model"
+        else ROUND_ARITHMETIC,
         inputs=inputs,
     )
+
+
+def _named(settings: FederationSettings, found: Sequence[str]) -> FederationSettings:
+    """By the data, unless the user has named the silos, or that would not tell them apart."""
+    names = [
+        name[:_LONGEST_NAME] if name and name.isprintable() else f"silo {number}"
+        for number, name in enumerate(found, 1)
+    ]
+    if settings.names or not any(found) or len(set(names)) != len(settings.silos):
+        return settings
+    return replace(settings, names=tuple(names))
+
+
+def _noise(settings: FederationSettings, schema: Schema, payload: bytes) -> Noise:
+    from exact_core.federated.privacy.accountant import limit_for, noise_for  # Slow to load.
+
+    privacy, local = settings.privacy, local_steps(settings, schema, read_shared(payload))
+    assert privacy.epsilon
+    limit = limit_for(privacy.epsilon, privacy.delta)
+    return noise_for(limit, privacy.clip, settings.rounds * local.steps)
 
 
 def enrol(federation: Federation, number: int, host: int) -> None:

@@ -11,6 +11,8 @@ from sqlalchemy import Connection, select
 from exact_boinc.store import tables
 from exact_boinc.studies.progress import Progress
 from exact_boinc.studies.study import Study, StudyError
+from exact_core.federated.payloads import PAYLOADS, Payload
+from exact_core.federated.privacy.noise import Noise
 from exact_core.federated.rows import Schema
 from exact_core.federated.settings import FederationSettings
 from exact_core.federated.silo_file import Agreement, read_silo
@@ -25,7 +27,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class FederationProgress(Progress, kw_only=True):
-    """`optimizer` and `comparison` name blobs.
+    """`optimizer`, the shared payload of either kind, `comparison` and `scores` name blobs.
 
     deadline: of the open round on BOINC; None until its first job is sent, and during a pause.
     """
@@ -36,6 +38,7 @@ class FederationProgress(Progress, kw_only=True):
     issued: int = 0
     deadline: float | None = None
     comparison: str | None = None
+    scores: str | None = None
 
     @property
     def open_round(self) -> int | None:
@@ -55,7 +58,8 @@ class FederationProgress(Progress, kw_only=True):
 class Federation(Study[FederationProgress]):
     """`settings.rounds` is the first budget, which a resumption can raise in the progress.
 
-    `common` and `holdout` name blobs. A local federation waits for all silos, whatever its policy.
+    `common`, `holdout` and a shared model's `first` form name blobs. The `noisy` silos add `noise`.
+    A local federation waits for all silos, whatever its policy.
     """
 
     kind = "federation"
@@ -66,6 +70,13 @@ class Federation(Study[FederationProgress]):
     agreement: Agreement
     common: str
     holdout: str
+    first: str | None = None
+    noise: Noise | None = None
+    noisy: tuple[int, ...] = ()
+
+    @property
+    def payload(self) -> Payload:
+        return PAYLOADS[self.settings.share]
 
     @cached_property
     def schema(self) -> Schema:
@@ -82,8 +93,10 @@ class Federation(Study[FederationProgress]):
 
     def held_blobs(self, connection: Connection) -> Counter[str | None]:
         now = self.progress()
-        held = Counter([self.common, self.holdout, now.optimizer, now.comparison])
-        held.update(digest for silo in list_silos(self) for digest in (silo.data, silo.optimizer))
+        held = Counter(
+            [self.common, self.holdout, self.first, now.optimizer, now.comparison, now.scores]
+        )
+        held.update(digest for silo in list_silos(self) for digest in (silo.data, silo.payload))
         results = select(tables.participants.c.result).filter_by(federation_id=self.id)
         return held + Counter(connection.scalars(results))
 
@@ -93,15 +106,16 @@ class Federation(Study[FederationProgress]):
 
 @dataclass(frozen=True, kw_only=True)
 class Silo:
-    """`data` and `optimizer` name blobs. A private silo's `rows` are what it last reported."""
+    """`data` and `payload` name blobs. A private silo's `rows` are what it last reported."""
 
     number: int
+    name: str
     hidden: tuple[int, ...]
     data: str | None
     data_bytes: int | None
     rows: int | None
     host: int | None
-    optimizer: str
+    payload: str
 
     @property
     def private(self) -> bool:
@@ -118,12 +132,13 @@ def list_silos(federation: Federation, **conditions: Any) -> list[Silo]:
     return [
         Silo(
             number=row.number,
+            name=federation.settings.name_of(row.number),
             hidden=federation.settings.hidden[row.number - 1],
             data=row.data,
             data_bytes=row.data_bytes,
             rows=row.row_count,
             host=row.host,
-            optimizer=row.optimizer,
+            payload=row.optimizer,
         )
         for row in rows
     ]

@@ -18,13 +18,10 @@ from exact_boinc.studies.federation.rounds import participants, update_participa
 from exact_boinc.studies.kind import HasHost, Job, Kind
 from exact_boinc.studies.study import ResultError, StudyError
 from exact_core.federated.cost import SiloSize
-from exact_core.federated.round_files import RoundJob, write_round_job
 from exact_core.federated.settings import MAX_ROUNDS
 
 
-def _next_job(
-    connection: Connection, federation: Federation, has_host: HasHost
-) -> Job[RoundJob] | None:
+def _next_job(connection: Connection, federation: Federation, has_host: HasHost) -> Job[Any] | None:
     """There is none until every private silo has its host."""
     silos = list_silos(federation)
     if any(silo.lacks_host for silo in silos):
@@ -47,17 +44,17 @@ def _next_job(
     return None
 
 
-def _rebuild_job(connection: Connection, federation: Federation, number: int) -> Job[RoundJob]:
+def _rebuild_job(connection: Connection, federation: Federation, number: int) -> Job[Any]:
     if not (found := participants(federation, job=number)):
         raise StudyError(f"no round of {federation} waits for job {number}")
-    spec = rounds.job_spec(connection, federation, participant := found[0])
+    spec, content = rounds.job_of(connection, federation, participant := found[0])
     silo = get_silo(federation, participant.silo)
     return Job(
         number=number,
         title=f"round {participant.round} of silo {silo.number}",
         label=f"r{participant.round}-s{silo.number}",
         spec=spec,
-        content=write_round_job(spec),
+        content=content,
         data=silo.data,
         data_size=SiloSize(silo.data_bytes, federation.schema),
         host=silo.host,
@@ -78,9 +75,10 @@ def _take_in(federation: Federation, number: int, content: bytes, _: bool) -> st
             return "ignored"
         result = rounds.read_answer(connection, federation, participant := found[0], content)
         silo = get_silo(federation, participant.silo)
-        if not silo.private and result.rows != silo.rows:
+        if silo.private:
+            update_silo(connection, federation, silo.number, row_count=result.rows)
+        elif result.rows != silo.rows and silo.number not in federation.noisy:
             raise ResultError(f"the result claims {result.rows:,} rows of {silo.rows:,}")
-        update_silo(connection, federation, silo.number, row_count=result.rows)
         stored = blobs.put(connection, content)
         update_participant(
             connection, federation, participant, result=stored, job=None, problem=None
@@ -109,6 +107,11 @@ def _extend(
     totals: Mapping[str, Any],
 ) -> None:
     progress.rounds = int(totals.get("rounds", progress.rounds))
+    if federation.noise and progress.rounds != federation.settings.rounds:
+        raise StudyError(
+            f"the epsilon of {federation} is divided among {federation.settings.rounds:,} rounds, "
+            "so their number cannot change"
+        )
     if not progress.rounds_done < progress.rounds <= MAX_ROUNDS:
         raise StudyError(
             f"{federation} has done {progress.rounds_done:,} rounds; give a "

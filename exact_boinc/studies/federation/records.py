@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from msgspec.structs import asdict
 from sqlalchemy import Connection, select
 
 from exact_boinc.store import tables
@@ -17,6 +18,8 @@ from exact_boinc.studies.federation.rounds import (
 )
 from exact_boinc.studies.study import StudyError
 from exact_boinc.studies.volunteers import silent_daemons
+from exact_core.federated.models.files import read_shared
+from exact_core.federated.models.recipe import local_steps
 from exact_core.formats.document import digest_of
 
 
@@ -55,11 +58,17 @@ def rounds(federation: Federation, first: int = 1) -> list[Round]:
 
 
 def optimizer_file(federation: Federation, silo: int | None = None) -> bytes:
+    if federation.settings.share == "model":
+        raise StudyError(f"{federation} shares a model, so it has no optimizer")
+    return payload_file(federation, silo)
+
+
+def payload_file(federation: Federation, silo: int | None = None) -> bytes:
     """After the last closed round: a silo's own mixture, or by default the FedAvg of all."""
 
     def load(_: Connection) -> bytes:
         progress = federation.progress()
-        digest = progress.optimizer if silo is None else get_silo(federation, silo).optimizer
+        digest = progress.optimizer if silo is None else get_silo(federation, silo).payload
         if not progress.rounds_done:
             raise StudyError(f"{federation} has not finished a round yet")
         return federation.file(digest)
@@ -68,7 +77,7 @@ def optimizer_file(federation: Federation, silo: int | None = None) -> bytes:
 
 
 def summary(federation: Federation, _: bool) -> dict[str, Any]:
-    """`digest` is the last line of the optimizer file that export would write."""
+    """`digest` is the last line of the shared optimizer's or model's file."""
 
     def load(connection: Connection) -> dict[str, Any]:
         now = federation.progress()
@@ -79,13 +88,15 @@ def summary(federation: Federation, _: bool) -> dict[str, Any]:
         contributions = last[0].silos if last else {}
         return {
             "seed": federation.settings.seed,
+            "share": federation.settings.share,
+            "privacy": _privacy(federation, now.rounds_done),
             "aggregate": federation.settings.aggregate,
             "rounds_done": now.rounds_done,
             "rounds": now.rounds,
             "deadline": now.deadline,
             "min_silos": federation.policy.min_silos if on_boinc else None,
             "silent_daemons": silent_daemons(connection, ["meta-learner"]) if needs_daemon else [],
-            "digest": digest_of(optimizer_file(federation)) if last else None,
+            "digest": digest_of(payload_file(federation)) if last else None,
             "silos": [
                 _describe(
                     federation, silo, present.get(silo.number), contributions.get(silo.number)
@@ -97,12 +108,35 @@ def summary(federation: Federation, _: bool) -> dict[str, Any]:
     return federation.store.read(load)
 
 
+def _privacy(federation: Federation, rounds_done: int) -> dict[str, float] | None:
+    """`spent` is the epsilon of the closed rounds, for a silo that answered them all."""
+    if not (noise := federation.noise):
+        return None
+    from exact_core.federated.privacy.accountant import epsilon_of  # It is slow to load.
+
+    settings, shared = (
+        federation.settings,
+        read_shared(federation.file(federation.progress().optimizer)),
+    )
+    steps = rounds_done * local_steps(settings, federation.schema, shared).steps
+    cost = noise.count_cost + noise.steps_cost(steps) if steps else 0
+    return {
+        **asdict(settings.privacy),
+        "spent": epsilon_of(cost, settings.privacy.delta),
+        "noise_multiplier": noise.multiplier,
+        "count_deviation": noise.count_deviation,
+        "steps": steps,
+    }
+
+
 def _describe(
     federation: Federation, silo: Silo, participant: Participant | None, last: Contribution | None
 ) -> dict[str, Any]:
     """`state` and `problem` are of the open round; the rest is of the last closed one."""
     return {
         "number": silo.number,
+        "name": silo.name,
+        "noisy": silo.number in federation.noisy,
         "hidden": list(silo.hidden),
         "private": silo.private,
         "host": silo.host,
@@ -110,6 +144,7 @@ def _describe(
         "state": participant and _state(federation, silo, participant),
         "problem": participant and participant.problem,
         "probe_loss": fmean(last.curve) if last and last.curve else None,
+        "loss": last and last.loss,
         "left_out": last and last.problem,
     }
 

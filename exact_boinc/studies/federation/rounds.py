@@ -17,16 +17,9 @@ from exact_boinc.studies.federation.federation import (
 )
 from exact_boinc.studies.study import ResultError
 from exact_core.errors import FormatError
-from exact_core.federated.aggregation import Aggregation, aggregate
-from exact_core.federated.federation import round_job
-from exact_core.federated.round_files import (
-    RoundJob,
-    RoundResult,
-    read_round_result,
-    write_round_job,
-)
-from exact_core.formats.optimizer import read_optimizer, write_optimizer
-from exact_core.optimizer import Optimizer
+from exact_core.federated.models.files import ModelJob
+from exact_core.federated.payloads import Answer, Mixture, Turn
+from exact_core.federated.round_files import RoundJob
 
 
 class Participant(NamedTuple):
@@ -49,11 +42,13 @@ class Contribution(msgspec.Struct, frozen=True, kw_only=True):
     """What is kept of a participant once its round has closed.
 
     curve: the loss on the probe set at each step; None if it diverged or no result came.
-    shares: how much of each silo's result went into this silo's next optimizer.
+    loss: a shared model's on the silo's training rows, unless noise protects those.
+    shares: how much of each silo's result went into this silo's next payload.
     problem: why this silo's result did not count.
     """
 
     curve: list[float] | None = None
+    loss: float | None = None
     rows: int | None = None
     restarts: int = 0
     shares: dict[int, float]
@@ -88,29 +83,32 @@ def is_given_up(federation: Federation, participant: Participant) -> bool:
     )
 
 
-def job_spec(connection: Connection, federation: Federation, participant: Participant) -> RoundJob:
-    """It follows from the silo's optimizer, which changes only between rounds."""
+def job_of(
+    connection: Connection, federation: Federation, participant: Participant
+) -> tuple[RoundJob | ModelJob, bytes]:
+    """With its file. It follows from the silo's payload, which changes only between rounds."""
     silo = get_silo(federation, participant.silo)
     query = select(tables.rounds.c.planned).filter_by(
         federation_id=federation.id, number=participant.round
     )
-    return round_job(
+    turn = Turn(
         msgspec.structs.replace(federation.settings, rounds=connection.scalars(query).one()),
-        round=participant.round,
-        silo=participant.silo,
-        optimizer=read_optimizer(federation.file(silo.optimizer)),
-        agreement=federation.agreement,
-        data_digest=silo.data,
-        arithmetic=federation.arithmetic,
+        federation.schema,
+        federation.agreement,
+        participant.round,
+        participant.silo,
+        silo.data,
+        federation.noise if silo.number in federation.noisy else None,
+        federation.file(silo.payload),
     )
+    return federation.payload.job(turn)
 
 
 def read_answer(
     connection: Connection, federation: Federation, participant: Participant, content: bytes
-) -> RoundResult:
-    job = write_round_job(job_spec(connection, federation, participant))
+) -> Answer:
     try:
-        return read_round_result(content, job)
+        return federation.payload.answer(content, job_of(connection, federation, participant)[1])
     except FormatError as error:
         raise ResultError(str(error)) from None
 
@@ -172,21 +170,23 @@ def keep_deadline(federation: Federation) -> str | None:
 def close_round(connection: Connection, federation: Federation) -> None:
     """Mixes the results that are in, of which there must be one, and opens the next round."""
     closing = participants(federation)
-    results = {
-        each.silo: read_answer(connection, federation, each, federation.file(each.result))
+    answered = {
+        each.silo: (federation.file(each.result), job_of(connection, federation, each)[1])
         for each in closing
         if each.result
     }
-    mixed = aggregate(federation.settings.aggregate, results, federation.settings.silos)
+    last = federation.file(federation.progress().optimizer)
+    mixed = federation.payload.mix(federation.settings, answered, last)
     for each, silo in zip(closing, list_silos(federation), strict=True):
-        contribution = to_json(_contribution(each, results.get(each.silo), mixed))
+        answer = federation.payload.answer(*answered[each.silo]) if each.result else None
+        contribution = to_json(_contribution(each, answer, mixed))
         update_participant(connection, federation, each, contribution=contribution)
-        optimizer = _exchange(connection, silo.optimizer, mixed.optimizers[silo.number])
-        update_silo(connection, federation, silo.number, optimizer=optimizer)
+        payload = exchange(connection, silo.payload, mixed.payloads[silo.number])
+        update_silo(connection, federation, silo.number, optimizer=payload)
     discard_results(connection, federation)
 
     progress = federation.progress()
-    progress.optimizer = _exchange(connection, progress.optimizer, mixed.overall)
+    progress.optimizer = exchange(connection, progress.optimizer, mixed.overall)
     progress.rounds_done += 1
     progress.deadline = None
     closed = {"federation_id": federation.id, "number": progress.rounds_done}
@@ -204,22 +204,17 @@ def discard_results(connection: Connection, federation: Federation) -> None:
             blobs.release(connection, each.result)
 
 
-def _contribution(
-    participant: Participant, result: RoundResult | None, mixed: Aggregation
-) -> Contribution:
+def _contribution(participant: Participant, answer: Answer | None, mixed: Mixture) -> Contribution:
     shares = mixed.shares[participant.silo]
-    if result is None:
+    if answer is None:
         return Contribution(shares=shares, problem=participant.problem or "missed the deadline")
-    return Contribution(
-        curve=None if result.curve is None else list(result.curve),
-        rows=result.rows,
-        restarts=result.restarts,
-        shares=shares,
-        problem=mixed.screened.get(participant.silo),
-    )
+    problem = mixed.screened.get(participant.silo)
+    return Contribution(**answer._asdict(), shares=shares, problem=problem)
 
 
-def _exchange(connection: Connection, old: str, new: Optimizer) -> str:
-    digest = blobs.put(connection, write_optimizer(new))
-    blobs.release(connection, old)
+def exchange(connection: Connection, old: str | None, new: bytes) -> str:
+    """Puts one blob in the place of another."""
+    digest = blobs.put(connection, new)
+    if old:
+        blobs.release(connection, old)
     return digest

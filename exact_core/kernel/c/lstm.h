@@ -51,10 +51,11 @@ typedef struct {
     /* Moves `count` parameters by one step; `state` holds whole blocks. */
     void (*step)(const lstm_rule *rule, float *state, const float *gradients, float *parameters,
                  ptrdiff_t count);
-    /* Replays one block from `state` over `steps` of its steps + 1 gradients, and adds the
-     * gradient of the losses after those steps to sums[WEIGHTS][LANES]. */
+    /* Replays one block from `state` over `steps` of its gradients. `slopes` are those of the
+     * losses after each step, whose gradient it adds to sums[WEIGHTS][LANES]. */
     void (*replay)(const lstm_rule *rule, const float *state, const float *gradients,
-                   const float *importance, int steps, step_record *tape, float *sums);
+                   const float *slopes, const float *importance, int steps, step_record *tape,
+                   float *sums);
     void (*total)(const float *sums, float *gradient);
 } lstm_routines;
 

@@ -58,7 +58,9 @@ def list_images(path: Path, request: Request, index: ImageIndex) -> Listing | No
         columns = assign_columns(table, request, index, only_images=True)
     except DataError as error:
         # Most files with these suffixes are no tables at all.
-        if path.suffix.lower() in (".txt", ".json") and not isinstance(error, NoLabelError):
+        if path.suffix.lower() in (".txt", ".data", ".json") and not isinstance(
+            error, NoLabelError
+        ):
             return None
         raise
     return None if columns.file is None else _list(table, columns, request, index)

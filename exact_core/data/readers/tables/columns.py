@@ -76,7 +76,7 @@ def assign_columns(
     group = table.places.get(key_of(options.group)) if options.group else None
     free = {key: place for place, key in enumerate(keys) if place not in (*ignored, silo, group)}
     label = free.get(key_of(options.label)) if options.label else _usual_label(free)
-    part = _part_column(table, {key: place for key, place in free.items() if place != label})
+    part = part_column(table, {key: place for key, place in free.items() if place != label})
     taken = {label, part, silo, group, *ignored, *nameless}
     places = [place for place in range(len(keys)) if place not in taken]
 
@@ -136,7 +136,7 @@ def _with_label_beside_images(columns: Columns, table: Table) -> Columns:
     return replace(columns, label=label, one_hot=one_hot, unused=unused, warnings=warnings)
 
 
-def _part_column(table: Table, free: dict[str, int]) -> int | None:
+def part_column(table: Table, free: dict[str, int]) -> int | None:
     def names_parts(key: str) -> bool:
         cells = table.sample_of(free[key])
         return sum(text_of(cell).lower() in PART_NAMES for cell in cells) > 0.9 * len(cells)

@@ -14,6 +14,7 @@ from exact_core.data import suffixes
 from exact_core.data.notes import first_few
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
 from exact_core.data.readers.tables.cells import (
+    MISSING,
     Cell,
     Grid,
     MalformedTextError,
@@ -190,7 +191,7 @@ def _below_titles(grid: Grid, rows: list[Row], label_keys: set[str], known_keys:
 
 def _looks_like_data(row: Row) -> bool:
     """An image's name, or mostly numbers that do not just count the columns."""
-    texts = _texts(row)
+    texts = [text for text in _texts(row) if text.lower() not in MISSING]
     numbers = list(filter(is_number, texts))
     counting = [str(n) for n in range(len(numbers) + 1)]
     if len(numbers) > 3 and numbers in (counting[:-1], counting[1:]):

@@ -25,11 +25,10 @@ from exact_core.data.readers.tables.cells import (
     Cell,
     Delimited,
     Row,
-    evident_mark,
-    needs_mark,
     parse_number,
 )
 from exact_core.data.readers.tables.columns import Columns
+from exact_core.data.readers.tables.conventions import decimal_mark, part_in
 from exact_core.data.readers.tables.header import Table, text_of
 from exact_core.data.readers.tables.image_columns import packed_cells
 from exact_core.data.readers.tables.labels import (
@@ -40,7 +39,7 @@ from exact_core.data.readers.tables.labels import (
 )
 from exact_core.data.readers.tables.structured import ParquetRows
 from exact_core.data.readers.tables.totals import without_totals
-from exact_core.data.splits import PART_NAMES, Part
+from exact_core.data.splits import Part
 from exact_core.errors import DataError
 from exact_core.limits import MAX_EXAMPLES
 
@@ -216,29 +215,11 @@ class _RecordParser:
     @cached_property
     def _decimal_mark(self) -> str:
         """One for the whole table. It is looked for only once a cell needs it."""
-        if mark := self._options.decimal or evident_mark(cell for *_, cell in self._value_cells()):
-            return mark
-        grid = self._table.grid
-        points_are_usual = not (isinstance(grid, Delimited) and grid.delimiter == ";")
-        for row, place, cell in self._value_cells():
-            if needs_mark(cell) and ("," in str(cell) or not points_are_usual):
-                raise self._table.error(
-                    row, place, "may hold thousands or decimals; give --decimal . or --decimal ,"
-                )
-        return "."
-
-    def _value_cells(self) -> Iterator[tuple[Row, int, Cell]]:
-        for row in self._table:
-            yield from ((row, place, row.cells[place]) for place in self._columns.values)
+        return decimal_mark(self._table, self._columns.values, self._options)
 
     def _part(self, row: Row) -> Part:
-        if (place := self._columns.part) is None:
-            return Part.TRAINING
-        if (name := text_of(row.cells[place]).lower()) not in PART_NAMES:
-            raise self._table.error(
-                row, place, "is not train, val or test; mend it, or use --ignore"
-            )
-        return PART_NAMES[name]
+        place = self._columns.part
+        return Part.TRAINING if place is None else part_in(row, self._table, place)
 
     def _block(self, records: list[_Record]) -> Block:
         values = np.stack([record.values for record in records])

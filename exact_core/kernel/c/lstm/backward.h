@@ -97,7 +97,8 @@ NOINLINE void add_layer_products(layer_record *first, int input_count, int steps
 }
 
 static void replay(const lstm_rule *rule, const float *start, const float *gradients,
-                   const float *importance, int steps, step_record *tape, float *sums) {
+                   const float *slopes, const float *importance, int steps, step_record *tape,
+                   float *sums) {
     ALIGNED lstm_row state[STATE_ROWS];
     memcpy(state, start, sizeof state);
     for (int step = 0; step < steps; step++)
@@ -106,7 +107,7 @@ static void replay(const lstm_rule *rule, const float *start, const float *gradi
     ALIGNED carried carry[2] = {0};
     lstm_row of_update = {0};
     for (int step = steps - 1; step >= 0; step--) {
-        const float *next = gradients + (step + 1) * BLOCK;
+        const float *next = slopes + step * BLOCK;
         for (int lane = 0; lane < BLOCK; lane++) of_update[lane] += importance[lane] * next[lane];
         back_through_step(rule, &tape[step], of_update, carry);
     }

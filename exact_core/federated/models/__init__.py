@@ -1,0 +1,1 @@
+"""Federating a model: each silo trains the shared one for some steps, and they are averaged."""

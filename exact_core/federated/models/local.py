@@ -1,0 +1,196 @@
+"""A silo's steps on the shared model: a perceptron's, with or without noise, and a network's."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from exact_core.data.examples import Examples, Pack
+from exact_core.errors import FormatError
+from exact_core.federated.models.design import NetworkDesign, PerceptronDesign, is_sound
+from exact_core.federated.models.files import ModelJob, ModelResult
+from exact_core.federated.optimizee import perceptron
+from exact_core.federated.privacy.noise import Noise, Questions, normals
+from exact_core.federated.round import silo_seed
+from exact_core.federated.rows import SiloData
+from exact_core.formats.job import TrainingJob
+from exact_core.formats.preamble import begin_answer, open_answer
+from exact_core.formats.result import Trained, read_result
+from exact_core.genome.recipe import LAYER_WARM_UP, Plan
+from exact_core.kernel.descent import add_scaled
+from exact_core.kernel.hexfloat import all_finite
+from exact_core.kernel.rng import Stream
+from exact_core.limits import MAX_EPOCHS, MAX_EXAMPLES
+from exact_core.training.trainer import Trainer
+
+_CHECKPOINT = "model-checkpoint"
+_SIDE_PER_SHIFT = 14
+# A noisy count near zero would make the steps huge, so it is at least this many deviations.
+_LEAST_COUNT = 2
+
+
+class PerceptronSteps:
+    """`name` tells its checkpoints from those of any other job or rows."""
+
+    def __init__(self, job: ModelJob, data: SiloData, name: str) -> None:
+        assert isinstance(job.design, PerceptronDesign)
+        if job.design.widths != data.schema.widths(job.design.hidden):
+            raise FormatError("the job's model does not fit the silo's features and labels")
+        self._job, self._data, self._name = job, data, name
+        self._network = perceptron(data.schema, job.design.hidden, "relu", job.local.batch_size)
+        self._parameters = job.parameters[:]
+        self._step, self._loss = 0, 0.0
+
+    @property
+    def done(self) -> bool:
+        return self._step == self._job.local.steps or not self._is_finite
+
+    @property
+    def progress(self) -> float:
+        return 1.0 if self.done else self._step / self._job.local.steps
+
+    def advance(self) -> None:
+        local, gradient = self._job.local, self._gradient()
+        add_scaled(gradient, self._parameters, local.decay)
+        add_scaled(self._parameters, gradient, -local.rate * self._job.position.rate_factor(0))
+        self._step += 1
+
+    def checkpoint(self) -> bytes:
+        writer = begin_answer(_CHECKPOINT, self._name)
+        # NaN cannot be written, so such a job is run again.
+        writer.record("step", self._step if self._is_finite else 0)
+        writer.record("loss", self._loss if self._is_finite else 0.0)
+        writer.floats("parameters", self._parameters if self._is_finite else self._job.parameters)
+        return writer.finish()
+
+    def restore(self, checkpoint: bytes) -> None:
+        reader = open_answer(checkpoint, _CHECKPOINT, self._name)
+        self._step = reader.value("step", Annotated[int, Meta(ge=0, le=self._job.local.steps)])
+        self._loss = reader.value("loss", float)
+        self._parameters = reader.floats("parameters", len(self._parameters))
+        reader.finish()
+
+    def outcome(self) -> ModelResult:
+        rows = self._data.count
+        if not (self._is_finite and is_sound(self._job.design, self._parameters)):
+            return ModelResult(rows=rows, loss=None, parameters=None)
+        return ModelResult(rows=rows, loss=self._loss / self._step, parameters=self._parameters)
+
+    @property
+    def _is_finite(self) -> bool:
+        return all_finite(self._parameters) and self._loss < 1e30
+
+    def _gradient(self) -> array[float]:
+        job, rows, gradient = self._job, self._data.rows, array("f", [0]) * len(self._parameters)
+        draws = Stream(silo_seed(job.seed, job.silo, job.position), "batch", self._step)
+        self._loss += self._network.gradient(
+            self._parameters, rows.values, rows.classes, draws, gradient
+        )
+        return gradient
+
+
+class NoisySteps(PerceptronSteps):
+    """The rows reach its outcome only through a noisy count and noisy sums over all of them."""
+
+    def __init__(
+        self, job: ModelJob, data: SiloData, name: str, noise: Noise, questions: Questions
+    ) -> None:
+        super().__init__(job, data, name)
+        self._noise, self._questions = noise, questions
+        [draw] = normals(data.secret, questions.count, 0, 1)
+        count, least = (
+            len(data.rows) + draw * noise.count_deviation,
+            _LEAST_COUNT * noise.count_deviation,
+        )
+        self._count = min(math.ceil(max(count, least)), MAX_EXAMPLES)
+
+    def outcome(self) -> ModelResult:
+        return ModelResult(rows=self._count, loss=None, parameters=super().outcome().parameters)
+
+    def _gradient(self) -> array[float]:
+        noise, rows, length = self._noise, self._data.rows, len(self._parameters)
+        sums, gradient = array("f", [0]) * length, array("f", [0]) * length
+        if rows:
+            self._network.clipped_sum(self._parameters, rows.values, rows.classes, noise.clip, sums)
+        draws = normals(self._data.secret, self._questions.steps, self._step, length)
+        add_scaled(sums, draws, noise.multiplier * noise.clip)
+        add_scaled(gradient, sums, 1 / self._count)
+        return gradient
+
+
+def network_job(job: ModelJob, design: NetworkDesign, rows: int) -> TrainingJob:
+    """A round covers its share of one annealing, and sees as many images at every silo."""
+    images, position = job.local.steps * job.local.batch_size, job.position
+    epochs = min(-(-images // rows), MAX_EPOCHS)
+    return TrainingJob(
+        data_digest="",
+        seed=silo_seed(job.seed, job.silo, position),
+        plan=Plan(
+            epochs=epochs,
+            images_per_epoch=min(-(-images // epochs), rows),
+            keep="last",
+            anneal=True,
+            warm_up=LAYER_WARM_UP,
+            anneal_from=(position.round - 1) / position.rounds,
+            anneal_to=position.round / position.rounds,
+            shift=min(design.genome.input_shape[1:]) // _SIDE_PER_SHIFT,
+            flip=design.flip,
+        ),
+        # The trainer's own schedules would begin anew in each round.
+        hyperparameters=replace(
+            design.hyperparameters,
+            learning_rate=job.local.rate,
+            batch_size=job.local.batch_size,
+            learning_rate_delta=1.0,
+            weight_decay_delta=1.0,
+            momentum_delta=1.0,
+        ),
+        genome=design.genome,
+        weights=design.weights(job.parameters),
+    )
+
+
+class NetworkSteps(Trainer):
+    def __init__(self, job: ModelJob, data: SiloData, name: str, threads: int = 1) -> None:
+        assert isinstance(job.design, NetworkDesign)
+        schema, rows = data.schema, data.rows
+        if not schema.images or rows.values.typecode != "B":
+            raise FormatError("the job's network needs images, and the silo has none")
+        images = Examples(memoryview(rows.values), rows.classes)
+        scales, classes = job.design.scales, len(schema.labels)
+        pack = Pack(schema.images.shape, classes, scales, images, images.picked([0]))
+        super().__init__(network_job(job, job.design, len(rows)), name, pack, threads)
+        self._design, self._name, self._rows = job.design, name, data.count
+
+    def outcome(self) -> ModelResult:
+        found = read_result(self.result(), self._name, self._design.genome)
+        if isinstance(found, Trained):
+            parameters = self._design.flat(found.weights)
+            if is_sound(self._design, parameters):
+                return ModelResult(rows=self._rows, loss=found.training.loss, parameters=parameters)
+        return ModelResult(rows=self._rows, loss=None, parameters=None)
+
+
+class NoSteps:
+    """Of a silo whose few rows are all held out."""
+
+    done, progress = True, 1.0
+
+    def __init__(self, job: ModelJob, data: SiloData) -> None:
+        self._outcome = ModelResult(rows=data.count, loss=None, parameters=job.parameters)
+
+    def advance(self) -> None:
+        pass
+
+    def checkpoint(self) -> bytes:
+        return b""
+
+    def restore(self, checkpoint: bytes) -> None:
+        pass
+
+    def outcome(self) -> ModelResult:
+        return self._outcome

@@ -1,0 +1,1 @@
+"""Differential privacy for each row. docs/privacy.md states the guarantee."""

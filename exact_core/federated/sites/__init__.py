@@ -1,0 +1,1 @@
+"""What each site ends with: a model, and its scores beside those of training alone."""

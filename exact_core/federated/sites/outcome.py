@@ -1,0 +1,181 @@
+"""What a federation hands one site at its end, and the models that the site makes of it."""
+
+from __future__ import annotations
+
+from array import array
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+
+from exact_core.errors import DataError, FormatError
+from exact_core.federated.baselines import AdamW, best_adamw
+from exact_core.federated.learner import RoundPosition
+from exact_core.federated.models.design import NetworkDesign
+from exact_core.federated.models.files import ModelJob, SharedModel, read_shared
+from exact_core.federated.models.local import NetworkSteps
+from exact_core.federated.models.recipe import initial_deviation, local_steps, stable_decay
+from exact_core.federated.optimizee import Optimizee, TrainingProblem
+from exact_core.federated.rows import Schema, SiloData
+from exact_core.federated.scores import Validation, learned_updater, trained
+from exact_core.federated.settings import FederationSettings, MetaTraining, RoundNumber, SiloNumber
+from exact_core.federated.silo_file import Agreement
+from exact_core.federated.sites.model import PerceptronModel, SiteModel
+from exact_core.federated.tables.schema import SINCE
+from exact_core.formats.document import Reader, Writer
+from exact_core.formats.model import Model
+from exact_core.formats.optimizer import read_optimizer
+from exact_core.formats.pack import data_digest
+from exact_core.genome.recipe import Plan, is_mirrored
+from exact_core.job_kind import run_to_end
+from exact_core.kernel.descent import add_scaled
+from exact_core.kernel.rng import Stream
+
+_OWN_STEPS, _VALIDATIONS = 200, 4
+# A site's own rows move the shared model as far as they outweigh this penalty.
+_TUNING_PENALTY = 100.0
+# A network is tuned as in the last of so many rounds.
+_TUNING_POSITION = RoundPosition(10, 10)
+
+
+class Outcome(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """It holds no rows. `payload` is the silo's after `rounds`, and `first` that before any."""
+
+    silo: SiloNumber
+    rounds: RoundNumber
+    agreement: Agreement
+    settings: FederationSettings
+    payload: bytes
+    first: bytes
+
+    def federated(self, data: SiloData) -> SiteModel:
+        """The shared model as the site has tuned it, or one that the shared optimizer trained."""
+        settings = self.settings
+        if settings.share == "optimizer":
+            optimizer, steps = read_optimizer(self.payload), self._steps(data)
+            updater = learned_updater(optimizer, settings.training, steps)
+            return _model_of(trained(self._problem(data), updater, self._seed, steps))
+        shared = read_shared(self.payload)
+        # Tuning adds no noise, so it would take the model out of the guarantee.
+        if settings.model.tuning and data.rows and not settings.privacy.epsilon:
+            shared = self._tuned(shared, data)
+        return as_model(shared, data.schema)
+
+    def alone(self, data: SiloData) -> SiteModel:
+        """The best that the site can do with the same kind of model and its own rows."""
+        if self.settings.share == "model":
+            first = read_shared(self.first)
+            if isinstance(first.design, NetworkDesign):
+                trained_alone = self._network(first, data, RoundPosition(), self.rounds)
+                return as_model(trained_alone, data.schema)
+        problem, steps = self._problem(data), self._steps(data)
+        if not steps:
+            return _model_of(Optimizee(problem, self._seed))
+        seeds = [Stream(self._seed, "validation", turn).bits() for turn in range(_VALIDATIONS)]
+        validation = Validation(problem, seeds, steps)
+        chosen = best_adamw(lambda rate, decay: validation.loss(partial(AdamW, rate, decay, steps)))
+        return _model_of(trained(problem, partial(AdamW, *chosen, steps), self._seed, steps))
+
+    @property
+    def _seed(self) -> int:
+        return Stream(self.settings.seed, "site model", self.silo).bits()
+
+    def _problem(self, data: SiloData) -> TrainingProblem:
+        settings, hidden = self.settings, self.settings.hidden[self.silo - 1]
+        training = settings.training
+        if settings.share == "model":
+            training = MetaTraining(
+                horizon=_OWN_STEPS, activation="relu", initial_deviation=initial_deviation(hidden)
+            )
+        return TrainingProblem(data.schema, hidden, data.rows, training)
+
+    def _steps(self, data: SiloData) -> int:
+        return self._problem(data).training.horizon if data.rows else 0
+
+    def _tuned(self, shared: SharedModel, data: SiloData) -> SharedModel:
+        if isinstance(shared.design, NetworkDesign):
+            return self._network(shared, data, _TUNING_POSITION, 1)
+        rate = local_steps(self.settings, data.schema, shared).rate
+        pull = stable_decay(_TUNING_PENALTY, len(data.rows), rate)
+        model = Optimizee(self._problem(data), self._seed)
+        model.parameters = shared.parameters[:]
+        for step in range(_OWN_STEPS):
+            model.step(_Anchored(shared.parameters, rate * (1 - step / _OWN_STEPS), pull))
+        return shared if model.diverged else replace(shared, parameters=model.parameters)
+
+    def _network(
+        self, shared: SharedModel, data: SiloData, position: RoundPosition, rounds: int
+    ) -> SharedModel:
+        """After as many steps as so many rounds have."""
+        if not data.rows:
+            return shared
+        local = local_steps(self.settings, data.schema, shared)
+        job = ModelJob(
+            data_digest=None,
+            agreement=self.agreement,
+            seed=self._seed,
+            position=position,
+            silo=self.silo,
+            local=msgspec.structs.replace(local, steps=rounds * local.steps),
+            noise=None,
+            design=shared.design,
+            parameters=shared.parameters,
+        )
+        run_to_end(steps := NetworkSteps(job, data, ""))
+        return replace(shared, parameters=steps.outcome().parameters or shared.parameters)
+
+
+class _Anchored:
+    """Gradient descent with a proximal term."""
+
+    def __init__(self, anchor: array[float], rate: float, pull: float) -> None:
+        self._anchor, self._rate, self._pull = anchor, rate, pull
+
+    def step(self, parameters: array[float], gradients: array[float]) -> None:
+        add_scaled(gradients, parameters, self._pull)
+        add_scaled(gradients, self._anchor, -self._pull)
+        add_scaled(parameters, gradients, -self._rate)
+
+
+def as_model(shared: SharedModel, schema: Schema) -> SiteModel:
+    if not isinstance(design := shared.design, NetworkDesign):
+        return PerceptronModel(schema, design.hidden, "relu", shared.parameters)
+    assert schema.images
+    return Model(
+        genome=design.genome,
+        labels=schema.labels,
+        preprocessing=schema.images.preprocessing,
+        scales=design.scales,
+        hyperparameters=design.hyperparameters,
+        weights=design.weights(shared.parameters),
+        mirrored=is_mirrored(design.genome, Plan(flip=design.flip)),
+    )
+
+
+def _model_of(model: Optimizee) -> PerceptronModel:
+    if model.diverged:
+        raise DataError("the site's model diverged")
+    problem = model.problem
+    activation = problem.training.activation
+    return PerceptronModel(problem.schema, problem.hidden, activation, model.parameters)
+
+
+def write_outcome(outcome: Outcome) -> bytes:
+    """A short document, and then the MessagePack whose digest it gives."""
+    body, writer = msgspec.msgpack.encode(outcome), Writer("outcome")
+    writer.needs(SINCE)
+    writer.record("content", data_digest(body))
+    return b"\n".join([writer.finish(), body])
+
+
+def read_outcome(content: bytes) -> Outcome:
+    header, _, body = content.partition(b"\n\n")
+    reader = Reader(header + b"\n", "outcome")
+    reader.needs(SINCE)
+    if reader.value("content", str) != data_digest(body):
+        raise FormatError("the outcome file is cut short or altered: its checksum is wrong")
+    reader.finish()
+    try:
+        return msgspec.msgpack.decode(body, type=Outcome)
+    except msgspec.DecodeError as error:
+        raise FormatError(f"the outcome file cannot be read: {error}") from None

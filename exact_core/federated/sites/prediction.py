@@ -1,0 +1,67 @@
+"""A model of either kind at work on users' data."""
+
+from array import array
+from collections.abc import Callable, Iterator
+
+from exact_core.data.dataset import Pixels
+from exact_core.data.examples import ImageForm
+from exact_core.data.options import ReadOptions
+from exact_core.data.sources import Source
+from exact_core.data.unlabelled import InputLoader
+from exact_core.federated.sites.model import PerceptronModel, SiteModel
+from exact_core.federated.sources import load_site
+from exact_core.federated.tables.encoding import encoded
+from exact_core.federated.tables.raw import read_table_for
+from exact_core.training.prediction import Predictor, Probabilities
+
+Answers = Iterator[tuple[list[str], Probabilities]]
+"""Batches of the names that the user knows the examples by, and of their probabilities."""
+
+
+class _Images:
+    def __init__(
+        self, form: ImageForm, answer: Callable[[Pixels], Probabilities], options: ReadOptions
+    ) -> None:
+        self._loader, self._answer = InputLoader(*form, options), answer
+
+    @property
+    def notes(self) -> list[str]:
+        return self._loader.notes
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._loader.warnings
+
+    def read(self, source: Source) -> Answers:
+        return ((names, self._answer(pixels)) for names, pixels in self._loader.read(source))
+
+
+class _Rows:
+    """Numbers that came without a schema are read as a site's are, and so need their labels."""
+
+    def __init__(self, model: PerceptronModel, options: ReadOptions) -> None:
+        self._model, self._options = model, options
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+
+    def read(self, source: Source) -> Answers:
+        if schema := self._model.schema.table:
+            table = read_table_for(schema, source, self._options, labelled=False)
+            (features, notes), rows = encoded(table, schema), table.rows
+        else:
+            data = load_site(self._model.schema, source, self._options)
+            features, notes, rows = data.features, [*data.notes], [*range(1, len(data) + 1)]
+            self.warnings += data.warnings
+        self.notes += notes
+        names = [f"{source}:{row}" for row in rows]
+        yield names, self._model.probabilities(array("f", features.tobytes()))
+
+
+def classifier_for(model: SiteModel, options: ReadOptions) -> _Images | _Rows:
+    if not isinstance(model, PerceptronModel):
+        form = ImageForm(model.genome.input_shape, model.preprocessing)
+        return _Images(form, Predictor(model).probabilities, options)
+    if not model.schema.images:
+        return _Rows(model, options)
+    answer = model.probabilities
+    return _Images(model.schema.images, lambda it: answer(array("B", it.tobytes())), options)

@@ -1,0 +1,1 @@
+"""Tables with text and gaps, read by a schema on which all sites agree."""
