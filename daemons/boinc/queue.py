@@ -130,9 +130,11 @@ class AppQueue(Database):
 
     def too_large(self) -> Condition:
         """For workunits that need more memory or disk than any host has, if there are hosts."""
-        sizes = sa.select(sa.func.max(host.c.m_nbytes), sa.func.max(host.c.d_free))
+        sizes = sa.select(
+            sa.func.max(host.c.m_nbytes).label("memory"), sa.func.max(host.c.d_free).label("disk")
+        )
         [largest] = self.rows(sizes.where(host.c.rpc_time > _NOW - _HOST_SILENCE_SECONDS))
-        memory, disk = largest._mapping.values()
+        memory, disk = largest.memory, largest.disk
         return sa.or_(
             workunit.c.rsc_memory_bound > _USABLE_MEMORY * memory if memory else sa.false(),
             workunit.c.rsc_disk_bound > disk if disk else sa.false(),

@@ -2,8 +2,8 @@
 
 from typing import get_args
 
-from exact_boinc.studies.search.origins import origin_of
-from exact_boinc.studies.search.rows import GenomeRow, get_row, model_of, plan_of
+from exact_boinc.studies.search.origins import GenomeRow, origin_of
+from exact_boinc.studies.search.rows import get_row, model_of, plan_of
 from exact_boinc.studies.search.scoring import noise, selection_images
 from exact_boinc.studies.search.search import Search, SearchProgress
 from exact_core.evolution.augmentation import Augmentation, suitable

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from exact_boinc.studies.search.job_length import for_hosts, lasting, operations
-from exact_boinc.studies.search.origins import origin_of, summary_of
-from exact_boinc.studies.search.rows import GenomeRow, get_topology, plan_of
+from exact_boinc.studies.search.origins import GenomeRow, origin_of, summary_of
+from exact_boinc.studies.search.rows import get_topology, plan_of
 from exact_boinc.studies.search.search import Brood, Search, SearchProgress
 from exact_core.evolution.augmentation import augmented
 from exact_core.evolution.sizing import STRETCHES
