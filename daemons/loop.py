@@ -177,5 +177,7 @@ def _start_log(debug_level: int) -> None:
     )
     for package in "daemons", "__main__":
         logging.getLogger(package).setLevel(_LOG_LEVELS[debug_level])
+    # The pool mends a lost connection by itself, and the loop reports an outage in one line.
+    logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
     if debug_level == 4:
         logging.getLogger("sqlalchemy.engine").setLevel(logging.INFO)

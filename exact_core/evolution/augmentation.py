@@ -60,15 +60,20 @@ def suitable(
     if (lead := _lead(plain, labels)) is None:
         return None
 
-    def passes(trial: _Trial) -> bool:
+    found: list[Augmentation] = []
+    for name, trial in _TRIALS.items():
+        if name not in candidates:
+            continue
         changed = right(trial.change(images, model))
         lost, gained = int((plain & ~changed).sum()), int((changed & ~plain).sum())
-        deviation = math.sqrt(lost + gained)
+        cost, deviation = lost - gained, math.sqrt(lost + gained)
         chance = min(_DEVIATIONS * deviation, _SYMMETRY_SHARE * lead)
         chance = max(chance, _LEAST_DEVIATIONS * deviation)
-        return lost - gained <= max(chance, 0 if trial.is_symmetry else _TOLERATED_SHARE * lead)
-
-    return tuple(name for name, trial in _TRIALS.items() if name in candidates and passes(trial))
+        if trial.is_symmetry and lead / 2 < cost <= chance:
+            return None  # The lead is too small to tell chance from ruin.
+        if cost <= max(chance, 0 if trial.is_symmetry else _TOLERATED_SHARE * lead):
+            found.append(name)
+    return tuple(found)
 
 
 def _lead(right: NDArray[np.bool_], labels: NDArray[np.intp]) -> float | None:

@@ -52,9 +52,10 @@ def round_job(
     optimizer: Optimizer,
     agreement: Agreement,
     data_digest: str | None,
+    arithmetic: int = ROUND_ARITHMETIC,
 ) -> RoundJob:
     return RoundJob(
-        arithmetic=ROUND_ARITHMETIC,
+        arithmetic=arithmetic,
         data_digest=data_digest,
         agreement=agreement,
         seed=settings.seed,

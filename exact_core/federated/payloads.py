@@ -16,7 +16,12 @@ from exact_core.federated.models.files import (
 )
 from exact_core.federated.models.recipe import first_model, local_steps, server_momentum
 from exact_core.federated.privacy.noise import Noise
-from exact_core.federated.round_files import RoundJob, read_round_result, write_round_job
+from exact_core.federated.round_files import (
+    ROUND_ARITHMETIC,
+    RoundJob,
+    read_round_result,
+    write_round_job,
+)
 from exact_core.federated.rows import Schema
 from exact_core.federated.settings import FederationSettings, Share
 from exact_core.federated.silo_file import Agreement
@@ -35,6 +40,7 @@ class Turn(NamedTuple):
     data_digest: str | None
     noise: Noise | None
     payload: bytes
+    arithmetic: int = ROUND_ARITHMETIC
 
 
 class Answer(NamedTuple):
@@ -76,6 +82,7 @@ def _optimizer_job(turn: Turn) -> tuple[RoundJob, bytes]:
         optimizer=read_optimizer(turn.payload),
         agreement=turn.agreement,
         data_digest=turn.data_digest,
+        arithmetic=turn.arithmetic,
     )
     return job, write_round_job(job)
 

@@ -133,20 +133,30 @@ def test_a_deleted_workunit_frees_its_place(backend, search, workunit, assimilat
     assert workunit.name not in backend.staged()
 
 
-def test_unknown_workunits_are_set_aside_but_not_without_end(
-    backend, submit, generate, assimilate, monkeypatch
-):
-    monkeypatch.setattr(assimilator, "_MOST_SET_ASIDE", 2)
+def test_unknown_workunits_are_closed_and_ignored(backend, submit, generate, assimilate):
     submit()
     generate()
     backend.sql("update workunit set name = concat('stray', id), assimilate_state = 1")
     assimilate()
     assert states(backend) == [2] * 4
-    notes = [
-        path.read_text()
-        for path in backend.project.root.glob(f"{assimilator.SET_ASIDE_FOLDER}/*/reason")
-    ]
-    assert ["no such workunit" in note for note in notes] == [True, True]
+    assert not backend.project.set_aside.exists()
+
+
+def test_results_are_set_aside_but_not_without_end(
+    backend, submit, generate, assimilate, monkeypatch
+):
+    def choke(*_, **__):
+        raise ValueError("a bug")
+
+    monkeypatch.setattr(assimilator, "_MOST_SET_ASIDE", 2)
+    monkeypatch.setattr(assimilator, "take_in", choke)
+    submit()
+    generate()
+    backend.compute_all()
+    assimilate()
+    assert states(backend) == [2] * 4
+    notes = [path.read_text() for path in backend.project.set_aside.glob("*/reason")]
+    assert ["a bug" in note for note in notes] == [True, True]
 
 
 def test_files_go_and_records_outlast_a_purge(backend, search, workunit, generate, assimilate):

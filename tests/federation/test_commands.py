@@ -51,8 +51,8 @@ def federation(quick):
 
 
 def test_run_status_export_and_more_rounds(quick):
-    printed = exact("federate", "run", *quick, "--seed", 7, "--aggregate", "spearman")
-    settings = quick_settings(seed=7, aggregate="spearman")
+    printed = exact("federate", "run", *quick, "--seed", 6, "--aggregate", "spearman")
+    settings = quick_settings(seed=6, aggregate="spearman")
     *_, last = federate(settings, quick_data(Path(), settings).silos)
     assert (exported(), exported("--silo", 2)) == (last.overall, last.optimizers[2])
 

@@ -1,5 +1,6 @@
 """A release's jobs, checkpoints, models, optimizers and silo files."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,9 +9,12 @@ import pytest
 
 import exact_boinc
 from exact_core import jobs
+from exact_core.federated.silo_file import agreement_of, read_silo
+from exact_core.federated.sites.outcome import Outcome, write_outcome
 from tests.released import studies
 from tests.released.inputs import write_client_folder
 from tests.support.cli import exact, start_exact
+from tests.support.federations import quick_settings
 
 
 @pytest.mark.parametrize("name", ["training", "round", "private-round"])
@@ -50,3 +54,18 @@ def test_a_site_joins_with_the_agreed_file_and_gets_the_same_silo(released, sour
     exact("federate", "join", released / "agreed.common", released / source, *options)
     [silo] = client.glob("exact_private/*")
     assert silo.read_bytes() == (released / "site.silo").read_bytes()
+
+
+def test_a_site_makes_a_model_from_a_silo_file_that_holds_out_no_rows(released):
+    data, settings = read_silo((released / "site.silo").read_bytes()), quick_settings()
+    outcome = Outcome(
+        silo=1,
+        rounds=1,
+        agreement=agreement_of(data),
+        settings=settings,
+        payload=next(released.glob("*.optimizer")).read_bytes(),
+        first=b"",
+    )
+    Path("site.outcome").write_bytes(write_outcome(outcome))
+    scores = exact("federate", "finish", "site.outcome", released / "site.silo", "--json")
+    assert json.loads(scores)["held_out_rows"] == round(len(data.rows) / 4)

@@ -69,7 +69,7 @@ def test_it_keeps_the_range_size_and_classes_and_names_those_without_images(fold
 def test_a_class_is_added_and_the_mixed_in_data_is_not_forgotten():
     source, options = deep(THIRD_CLASS).save("third.npz"), ("--epochs", 20)
     text = exact("train", "first.model", source, "--mix", "first.npz", "-o", "mix.model", *options)
-    rows = [line.split()[:6] for line in text.splitlines()[2:]]
+    rows = [line.split()[:6] for line in text.splitlines()[1:-1]]
     assert rows[:2] == [
         ["new", "data:", "4", "images", "before", "0.00%"],
         ["new", "data:", "4", "images", "after", "100.00%"],

@@ -100,6 +100,7 @@ def job_of(
         silo.data,
         federation.noise if silo.number in federation.noisy else None,
         federation.file(silo.payload),
+        federation.arithmetic,
     )
     return federation.payload.job(turn)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from exact_core.federated.sites.model import PerceptronModel, SiteModel
 from exact_core.federated.sites.outcome import Outcome
 from exact_core.federated.sites.scores import Gain, ModelScores, SiteScores
 from exact_core.formats.document import digest_of
+from exact_core.kernel.rng import Stream
 from exact_core.training.prediction import Probabilities, answers, losses
 
 _RESAMPLES, _BINS = 400, 10
@@ -25,8 +27,12 @@ _FEWEST_OF_A_CLASS = 3
 def evaluate_site(outcome: Outcome, data: SiloData) -> tuple[SiteScores, SiteModel]:
     """With the federated model."""
     check_agreement(outcome.agreement, data)
+    if not data.test and outcome.settings.share == "optimizer" and len(data.rows) > 1:
+        # The optimizer has met these rows, but the model that it trains has not.
+        rows, test = data.rows.parted(Stream(0, "held-out rows"), len(data.rows))
+        data = replace(data, rows=rows, test=test)
     if not data.test:
-        raise DataError("the silo file holds out no rows; run exact federate join again")
+        raise DataError("the silo file has too few rows to hold any out")
     model, truths = outcome.federated(data), np.array(data.test.classes, np.intp)
     federated, alone = (probabilities(it, data.test) for it in (model, outcome.alone(data)))
     ours, own, gain = auc_of(federated, truths), auc_of(alone, truths), None
