@@ -96,6 +96,12 @@ def sites(boinc_server, tmp_path):
         yield {2: north, 3: south}
 
 
+def nudge(client):
+    """After a failed task, a client stays away for minutes."""
+    time.sleep(5)
+    client.update()
+
+
 def test_two_private_sites_reach_the_local_bytes_and_upload_no_data(boinc_server, submit, sites):
     started, trial, uploads = time.monotonic(), submit("--rounds", 3), {}
     hosts = {silo: trial.enrol(silo, client) for silo, client in sites.items()}
@@ -132,11 +138,6 @@ def test_two_private_sites_reach_the_local_bytes_and_upload_no_data(boinc_server
 
 
 def test_a_mismatch_a_broken_validator_and_kills_only_delay_it(boinc_server, submit, sites):
-    def nudge():
-        """After a failed task, a client stays away for minutes."""
-        time.sleep(5)
-        sites[3].update()
-
     exact("federate", "submit", *DATA, "--name", "another", "--seed", 1)
     exact("export", "another", "-o", "another.common")
     trial = submit("--min-silos", 3, "--attempts", 1)
@@ -145,7 +146,9 @@ def test_a_mismatch_a_broken_validator_and_kills_only_delay_it(boinc_server, sub
     try:
         healthy = trial.enrol(2, sites[2])
         trial.enrol(3, sites[3], common="another.common")
-        wait_until(lambda: nudge() or trial.silo(3)["state"] == "given up", "the site's refusal")
+        wait_until(
+            lambda: nudge(sites[3]) or trial.silo(3)["state"] == "given up", "the site's refusal"
+        )
         print(problem := trial.silo(3)["problem"])
         assert "is not the one that this federation agreed on" in problem
         its_deferred = f"name like '%-s2-%' and hostid = {healthy} and validate_state in (3, 4)"
@@ -155,7 +158,7 @@ def test_a_mismatch_a_broken_validator_and_kills_only_delay_it(boinc_server, sub
     trial.enrol(3, sites[3])
 
     def kill_and_restart():
-        nudge()
+        nudge(sites[3])
         boinc_server.kill("exact_meta_learner")
         boinc_server.start()
 
@@ -196,5 +199,5 @@ def test_noisy_sites_reach_the_bytes_of_a_local_run_and_keep_their_limits(
     greedy = submit(*options, "--seed", 1)
     for silo, client in sites.items():
         greedy.enrol(silo, client)
-    problem = wait_until(lambda: time.sleep(1) or greedy.silo(2)["problem"], "a refusal")
+    problem = wait_until(lambda: nudge(sites[2]) or greedy.silo(2)["problem"], "a refusal")
     assert "status 8: this job would pass the site's privacy limit" in problem

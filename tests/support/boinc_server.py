@@ -111,6 +111,9 @@ class Server(Tables):
         config = Project(self.project.root).config
         for name, value in _QUICK_SETTINGS.items():
             config.find(f"config/{name}").text = value
+        # A client that calls while the project is stopped would stay away for an hour.
+        if config.find("config/maintenance_delay") is None:
+            etree.SubElement(config.find("config"), "maintenance_delay").text = "5"
         for daemon in config.iterfind("daemons/daemon"):
             command = daemon.find("cmd")
             if _QUICK_OPTIONS not in command.text:
