@@ -67,7 +67,7 @@ class Privacy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     epsilon: Epsilon | None = None
     delta: Delta = 1e-5
-    clip: Annotated[float, Meta(ge=1e-3, le=1e3)] = 2.0
+    clip: Annotated[float, Meta(ge=1e-3, le=1e3)] = 2.5
 
 
 class Split(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

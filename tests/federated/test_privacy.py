@@ -82,10 +82,22 @@ def test_the_noise_is_normal_and_new_for_each_secret_question_and_step():
 def test_a_step_adds_as_much_noise_as_is_accounted_for():
     content, empty = job(steps=1), {"rows": Rows.none(), "test": clusters(2)}
     found = [answer(content, silo_file(secret=f"{n:064}", **empty)) for n in range(100)]
-    sums = [np.array(it.parameters) * it.rows / 0.1 for it in found]
+    biases = len(SCHEMA.labels)
+    rates = np.repeat([0.1, 1], [DESIGN.count - biases, biases])
+    sums = [np.array(it.parameters) * it.rows / rates for it in found]
     assert np.std(sums) == pytest.approx(NOISE.multiplier * NOISE.clip, rel=0.05)
     counts = [answer(content, silo_file(secret=f"{n:064}")).rows for n in range(100)]
     assert np.std(counts) == pytest.approx(NOISE.count_deviation, rel=0.25)
+
+
+def test_few_noisy_steps_reach_the_odds_of_a_rare_outcome():
+    classes = array("H", [0] * 1800 + [1] * 200)
+    rows = Rows(array("f", [0.25]) * (FEATURES * len(classes)), classes)
+    site = silo_file(secret="a" * 64, limit=LIMIT, rows=rows)
+    found = answer(job(steps=12, noise=structs.replace(NOISE, clip=5.0)), site).parameters
+    network = perceptron(SCHEMA, (), "relu", 1)
+    chances = network.probabilities(found, rows.values[:FEATURES])
+    assert chances[0] == pytest.approx(0.9, abs=0.04)
 
 
 @pytest.mark.parametrize("size", [0.1, 1e3, 1e19, 1e38])

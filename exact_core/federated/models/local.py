@@ -31,6 +31,9 @@ _CHECKPOINT = "model-checkpoint"
 _SIDE_PER_SHIFT = 14
 # A noisy count near zero would make the steps huge, so it is at least this many deviations.
 _LEAST_COUNT = 2
+# Noisy steps are few. At the weights' rate, the classes' biases would not reach a rare outcome's
+# odds, and the weights of the commonest categories would stand in for them.
+_NOISY_BIAS_RATE = 1.0
 
 
 class PerceptronSteps:
@@ -119,6 +122,8 @@ class NoisySteps(PerceptronSteps):
         draws = normals(self._data.secret, self._questions.steps, self._step, length)
         add_scaled(sums, draws, noise.multiplier * noise.clip)
         add_scaled(gradient, sums, 1 / self._count)
+        for bias in range(length - len(self._data.schema.labels), length):
+            gradient[bias] *= max(1, _NOISY_BIAS_RATE / self._job.local.rate)
         return gradient
 
 
