@@ -55,7 +55,7 @@ def test_a_task_survives_a_suspension_and_a_kill_and_uploads_the_local_bytes(
         wait_until(lambda: "first" in server.reports, "the report")
         assert "<exit_status>0</exit_status>" in server.reports["first"]
         assert "Resuming from checkpoint" in server.reports["first"]
-        assert server.uploads == {"first": run_job(*task)}
+        assert gzip.decompress(server.uploads["first"]) == run_job(*task)
 
         # The next task finds the data file and the app on the host, and its owner aborts it.
         wait_until(lambda: not client.tasks(), "the client to forget the task")
@@ -83,7 +83,7 @@ def test_a_threaded_task_uses_the_clients_cpus_and_pauses_with_all_its_threads(
         wait_until(lambda: is_idle(app), "the task to pause")
         client.control("wide", "resume")
         wait_until(lambda: "wide" in server.reports, "the report")
-    assert server.uploads == {"wide": run_job(*task)}
+    assert gzip.decompress(server.uploads["wide"]) == run_job(*task)
 
 
 def test_a_private_round_reads_the_file_that_app_config_names(server, tmp_path):

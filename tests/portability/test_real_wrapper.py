@@ -75,7 +75,7 @@ def test_a_task_survives_a_suspension_a_quit_and_a_kill(server, task_of, tmp_pat
         wait_until(lambda: "first" in server.reports, "the report", 300)
     assert "<exit_status>0</exit_status>" in server.reports["first"]
     assert server.reports["first"].count("Resuming from checkpoint") == 2
-    assert server.uploads == {"first": run_job(*task)}
+    assert gzip.decompress(server.uploads["first"]) == run_job(*task)
 
 
 def test_an_abort_ends_even_a_suspended_task(server, task_of, tmp_path):

@@ -1,7 +1,6 @@
 """Scoring a site's two models on its held-out rows."""
 
 import math
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -35,19 +34,27 @@ def evaluate_site(outcome: Outcome, data: SiloData) -> tuple[SiteScores, SiteMod
         raise DataError("the silo file has too few rows to hold any out")
     model, truths = outcome.federated(data), np.array(data.test.classes, np.intp)
     federated, alone = (probabilities(it, data.test) for it in (model, outcome.alone(data)))
-    ours, own, gain = auc_of(federated, truths), auc_of(alone, truths), None
-    if ours and own and min(Counter(data.test.classes).values()) >= _FEWEST_OF_A_CLASS:
-        error = math.sqrt(np.square(ours.influences - own.influences).sum())
-        gain = Gain(ours.value - own.value, min(error, 1))
     scores = SiteScores(
         silo=outcome.silo,
         payload=digest_of(outcome.payload),
         held_out_rows=len(truths),
         federated=_scores(federated, data),
         alone=_scores(alone, data),
-        gain=gain,
+        gain=gain_in_auc(federated, alone, truths),
     )
     return scores, model
+
+
+def gain_in_auc(
+    federated: Probabilities, alone: Probabilities, truths: NDArray[np.intp]
+) -> Gain | None:
+    """Among the rows of the classes that have enough."""
+    kept = np.bincount(truths)[truths] >= _FEWEST_OF_A_CLASS
+    ours, own = (auc_of(table[kept], truths[kept]) for table in (federated, alone))
+    if not (ours and own):
+        return None
+    error = math.sqrt(np.square(ours.influences - own.influences).sum())
+    return Gain(ours.value - own.value, min(error, 1))
 
 
 def probabilities(model: SiteModel, rows: Rows) -> Probabilities:
