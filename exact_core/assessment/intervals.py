@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from exact_core.assessment.scores import Interval
 
@@ -27,7 +27,15 @@ def proportion_interval(hits: NDArray[np.bool_], groups: NDArray[Any]) -> Interv
 
 def interval(score: float, influences: Floats, weights: Floats, groups: NDArray[Any]) -> Interval:
     """Each example has moved the score by its influence, and has a weight in it; those sum to 1."""
-    return _clopper_pearson(score, _effective_count(score, influences, weights, groups))
+    count = _effective_count(score, influences, weights, groups)
+    return _clopper_pearson(score, count * _student_discount(weights, groups))
+
+
+def _student_discount(weights: Floats, groups: NDArray[Any]) -> float:
+    """A rare class's few groups carry most of the variance, whose estimate is then unsure."""
+    variances = np.square(np.bincount(np.unique(groups, return_inverse=True)[1], weights))
+    freedom = variances.sum() ** 2 / np.square(variances).sum()  # Satterthwaite's degrees.
+    return float((ndtri(_TAIL) / stdtrit(freedom, _TAIL)) ** 2)
 
 
 def _effective_count(

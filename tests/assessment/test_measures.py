@@ -63,6 +63,10 @@ def test_intervals_cover_the_truth_only_if_they_respect_groups(scene):
     assert coverage(scene, 100, grouped=False)["accuracy"] < 0.85
 
 
+def test_the_balanced_interval_allows_for_a_rare_class_of_few_groups():
+    assert coverage(SCENES[3], 200)["balanced_accuracy"] >= 0.9
+
+
 def test_a_class_that_is_absent_or_never_predicted_has_no_such_score():
     found = assess(np.float32([[0.8, 0.1, 0.1]] * 4), examples([0, 0, 0, 1]), "abc")
     assert [(it.recall, it.precision) for it in found.classes] == [
