@@ -44,6 +44,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "not tuned": MODEL | {"model.tuning": False},
     "median": MODEL | {"aggregate": "median"},
     "epsilon 3": MODEL | {"privacy.epsilon": 3.0},
+    "epsilon 3, tuned": MODEL | {"privacy.epsilon": 3.0, "model.tuning": True},
     "epsilon 1": MODEL | {"privacy.epsilon": 1.0},
     "optimizer": {},
     "paper's loss": {"training.meta_loss": "training"},

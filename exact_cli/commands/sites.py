@@ -131,6 +131,8 @@ def finish(
         check_output(scores_file, [outcome_file, silo_file])
     if output:
         check_model_output(output, [outcome_file, silo_file])
+    if data.limit and outcome.is_tuned:
+        show_notes(["the model is tuned on your rows without noise, so keep it as you keep them"])
     scores, model = evaluate_site(outcome, data)
     as_text = msgspec.json.format(msgspec.json.encode(scores))
     click.echo(as_text if as_json else describe_gains(outcome.settings, {outcome.silo: scores}))

@@ -59,7 +59,7 @@ class ModelTraining(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     learning_rate: Annotated[float, Meta(gt=0, le=100)] | None = None
     server_momentum: Annotated[float, Meta(ge=0, le=0.99)] | None = None
     penalty: Annotated[float, Meta(ge=0, le=1e9)] = 9.0
-    tuning: bool = True
+    tuning: bool | None = None
 
 
 class Privacy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -264,6 +264,16 @@ def test_a_private_site_makes_its_model_at_home_and_may_send_its_scores(private)
     )
 
 
+def test_a_noisy_site_tunes_its_model_if_that_is_asked_for_and_is_told_the_cost(private):
+    Path("tuned.toml").write_text("model.tuning = true")
+    files, db = private("--epsilon", 3, "--config", "tuned.toml")
+    exact("export", "f", "-o", "shared.model", *db)
+    exact("export", "f", "--silo", 1, "-o", "north.outcome", *db)
+    finish = ["federate", "finish", "north.outcome", str(files[0]), "-o", "north.model"]
+    assert "without noise" in CliRunner().invoke(main, finish).stderr
+    assert not np.allclose(chances("north.model"), chances("shared.model"))
+
+
 def test_noisy_sites_on_boinc_end_as_a_local_run_with_their_secrets(private):
     files, db = private("--epsilon", 3, limits=((), ("--epsilon", 5)))
     assert [read_silo(file.read_bytes()).limit.epsilon for file in files] == [3, 5]

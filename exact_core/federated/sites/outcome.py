@@ -48,6 +48,12 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     payload: bytes
     first: bytes
 
+    @property
+    def is_tuned(self) -> bool:
+        """Tuning adds no noise, so it takes the site's model out of a privacy guarantee."""
+        chosen = self.settings.model.tuning
+        return not self.settings.privacy.epsilon if chosen is None else chosen
+
     def federated(self, data: SiloData) -> SiteModel:
         """The shared model as the site has tuned it, or one that the shared optimizer trained."""
         settings = self.settings
@@ -56,8 +62,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             updater = learned_updater(optimizer, settings.training, steps)
             return _model_of(trained(self._problem(data), updater, self._seed, steps))
         shared = read_shared(self.payload)
-        # Tuning adds no noise, so it would take the model out of the guarantee.
-        if settings.model.tuning and data.rows and not settings.privacy.epsilon:
+        if self.is_tuned and data.rows:
             shared = self._tuned(shared, data)
         return as_model(shared, data.schema)
 
