@@ -337,7 +337,7 @@ cdef class Perceptron:
             if factor > LEAST_FACTOR:
                 for unit in range(layer.outputs):
                     layer.slopes[example * layer.pitch + unit] *= factor
-            else:  # Weights can be chosen so that one row overflows, and its NaN would give it away.
+            else:  # Chosen weights can make one row overflow, and its NaN would give it away.
                 memset(layer.slopes + example * layer.pitch, 0, layer.pitch * sizeof(float))
                 memset(
                     layer.incoming + example * layer.input_pitch, 0, layer.inputs * sizeof(float)
