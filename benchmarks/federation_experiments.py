@@ -55,6 +55,7 @@ class Outcome(msgspec.Struct):
 @click.option("--rounds", default=5, show_default=True)
 @click.option("--episodes", default=14, show_default=True, help="For each silo and round.")
 @click.option("--horizon", default=100, show_default=True, help="Steps of an episode.")
+@click.option("--meta-loss", default="held-out", show_default=True, help="The paper's is training.")
 @click.option("--seeds", default=8, show_default=True, help="Runs of each optimizer compared.")
 @click.option("--fine-tune", default=0, help="Episodes of local fine-tuning before the test.")
 @click.option("--seed", default=0)
@@ -66,6 +67,7 @@ def main(
     chosen: tuple[str, ...],
     size: int,
     workers: int,
+    meta_loss: str,
     **sizes: int,
 ) -> None:
     if "eicu" in names and not eicu:
@@ -77,7 +79,7 @@ def main(
         for experiment in chosen or EXPERIMENTS:
             if (name, experiment) == ("eicu", "skewed"):  # Its silos are whole hospitals.
                 continue
-            settings = settings_for(experiment, **sizes)
+            settings = settings_for(experiment, meta_loss, **sizes)
             options = ReadOptions(size=(size, size))
             key = hashlib.sha256(msgspec.json.encode([source, settings, options])).hexdigest()
             kept = folder / f"{name}-{experiment}-{key[:12]}.json"
@@ -95,6 +97,7 @@ def main(
 
 def settings_for(
     experiment: str,
+    meta_loss: str,
     *,
     drugs: int,
     rounds: int,
@@ -107,7 +110,7 @@ def settings_for(
     values = EXPERIMENTS[experiment] | {
         "rounds": rounds,
         "seed": seed,
-        "training": {"episodes": episodes, "horizon": horizon},
+        "training": {"episodes": episodes, "horizon": horizon, "meta_loss": meta_loss},
         "evaluation": {"seeds": seeds, "fine_tune_episodes": fine_tune},
         "split": EXPERIMENTS[experiment].get("split", {}) | {"drugs": drugs},
     }

@@ -1,4 +1,4 @@
-"""A federated optimizer against tuned Adam on the holdout, and past its horizon.
+"""A federated optimizer, with the paper's meta-loss, against tuned Adam and past its horizon.
 
 .venv/bin/python benchmarks/optimizer_quality.py fashion-mnist
 """
@@ -36,8 +36,9 @@ def main(
     long_run: int,
     output: Path | None,
 ) -> None:
+    training = {"episodes": episodes, "meta_loss": "training"}
     settings = federation_settings(
-        {"hidden": hidden, "seed": seed, "rounds": rounds, "training": {"episodes": episodes}}
+        {"hidden": hidden, "seed": seed, "rounds": rounds, "training": training}
     )
     data = make_federation_data([source], settings)
     *_, last = federate(settings, list(filter(None, data.silos)))
