@@ -21,33 +21,36 @@ _TAIL = 0.025
 def proportion_interval(hits: NDArray[np.bool_], groups: NDArray[Any]) -> Interval:
     """Without repeated groups, it is exactly Clopper and Pearson's."""
     share, weights = float(hits.mean()), np.full(len(hits), 1 / len(hits))
-    count = _effective_count(share, weights * (hits - share), weights, groups)
+    count = _effective_count(share, *_summed_by(groups, weights * (hits - share), weights))
     return _clopper_pearson(share, min(count, len(hits)))
 
 
 def interval(score: float, influences: Floats, weights: Floats, groups: NDArray[Any]) -> Interval:
     """Each example has moved the score by its influence, and has a weight in it; those sum to 1."""
-    count = _effective_count(score, influences, weights, groups)
-    return _clopper_pearson(score, count * _student_discount(weights, groups))
+    group_influences, group_weights = _summed_by(groups, influences, weights)
+    count = _effective_count(score, group_influences, group_weights)
+    return _clopper_pearson(score, count * _student_discount(group_weights))
 
 
-def _student_discount(weights: Floats, groups: NDArray[Any]) -> float:
+def _summed_by(groups: NDArray[Any], *columns: Floats) -> list[NDArray[Any]]:
+    numbers = np.unique(groups, return_inverse=True)[1]
+    return [np.bincount(numbers, column) for column in columns]
+
+
+def _student_discount(group_weights: Floats) -> float:
     """A rare class's few groups carry most of the variance, whose estimate is then unsure."""
-    variances = np.square(np.bincount(np.unique(groups, return_inverse=True)[1], weights))
+    variances = np.square(group_weights)
     freedom = variances.sum() ** 2 / np.square(variances).sum()  # Satterthwaite's degrees.
     return float((ndtri(_TAIL) / stdtrit(freedom, _TAIL)) ** 2)
 
 
-def _effective_count(
-    score: float, influences: Floats, weights: Floats, groups: NDArray[Any]
-) -> float:
+def _effective_count(score: float, group_influences: Floats, group_weights: Floats) -> float:
     """As if half a group more were all right, and half a group all wrong.
 
     Among few groups none may happen to fail as a whole, and that must not count as independence.
     """
-    numbers = np.unique(groups, return_inverse=True)[1]
-    variance = np.square(np.bincount(numbers, influences)).sum()
-    group = np.square(np.bincount(numbers, weights)).sum()
+    variance = np.square(group_influences).sum()
+    group = np.square(group_weights).sum()
     centre = (score + group / 2) / (1 + group)
     variance += group**2 * (centre**2 + (1 - centre) ** 2) / 2
     return float(centre * (1 - centre) * (1 + group) ** 2 / variance)
