@@ -8,7 +8,7 @@ SERVER := $(shell (pkg-config libmariadb || pkg-config mysqlclient) 2>/dev/null 
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 ORDINARY := not packaging and not portability
 QUICK_EXTRAS := test+mpi+app$(SERVER)
-SLOW_EXTRAS := $(QUICK_EXTRAS)+plots+reference
+SLOW_EXTRAS := $(QUICK_EXTRAS)+reference
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # The tests start many processes, and each would compile the modules that it imports.
@@ -53,7 +53,7 @@ test-lowest: .venv/with-portability
 	$(BIN)/uv pip install --quiet --python build/lowest -c build/lowest.txt --editable ".[test]"
 	build/lowest/bin/pytest -m 'not slow and $(ORDINARY)' $(PYTEST_FLAGS)
 
-lint: .venv/with-lint+mpi+app+plots+reference
+lint: .venv/with-lint+mpi+app+reference
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(KERNEL)) $(wildcard boinc_app/*.pyx)

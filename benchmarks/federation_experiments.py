@@ -1,163 +1,129 @@
-"""The paper's two experiments, and small and label-skewed silos: a table and loss curves.
+"""What the federated optimizer gains over tuned rules and learning alone, in whole federations.
 
-.venv/bin/python benchmarks/federation_experiments.py FOLDER --eicu path/to/eicu-demo
+    python -m benchmarks.federation_experiments mnist
+    python -m benchmarks.federation_experiments mnist fashion-mnist --aggregate pearson
+    python -m benchmarks.federation_experiments heart/*.data --label 14
 
-Each finished experiment is kept in FOLDER, so the same command takes up an interrupted run.
+Five sites of unequal rows and widths take the known data sets in turn, and are tested on 1,000
+images of the test part. Tables and eICU's folder are divided as by `exact federate run`. Each
+federation has other rows and seeds, and a difference has its standard error over the federations.
 """
 
-import hashlib
+import math
+import tempfile
+import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from statistics import fmean, stdev
 
 import click
-import matplotlib as mpl
-import msgspec
-from matplotlib.figure import Figure
+import numpy as np
+from msgspec import structs
 
-from exact_boinc.reports.federation.text import comparison_table
-from exact_boinc.reports.terminal import progress_bar
+from benchmarks.site_gains import with_two_classes
+from exact_core.configuration import Table
 from exact_core.data.options import ReadOptions
+from exact_core.data.pipeline import load_images
 from exact_core.data.sources import KNOWN
-from exact_core.errors import ExactError
-from exact_core.federated.comparison import Comparison, compare
+from exact_core.data.splits import Part
+from exact_core.federated.comparison import compare
 from exact_core.federated.federation import federate
-from exact_core.federated.settings import FederationSettings, federation_settings
+from exact_core.federated.scores import Summary
+from exact_core.federated.settings import PAPER, load_federation_settings
 from exact_core.federated.silos import make_federation_data
-from exact_core.files import write_atomically
+from exact_core.federated.sources import drafted
 
-WIDTHS = "5,10,15,20,25"
-EXPERIMENTS: dict[str, dict[str, Any]] = {
-    "equal": {"aggregate": "fedavg"},
-    "widths": {"hidden": WIDTHS},
-    "small": {"hidden": WIDTHS, "split": {"silo_rows": 100}},
-    "skewed": {"hidden": WIDTHS, "split": {"kind": "label-skewed"}},
-}
-DATA_SETS = ("mnist", "fashion-mnist", "eicu")
+ROWS, WIDTHS, TEST_ROWS = (100, 400, 200, 100, 300), (5, 10, 15, 20, 25), 1000
 
 
-class Outcome(msgspec.Struct):
-    """`weights` are the least and greatest mixing weight of any round."""
+def sites_of(names: Sequence[str], seed: int, folder: Path) -> list[Path]:
+    sets, draws = {name: load_images(name) for name in names}, np.random.default_rng(seed)
+    training = {
+        name: draws.permutation(np.flatnonzero(it.parts == Part.TRAINING))
+        for name, it in sets.items()
+    }
+    for site, count in enumerate(ROWS):
+        data = sets[name := names[site % len(names)]]
+        own, training[name] = np.split(training[name], [count])
+        test = draws.choice(np.flatnonzero(data.parts == Part.TEST), TEST_ROWS, replace=False)
+        np.savez(
+            folder / f"{site}.npz",
+            x_train=data.pixels[own, 0],
+            y_train=data.classes[own],
+            x_test=data.pixels[test, 0],
+            y_test=data.classes[test],
+        )
+    return sorted(folder.iterdir())
 
-    comparison: Comparison
-    weights: tuple[float, float]
-    screened: int
+
+def one_federation(
+    sources: Sequence[str], label: str | None, changes: Table, factors: Sequence[int]
+) -> tuple[float, list[dict[str, Summary]]]:
+    """Returns the CPU seconds of a round, and a comparison at each multiple of the horizon."""
+    options, is_known = ReadOptions(label=label), sources[0] in KNOWN
+    with tempfile.TemporaryDirectory() as folder:
+        files = sites_of(sources, changes["seed"], Path(folder)) if is_known else sources
+        widths = WIDTHS[: len(files)] if len(files) > 1 else WIDTHS
+        settings = load_federation_settings(None, None, changes | {"hidden": widths})
+        table = with_two_classes(it.schema) if (it := drafted(files, options)) else None
+        data = make_federation_data(files, settings, options, table=table)
+    started = time.process_time()
+    *_, last = federate(settings, list(filter(None, data.silos)))
+    seconds, found = (time.process_time() - started) / settings.rounds, []
+    for factor in factors:
+        steps = factor * settings.training.horizon
+        evaluation = structs.replace(settings.evaluation, steps=steps, seeds=4)
+        asked = structs.replace(settings, evaluation=evaluation)
+        found.append(compare(asked, data, last.optimizers).optimizers)
+    return seconds, found
+
+
+def show(runs: Sequence[dict[str, Summary]]) -> None:
+    def paired(values: list[float], form: str) -> str:
+        error = stdev(values) / math.sqrt(len(values)) if len(values) > 1 else math.nan
+        return f"{fmean(values):+{form}} ± {error:{form}}"
+
+    print("| arm | test loss | AUC | the federated LSTM's loss against it | its AUC against it |")
+    for name in runs[0]:
+        losses, aucs = (
+            [
+                [getattr(run[arm], key) or math.nan for arm in (name, "lstm-federated")]
+                for run in runs
+            ]
+            for key in ("final_loss", "auc")
+        )
+        print(
+            f"| {name} | {fmean(it for it, _ in losses):.4f} | {fmean(it for it, _ in aucs):.3f} "
+            f"| {paired([ours / it - 1 for it, ours in losses], '.1%')} "
+            f"| {paired([ours - it for it, ours in aucs], '.3f')} |"
+        )
 
 
 @click.command(help=__doc__)
-@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--eicu", type=click.Path(exists=True), help="The folder with eICU's tables.")
-@click.option(
-    "--data", "names", type=click.Choice([*KNOWN, "eicu"]), multiple=True, default=DATA_SETS
-)
-@click.option("--experiment", "chosen", type=click.Choice(list(EXPERIMENTS)), multiple=True)
-@click.option("--size", default=28, show_default=True, help="Resize images to this side.")
-@click.option("--drugs", default=1400, show_default=True, help="Keep the commonest drugs.")
-@click.option("--rounds", default=5, show_default=True)
-@click.option("--episodes", default=14, show_default=True, help="For each silo and round.")
-@click.option("--horizon", default=100, show_default=True, help="Steps of an episode.")
-@click.option("--meta-loss", default="held-out", show_default=True, help="The paper's is training.")
-@click.option("--seeds", default=8, show_default=True, help="Runs of each optimizer compared.")
-@click.option("--fine-tune", default=0, help="Episodes of local fine-tuning before the test.")
-@click.option("--seed", default=0)
-@click.option("--workers", type=click.IntRange(1), default=1)
+@click.argument("sources", nargs=-1, required=True)
+@click.option("--label", help="Of tables, whose first class stands against all others.")
+@click.option("--federations", default=4, show_default=True)
+@click.option("--first-seed", default=0, help="Develop with other seeds than those reported.")
+@click.option("--times", "factors", type=int, multiple=True, default=[1], help="The horizon.")
+@click.option("--aggregate", help="Another rule than the default.")
+@click.option("--paper", is_flag=True, help="The paper's own form.")
 def main(
-    folder: Path,
-    eicu: str | None,
-    names: tuple[str, ...],
-    chosen: tuple[str, ...],
-    size: int,
-    workers: int,
-    meta_loss: str,
-    **sizes: int,
+    sources: tuple[str, ...],
+    label: str | None,
+    federations: int,
+    first_seed: int,
+    factors: tuple[int, ...],
+    aggregate: str | None,
+    paper: bool,
 ) -> None:
-    if "eicu" in names and not eicu:
-        raise click.UsageError("give --eicu FOLDER, or leave eICU out by naming others with --data")
-    folder.mkdir(parents=True, exist_ok=True)
-    outcomes = {}
-    for name in names:
-        source = eicu if name == "eicu" and eicu else name
-        for experiment in chosen or EXPERIMENTS:
-            if (name, experiment) == ("eicu", "skewed"):  # Its silos are whole hospitals.
-                continue
-            settings = settings_for(experiment, meta_loss, **sizes)
-            options = ReadOptions(size=(size, size))
-            key = hashlib.sha256(msgspec.json.encode([source, settings, options])).hexdigest()
-            kept = folder / f"{name}-{experiment}-{key[:12]}.json"
-            if not kept.exists():
-                outcome = run(f"{name}, {experiment}", source, settings, options, workers)
-                write_atomically(kept, msgspec.json.encode(outcome))
-            outcomes[name, experiment] = msgspec.json.decode(kept.read_bytes(), type=Outcome)
-    if not outcomes:
-        raise click.UsageError("eICU has no label-skewed experiment")
-    text = "\n".join(describe(*case, outcome) for case, outcome in outcomes.items())
-    (folder / "results.txt").write_text(text, encoding="utf-8")
-    draw_curves(outcomes, folder / "curves.svg")
-    print(text)
-
-
-def settings_for(
-    experiment: str,
-    meta_loss: str,
-    *,
-    drugs: int,
-    rounds: int,
-    episodes: int,
-    horizon: int,
-    seeds: int,
-    fine_tune: int,
-    seed: int,
-) -> FederationSettings:
-    values = EXPERIMENTS[experiment] | {
-        "rounds": rounds,
-        "seed": seed,
-        "training": {"episodes": episodes, "horizon": horizon, "meta_loss": meta_loss},
-        "evaluation": {"seeds": seeds, "fine_tune_episodes": fine_tune},
-        "split": EXPERIMENTS[experiment].get("split", {}) | {"drugs": drugs},
-    }
-    return federation_settings(values)
-
-
-def run(
-    title: str, source: str, settings: FederationSettings, options: ReadOptions, workers: int
-) -> Outcome:
-    data, rounds = make_federation_data([source], settings, options), []
-    with progress_bar(f"{title}: federation") as show:
-        for aggregation in federate(settings, list(filter(None, data.silos))):
-            rounds.append(aggregation)
-            show(len(rounds) / settings.rounds)
-    with progress_bar(f"{title}: comparison") as show:
-        found = compare(settings, data, rounds[-1].optimizers, workers=workers, on_progress=show)
-    weights = [w for round in rounds for row in round.shares.values() for w in row.values()]
-    screened = sum(len(round.screened) for round in rounds)
-    return Outcome(found, (min(weights), max(weights)), screened)
-
-
-def describe(name: str, experiment: str, outcome: Outcome) -> str:
-    least, greatest = outcome.weights
-    return (
-        f"{name}, {experiment}: mixing weights {least:.3f} to {greatest:.3f}; "
-        f"results screened out: {outcome.screened}\n{comparison_table(outcome.comparison)}\n"
-    )
-
-
-def draw_curves(outcomes: dict[tuple[str, str], Outcome], path: Path) -> None:
-    names, experiments = (list(dict.fromkeys(column)) for column in zip(*outcomes, strict=True))
-    figure = Figure((4 * len(experiments) + 2, 3 * len(names)), layout="constrained")
-    for (name, experiment), outcome in outcomes.items():
-        place = names.index(name) * len(experiments) + experiments.index(experiment) + 1
-        axes = figure.add_subplot(len(names), len(experiments), place)
-        axes.set(title=f"{name}, {experiment}", xlabel="step", ylabel="training loss")
-        for optimizer, summary in outcome.comparison.optimizers.items():
-            style = {"tuned": "--", "default": ":"}.get(optimizer.rpartition("-")[2], "-")
-            steps = range(1, len(summary.curve) + 1)
-            axes.plot(steps, summary.curve, style, linewidth=1, label=optimizer)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
-    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "curves"}):
-        figure.savefig(path, metadata={"Date": None, "Creator": None})
+    changes = (PAPER if paper else {}) | ({"aggregate": aggregate} if aggregate else {})
+    seeds = range(first_seed, first_seed + federations)
+    runs = [one_federation(sources, label, changes | {"seed": it}, factors) for it in seeds]
+    print(f"A round takes {fmean(seconds for seconds, _ in runs):.2f} CPU seconds.")
+    for place, factor in enumerate(factors):
+        print(f"\nAt {factor} times the horizon:")
+        show([found[place] for _, found in runs])
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except ExactError as error:
-        raise SystemExit(f"Error: {error}") from None
+    main()

@@ -31,6 +31,7 @@ from exact_core.federated.silo_file import agreement_of, read_silo, write_silo
 from exact_core.federated.silos import make_federation_data
 from exact_core.federated.sites.evaluation import probabilities
 from exact_core.federated.sites.outcome import Outcome
+from exact_core.federated.sites.scores import Kept
 from exact_core.federated.sources import drafted
 from exact_core.federated.tables.schema import TableSchema
 from exact_core.formats.pack import data_digest
@@ -41,16 +42,10 @@ from exact_core.training.prediction import losses
 MODEL: dict[str, Any] = {"share": "model"}
 ARMS: dict[str, dict[str, Any]] = {
     "federated": MODEL,
-    "not tuned": MODEL | {"model.tuning": False},
     "median": MODEL | {"aggregate": "median"},
     "epsilon 3": MODEL | {"privacy.epsilon": 3.0},
-    "epsilon 3, tuned": MODEL | {"privacy.epsilon": 3.0, "model.tuning": True},
     "epsilon 1": MODEL | {"privacy.epsilon": 1.0},
-    "optimizer": {},
-    "paper's loss": {"training.meta_loss": "training"},
 }
-# The arms whose sites also train alone, and what that is called.
-ALONE = {"federated": "alone", "optimizer": "AdamW"}
 
 
 def outcomes(settings: FederationSettings, silos: list[SiloData]) -> list[Outcome]:
@@ -135,7 +130,9 @@ def main(
     options = ReadOptions(label=label, ignore=ignore)
     draft = drafted(tables, options, silo_column)
     assert draft, "these are not tables"
-    schema, found = with_two_classes(draft[0]) if two_classes else draft[0], defaultdict(list)
+    # The draft stands in for a schema from public knowledge.
+    schema, found = msgspec.structs.replace(draft.schema, drafted_from=()), defaultdict(list)
+    schema = with_two_classes(schema) if two_classes else schema
     for seed in range(splits):
         for arm in arms:
             changes = ARMS[arm] | {"seed": seed, "split.column": silo_column}
@@ -144,9 +141,9 @@ def main(
             data = [read_silo(file) for file in files if file]
             data = [for_validation(it, seed) for it in data] if validation else data
             sites = list(zip(outcomes(settings, data), data, strict=True))
-            ways = {arm: Outcome.federated} | ({ALONE[arm]: Outcome.alone} if arm in ALONE else {})
-            for name, train in ways.items():
-                answers = [probabilities(train(outcome, it), it.test) for outcome, it in sites]
+            ways: dict[str, Kept] = {arm: "shared", f"{arm}, tuned": "tuned"}
+            for name, kind in (ways | {"alone": "alone"} if arm == "federated" else ways).items():
+                answers = [probabilities(outcome.model(kind, it), it.test) for outcome, it in sites]
                 found[name].append(scored(answers, data))
             if arm == "federated":
                 found["pooled"].append(scored(pooled(data), data))
@@ -154,7 +151,7 @@ def main(
     print("| arm | AUC | against alone | loss |")
     for name, figures in found.items():
         aucs, each_loss = np.transpose(figures)
-        gains = aucs - np.transpose(found.get("alone") or found.get("AdamW") or figures)[0]
+        gains = aucs - np.transpose(found.get("alone") or figures)[0]
         gain = f"{gains.mean():+.3f} ± {gains.std(ddof=splits > 1) / splits**0.5:.3f}"
         print(f"| {name} | {aucs.mean():.3f} | {gain} | {each_loss.mean():.3f} |")
 

@@ -2,8 +2,9 @@
 
     python -m benchmarks.suite tasks/*.npz --arm search --arm usual --minutes 3
 
-The arm `usual` trains the usual design for the whole time, and `random` races designs that are
-drawn at random. Develop with `--part validation`, and keep the test images for the end.
+The arm `usual` trains the usual design for the whole time, a number does so with that design of the
+first population, and `random` races designs that are drawn at random. Develop with
+`--part validation`, and keep the test images for the end.
 """
 
 import tempfile
@@ -20,13 +21,15 @@ from exact_boinc.store.database import Store
 from exact_boinc.studies.search import results
 from exact_boinc.studies.search.search import Search
 from exact_core.assessment.measures import assess_model
+from exact_core.genome.recipe import Plan
 from exact_core.kernel.rng import Stream
-from exact_core.search.layers import breeding
-from exact_core.search.layers.design import Space
+from exact_core.search.layers import breeding, sizing
+from exact_core.search.layers.design import Design, Space
 from exact_core.search.layers.rationing import Ration
+from exact_core.search.layers.strategy import Layers, LayersState
 from exact_core.search.problem import Part
 
-ARMS = "search", "usual", "random"
+ARMS = "search", "usual", "random", *"0123456789"
 
 
 def drawn(space: Space, _: object, stream: Stream) -> breeding.Child:
@@ -34,9 +37,29 @@ def drawn(space: Space, _: object, stream: Stream) -> breeding.Child:
     return breeding.Child(space.changed(space.usual, genes), ("random",), ())
 
 
+def training_only(place: int) -> AbstractContextManager[Any]:
+    """Puts a design in the usual one's place. It gets the same automatic augmentations."""
+
+    def design(self: Layers) -> Design:
+        return breeding.first_population(self._space, self._space.usual)[place]
+
+    def plan(self: Layers, state: LayersState) -> Plan:
+        plain = design(self).augmenting(sizing.usual_plan(self.settings, self._size))
+        return state.augmentations.added_to(plain, self._size.shape)
+
+    return patch.multiple(
+        Layers,
+        plan=plan,
+        first_genome=lambda self: self._space.genome(design(self)),
+        _recipe=lambda self, _: design(self).recipe(self.settings.hyperparameters),
+    )
+
+
 def in_arm(arm: str) -> AbstractContextManager[Any]:
     stack = ExitStack()
-    if arm == "usual":
+    if arm.isdigit():
+        stack.enter_context(training_only(int(arm)))
+    if arm == "usual" or arm.isdigit():
         stack.enter_context(patch.object(Ration, "of", lambda *_: None))
     if arm == "random":
         stack.enter_context(patch.object(breeding, "first_population", lambda *_: []))

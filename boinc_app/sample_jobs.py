@@ -19,9 +19,8 @@ from exact_core.genome.chain import Chain, Layer
 from exact_core.genome.genes import Edge, Node, Shape
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters, Plan
-from exact_core.kernel.lstm import WEIGHT_COUNT
 from exact_core.kernel.rng import Stream
-from exact_core.optimizer import Optimizer
+from exact_core.optimizer import Inputs, Optimizer, weight_count
 
 _SHAPE = Shape(4, 6, 6)
 _CLASSES = 3
@@ -45,12 +44,20 @@ def sample_layer_training() -> tuple[bytes, bytes]:
 
 
 def sample_round() -> tuple[bytes, bytes]:
-    """Returns a job of one federated round, and its data."""
+    """Returns a job of one federated round with the paper's LSTM, and its data."""
+    return _round("adam", horizon=3)
+
+
+def sample_corrected_round() -> tuple[bytes, bytes]:
+    return _round("adamw", horizon=7)
+
+
+def _round(inputs: Inputs, horizon: int) -> tuple[bytes, bytes]:
     features = tuple("abcde")
     centres, factors = array("f", [0.5] * len(features)), array("f", [4] * len(features))
     rows = Rows(array("B", _noise(_EXAMPLES * len(features))), _labels())
     data = write_silo(SiloData(Schema(features, centres, factors, tuple("xyz")), rows, rows))
-    weights = Stream(0, "sample optimizer").normals(WEIGHT_COUNT, 0.2)
+    weights = Stream(0, "sample optimizer").normals(weight_count(inputs), 0.2)
     job = RoundJob(
         data_digest=data_digest(data),
         agreement=agreement_of(read_silo(data)),
@@ -60,14 +67,15 @@ def sample_round() -> tuple[bytes, bytes]:
         hidden=(4,),
         training=MetaTraining(
             episodes=1,
-            horizon=3,
+            horizon=horizon,
             unroll=3,
             sampled_coordinates=0,
+            meta_rate=0.003,
             batch_size=8,
             initial_deviation=0.3,
             meta_loss="training",
         ),
-        optimizer=Optimizer(inputs="adam", scale=0.1, weights=weights),
+        optimizer=Optimizer(inputs=inputs, scale=0.1, weights=weights),
     )
     return write_round_job(job), data
 

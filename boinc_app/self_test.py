@@ -4,7 +4,12 @@ import os
 import sys
 
 from boinc_app.failures import TaskError
-from boinc_app.sample_jobs import sample_layer_training, sample_round, sample_training
+from boinc_app.sample_jobs import (
+    sample_corrected_round,
+    sample_layer_training,
+    sample_round,
+    sample_training,
+)
 from exact_core.exit_status import ExitStatus
 from exact_core.formats.document import digest_of
 from exact_core.jobs import run_job
@@ -15,6 +20,7 @@ DIGESTS = {
     sample_training: "f3fe5ed68aae0d4121320db7142a7dd1518d7b6c5bb3f749f50bda412b990470",
     sample_layer_training: "f9aac3719a05ee4779424f97148e6782a0ee3c8bca93aa6aab8c605cb5fda7bd",
     sample_round: "147fbf78b8ba2930586c79e90b374450a4f1ef609c589a3baa51ecf9d7ecacbf",
+    sample_corrected_round: "1db4b7354c81fb56aff93e160ce664c6c0e80de0b025bd017ec44a2b9b6595bb",
 }
 
 

@@ -13,13 +13,24 @@ if TYPE_CHECKING:
     from exact_boinc._model import Model, load_model
     from exact_boinc._search import search
     from exact_boinc._study import Study, list_studies, open_study
+    from exact_boinc._table_model import TableModel
 
-__all__ = ["ExactError", "Model", "Study", "list_studies", "load_model", "open_study", "search"]
+__all__ = [
+    "ExactError",
+    "Model",
+    "Study",
+    "TableModel",
+    "list_studies",
+    "load_model",
+    "open_study",
+    "search",
+]
 
 # Loaded on first use, so that nobody waits for libraries that only another name needs.
 _MODULES = {
     **dict.fromkeys(["Model", "load_model"], "_model"),
     **dict.fromkeys(["Study", "list_studies", "open_study"], "_study"),
+    "TableModel": "_table_model",
     "search": "_search",
 }
 

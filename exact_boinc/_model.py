@@ -20,12 +20,14 @@ from exact_boinc._arrays import (
     typed_labels,
     warn_of,
 )
+from exact_boinc._table_model import TableModel
 from exact_core.configuration import with_changes
 from exact_core.data.notes import spell_shape
 from exact_core.data.splits import Part
 from exact_core.data.suffixes import is_image
 from exact_core.data.unlabelled import Batch, InputLoader
 from exact_core.errors import FormatError, SettingsError
+from exact_core.federated.sites.model import PerceptronModel, SiteModel, read_site_model
 from exact_core.files import check_output, read_file
 from exact_core.formats import model as model_format
 from exact_core.formats.model_files import save_model
@@ -164,9 +166,13 @@ class Model:
         return np.concatenate(rows) if rows else np.empty((0, len(self.labels)), np.float32)
 
 
-def load_model(path: FilePath) -> Model:
+def load_model(path: FilePath) -> Model | TableModel:
     """Reads a .model file."""
-    return Model(read_file(Path(path), model_format.read_model))
+    return wrapped(read_file(Path(path), read_site_model))
+
+
+def wrapped(model: SiteModel) -> Model | TableModel:
+    return TableModel(model) if isinstance(model, PerceptronModel) else Model(model)
 
 
 def start_of(given: Model | FilePath) -> "Start":

@@ -1,6 +1,7 @@
 """What the NumPy and PyTorch optimizers share."""
 
 import math
+from array import array
 from os import PathLike
 from pathlib import Path
 
@@ -9,8 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from exact_core.errors import ExactError, FormatError
 from exact_core.formats.optimizer import read_optimizer
-from exact_core.kernel.lstm import state_size
-from exact_core.optimizer import Stepper
 
 Floats = NDArray[np.float32]
 
@@ -27,17 +26,16 @@ class Rule:
         except FormatError as error:
             raise FormatError(f"{path}: {error}") from None
 
-    def update(self, state: Floats, gradient: Floats) -> Floats:
+    def blank_state(self, count: int) -> Floats:
+        return np.zeros(self._optimizer.state_size(count), np.float32)
+
+    def update(self, state: Floats, parameters: ArrayLike, gradient: Floats) -> Floats:
         """Returns what to add to the parameters, and moves `state` on in place."""
-        update = np.zeros(gradient.size, np.float32)
-        if gradient.size:
-            stepper = Stepper(self._optimizer, gradient.size, state.data.cast("B").cast("f"))
-            stepper.step(update.data, gradient.ravel().data)
-        return update.reshape(gradient.shape)
-
-
-def blank_state(count: int) -> Floats:
-    return np.zeros(state_size(count), np.float32)
+        if not gradient.size:
+            return gradient
+        stepper = self._optimizer.at_work(gradient.size, state.data.cast("B").cast("f"))
+        flat = (array("f", np.asarray(it, np.float32).tobytes()) for it in (parameters, gradient))
+        return np.frombuffer(stepper.update(*flat), np.float32).reshape(gradient.shape)
 
 
 def checked_gradient(gradient: ArrayLike) -> Floats:

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from exact_boinc._arrays import FilePath, plain_data
-from exact_boinc._model import Model
+from exact_boinc._model import Model, wrapped
+from exact_boinc._table_model import TableModel
 from exact_boinc.local.runner import run_study
 from exact_boinc.local.workers import ProcessWorkers, Workers, usable_cores
 from exact_boinc.reports import views
@@ -13,6 +14,8 @@ from exact_boinc.reports.search.exports import genome_rows
 from exact_boinc.store.database import Store
 from exact_boinc.studies import lifecycle
 from exact_boinc.studies.actions import Delete, full_status
+from exact_boinc.studies.federation import sites
+from exact_boinc.studies.federation.federation import Federation
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_boinc.studies.search import results
 from exact_boinc.studies.search.search import Search
@@ -42,9 +45,14 @@ class Study:
         with Store.open(self._location) as store:
             return genome_rows(Search.open(store, self.name))
 
-    def model(self, genome: int | None = None) -> Model:
-        """Returns a search's best network so far, or another whose weights are kept."""
+    def model(self, genome: int | None = None, *, silo: int | None = None) -> Model | TableModel:
+        """Returns a search's best network so far, or another whose weights are kept.
+
+        Of a federation it is the shared model, or the one that a `silo` keeps.
+        """
         with Store.open(self._location) as store:
+            if silo is not None or (self.kind == Federation.kind and genome is None):
+                return wrapped(sites.model_of(Federation.open(store, self.name), silo))
             search = Search.open(store, self.name)
             return Model(results.model(search, genome), full_status(search))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from exact_boinc._rule import Rule, blank_state, checked_gradient, checked_rate
+from exact_boinc._rule import Rule, checked_gradient, checked_rate
 from exact_core.errors import ExactError
 
 __all__ = ["LearnedOptimizer"]
@@ -31,7 +31,7 @@ class LearnedOptimizer:
             raise ExactError("the parameters must be a list of writable NumPy arrays of floats")
         self.lr = checked_rate(lr)
         self._rule = Rule(path)
-        self._states = [blank_state(values.size) for values in self._parameters]
+        self._states = [self._rule.blank_state(values.size) for values in self._parameters]
 
     def step(self, gradients: Sequence[ArrayLike]) -> None:
         """Takes the mean loss's gradient for each array. If one is refused, nothing moves."""
@@ -40,7 +40,7 @@ class LearnedOptimizer:
         if given != (shapes := [values.shape for values in self._parameters]):
             raise ExactError(f"the gradients have shapes {given}, but the parameters {shapes}")
         for values, state, gradient in zip(self._parameters, self._states, checked, strict=True):
-            values += self.lr * self._rule.update(state, gradient)
+            values += self.lr * self._rule.update(state, values, gradient)
 
 
 def _is_movable(values: object) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from exact_boinc._rule import Floats, Rule, blank_state, checked_gradient, checked_rate
+from exact_boinc._rule import Floats, Rule, checked_gradient, checked_rate
 
 __all__ = ["LSTMOptimizer"]
 
@@ -50,14 +50,15 @@ class LSTMOptimizer(torch.optim.Optimizer):
         ]
         with torch.no_grad():
             for parameter, gradient, rate in moves:
-                update = self._rule.update(self._state_of(parameter), gradient)
+                values = parameter.detach().to("cpu", torch.float32).numpy()
+                update = self._rule.update(self._state_of(parameter), values, gradient)
                 parameter.add_(torch.from_numpy(update).to(parameter.device), alpha=rate)
         return loss
 
     def _state_of(self, parameter: torch.Tensor) -> Floats:
         state = self.state[parameter]
         if "lstm" not in state:
-            state["lstm"] = torch.from_numpy(blank_state(parameter.numel()))
+            state["lstm"] = torch.from_numpy(self._rule.blank_state(parameter.numel()))
         # Training frameworks move an optimizer's state to the parameters' device.
         state["lstm"] = state["lstm"].to("cpu", torch.float32)
         values: Floats = state["lstm"].numpy()

@@ -67,7 +67,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "images": {"metavar": "NAME", "help": "The column or array that holds the images."},
     "group": {
         "metavar": "COLUMN",
-        "help": "What keeps a patient's or a specimen's images together: a column, an array, "
+        "help": "What keeps a patient's or a specimen's examples together: a column, an array, "
         'a DICOM tag, "folder", "names", a pattern for paths such as "patient\\d+", or "none".  '
         "[default: the groups that can be recognised]",
     },
@@ -115,7 +115,6 @@ def some_data_options(*names: str) -> Callable[[Command], Command]:
 
 
 data_options = some_data_options(*_OPTIONS)
-ungrouped_data_options = some_data_options(*(it for it in _OPTIONS if it != "group"))
 model_data_options = some_data_options(*(it for it in _OPTIONS if it != "size"))
 
 

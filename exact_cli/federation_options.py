@@ -9,11 +9,12 @@ from typing import Any, get_args
 import click
 
 from exact_cli import options
-from exact_cli.data_options import Command, ungrouped_data_options
+from exact_cli.data_options import Command, data_options
 from exact_core.data.options import ReadOptions
 from exact_core.federated.aggregation_rules import RULES
 from exact_core.federated.federation import FederationData
 from exact_core.federated.settings import (
+    PAPER,
     FederationSettings,
     Share,
     default_settings,
@@ -66,7 +67,7 @@ _SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
         "aggregate",
         {
             "type": click.Choice(list(RULES)),
-            "help": f"[default: {_OPTIMIZER.aggregate}, or {_MODEL.aggregate} for a model]",
+            "help": f"[default: {_MODEL.aggregate}, or pearson for the paper's optimizer]",
         },
     ),
     "split": (
@@ -97,7 +98,7 @@ class FederationRequest:
         """Return the settings, with a silo for each of the `sites` and each of several sources."""
         silos = None if len(self.sources) == 1 else len(self.sources) + sites
         settings = load_federation_settings(silos, self.config, self.overrides)
-        if settings.share == "model" and len(self.sources) == 1:
+        if settings.share == "model" and len(self.sources) == 1 and not settings.names:
             from exact_core.federated.sources import count_silos
 
             # With sites of their own, or a column that names them, five would be a guess.
@@ -119,12 +120,6 @@ class FederationRequest:
             start=read_file(self.start_from, read_model) if self.start_from else None,
         )
         show_notes(data.notes)
-        if settings.privacy.epsilon and not (self.schema or private):
-            click.echo(
-                "warning: the features, their scaling and the classes come from the data itself, "
-                "which epsilon does not cover; for a table, agree on a --schema beforehand",
-                err=True,
-            )
         return data
 
     @property
@@ -145,13 +140,20 @@ def federation_options(command: Command) -> Command:
         metavar="MODEL",
         help="A network from a search, for a shared model of images.",
     )
+    @click.option(
+        "--preset",
+        type=click.Choice(["paper"]),
+        help="The optimizer in the paper's own form, with its Pearson mixing.",
+    )
     @options.db_option
-    @ungrouped_data_options
+    @data_options
     @functools.wraps(command)
     def gather(**given: Any) -> Any:
         overrides = {setting: given.pop(name) for name, (setting, _) in _SETTINGS.items()}
+        preset = PAPER if given.pop("preset") else {}
         request = FederationRequest(
-            overrides={key: value for key, value in overrides.items() if value is not None},
+            overrides=preset
+            | {key: value for key, value in overrides.items() if value is not None},
             **{key: given.pop(key) for key in _OWN_ARGUMENTS},
         )
         return command(request=request, **given)

@@ -86,3 +86,6 @@ metric_option = click.option(
     type=click.Choice(["accuracy", "balanced", "auc"]),
     help="What training and selection aim at.  [default: balanced if the classes are uneven]",
 )
+
+
+yes_option = click.option("--yes", is_flag=True, help="Do not ask first.")

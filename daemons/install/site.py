@@ -3,8 +3,10 @@
 import os
 import platform
 import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from lxml import etree
 
@@ -12,7 +14,8 @@ from daemons.boinc.suite import PRIVATE_DATA_FLAG, ROUND_APP, plan_class
 from daemons.install.xml_file import Element, XmlFile, text_of
 from exact_core.errors import ExactError
 from exact_core.federated.privacy.ledger import Ledger
-from exact_core.federated.silo_file import Agreement
+from exact_core.federated.rows import Limit, SiloData
+from exact_core.federated.silo_file import agreement_of, write_silo
 from exact_core.files import write_atomically
 from exact_core.limits import MAX_PRIVATE_SILO_BYTES
 
@@ -51,32 +54,42 @@ class Site:
         name = re.sub(r"[^\w.-]", "_", self.url.partition("://")[2], flags=re.ASCII)
         return self.folder / "projects" / name.removesuffix("_") / "app_config.xml"
 
-    def silo_file(self, agreement: Agreement) -> Path:
-        return self.folder / FOLDER / f"{agreement.tag}.silo"
+    def silo_file(self, agreed: SiloData) -> Path:
+        name = agreed.terms.token[:16] if agreed.terms else agreement_of(agreed).tag
+        return self.folder / FOLDER / f"{name}.silo"
 
-    def install(self, silo: bytes, agreement: Agreement, *, has_limit: bool = False) -> Path:
-        """Puts the file where only the client's user can read it, and points the app at it."""
-        if len(silo) > MAX_PRIVATE_SILO_BYTES:
+    def install(self, silo: SiloData, limit: Limit | None, spent: Mapping[str, float]) -> None:
+        """Puts the file where only the client's user can read it, and points the app at it.
+
+        `spent` are the entries of a ledger from elsewhere.
+        """
+        if len(content := write_silo(silo)) > MAX_PRIVATE_SILO_BYTES:
             raise SiteError(
-                f"the silo file would have {len(silo):,} bytes, and the limit is "
+                f"the silo file would have {len(content):,} bytes, and the limit is "
                 f"{MAX_PRIVATE_SILO_BYTES:,}; give fewer rows"
             )
-        path = self.silo_file(agreement)
+        path = self.silo_file(silo)
         changes = list(self._pointed_at(path).changes())
         owner = _state_file(self.folder).stat().st_uid
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        modes = {path.parent: 0o700, path: 0o600}
-        if has_limit:
-            (ledger := Ledger(path).path).touch()
-            modes[ledger] = 0o600
-        write_atomically(path, silo)
-        for private, mode in modes.items():
-            private.chmod(mode)
+        if limit:
+            Ledger(path).begin(limit, spent)
+        write_atomically(path, content)
+        for private in path.parent, path, *Ledger(path).copies:
+            private.chmod(0o700 if private.is_dir() else 0o600)
             if os.name == "posix":  # On Windows they have the rights of the client's folder.
                 os.chown(private, owner, -1)
         for change in changes:
             change.apply()
-        return path
+
+    @property
+    def risks(self) -> Iterator[str]:
+        """What a site should know before its rows are put here."""
+        if self.other_projects:
+            yield f"the apps of {', '.join(self.other_projects)} could read the site's rows"
+        address = urlsplit(self.url)
+        if address.scheme != "https" and address.hostname not in ("localhost", "127.0.0.1", "::1"):
+            yield f"anyone on the way to {self.url} could read uploads, or change jobs"
 
     def _pointed_at(self, path: Path) -> XmlFile:
         """Returns app_config.xml, edited to name this silo file.

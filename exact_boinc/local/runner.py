@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -14,6 +15,8 @@ from exact_boinc.studies import lifecycle
 from exact_boinc.studies.kind import Job
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_boinc.studies.study import StudyError
+from exact_core.errors import ExactError
+from exact_core.federated.privacy.serving import serve
 
 _WATCH_SECONDS = 0.5
 _FAILURES_IN_A_ROW = 5
@@ -50,13 +53,12 @@ class _RunningJobs:
         """Gives each idle worker a job. If none is under way even so, a failure may be why."""
         while len(self._running) < self._workers.count and (job := self._next()):
             self._study.store.check_room(2 * len(job.content))
-            assert job.data, "a local study has all its data"
             try:
                 self._workers.fit_memory(job.cost.memory)
             except JobError as error:
                 self._fail(job, str(error))
             else:
-                self._running[self._workers.submit(job.content, self._data_file(job.data))] = job
+                self._running[self._workers.submit(job.content, self._data(job))] = job
         if not self._running and self._last_failure and self._study.state() == "running":
             raise StudyError(self._last_failure)
         return bool(self._running)
@@ -72,6 +74,15 @@ class _RunningJobs:
                 self._failures_in_a_row = 0
             except JobError as error:
                 self._fail(job, str(error))
+
+    def _data(self, job: Job[Any]) -> bytes:
+        if job.data:
+            return self._data_file(job.data)
+        assert job.path, "a local study has all its data"
+        try:
+            return serve(job.content, Path(job.path))
+        except ExactError as refusal:
+            raise StudyError(f"{job.path} refuses {job.title}: {refusal}") from None
 
     def _next(self) -> Job[Any] | None:
         """Returns a job that an interruption or a lost commit left in flight, or else a new one."""

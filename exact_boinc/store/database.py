@@ -168,6 +168,9 @@ class Store:
     def _prepare(self, create: bool) -> None:
         if self._is_sqlite and not create and not Path(self.name).exists():
             raise StoreError(f"there is no store at {self.name}; name one with --db or $EXACT_DB")
+        if self._is_sqlite and not Path(self.name).exists():
+            with suppress(OSError):  # SQLite says it better.
+                Path(self.name).touch(mode=0o600)  # It will hold the user's data.
         try:
             version, tables = self.read(upgrade.describe)
         except StoreFull:

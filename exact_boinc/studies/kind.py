@@ -23,7 +23,7 @@ class Job(Generic[SpecT]):
 
     title, label: what it is, for people and for the name of its workunit.
     content: the job file, which holds `spec`.
-    data: the blob that it works on; None if that is a private file at `host`.
+    data: the blob that it works on; None if that is a private file, at `host` or `path`.
     data_size: what its kind of job needs to know of that data to tell the cost.
     seconds_allowed: for a host to answer; by default that suits the cost.
     """
@@ -36,6 +36,7 @@ class Job(Generic[SpecT]):
     data: str | None
     data_size: object = field(repr=False)
     host: int | None = None
+    path: str | None = None
     seconds_allowed: float | None = None
 
     @property

@@ -13,17 +13,25 @@ from rich.text import Text
 from exact_boinc.reports.contact_sheet import check_sheet_path, write_contact_sheet
 from exact_cli.data_options import data_options
 from exact_cli.options import json_option, writable
+from exact_core.data import suffixes
 from exact_core.data.dataset import DataSet, ImageSet
 from exact_core.data.notes import first_few, spell_shape
 from exact_core.data.options import ReadOptions
-from exact_core.data.pipeline import load_either, load_features, load_images
+from exact_core.data.pipeline import load_either, load_images
 from exact_core.data.summary import DataSummary, summarise
 from exact_core.errors import DataError
+from exact_core.federated.sources import drafted, load_as_federated
+
+
+def _load_either(source: str, options: ReadOptions) -> DataSet:
+    is_table = source.lower().endswith(suffixes.TABLES) and drafted([source], options)
+    return (load_as_federated if is_table else load_either)(source, options)
+
 
 _LOADERS: dict[str | None, Callable[[str, ReadOptions], DataSet]] = {
     "images": load_images,
-    "features": load_features,
-    None: load_either,
+    "features": load_as_federated,
+    None: _load_either,
 }
 
 

@@ -12,6 +12,7 @@ import msgspec
 from exact_boinc.local.workers import usable_cores
 from exact_boinc.remote.submissions import FederationSubmission
 from exact_boinc.reports import views
+from exact_boinc.reports.federation.plain_words import account
 from exact_boinc.reports.federation.text import comparison_table
 from exact_boinc.reports.terminal import progress_bar
 from exact_boinc.store.database import Store
@@ -19,6 +20,7 @@ from exact_boinc.studies.actions import Enrol, Score
 from exact_boinc.studies.federation import creation
 from exact_boinc.studies.federation.comparisons import current_comparison
 from exact_boinc.studies.federation.federation import Federation
+from exact_boinc.studies.federation.rounds import terms_of
 from exact_cli import options
 from exact_cli.commands import sites
 from exact_cli.federation_options import FederationRequest, federation_options, show_notes
@@ -32,7 +34,10 @@ from exact_cli.store_lookup import (
 )
 from exact_core.configuration import with_changes
 from exact_core.data.notes import first_few, printable
+from exact_core.data.options import ReadOptions
 from exact_core.errors import ExactError
+from exact_core.federated.federation import FederationData
+from exact_core.federated.silo_file import read_silo
 from exact_core.federated.sites.scores import read_site_scores
 from exact_core.files import read_file
 
@@ -90,7 +95,7 @@ def run(request: FederationRequest, given: dict[int, str], workers: int | None, 
         raise click.BadParameter("give the silo's data, as in 2=site.csv", param_hint="--site")
     with start_workers(workers, mpi) as pool:
         settings = request.settings(len(given))
-        data = with_sites(request.prepare(settings, given), given, request.read_options)
+        data, paths = with_sites(request.prepare(settings, given), given, request.read_options)
         show_notes(data.notes)
         with Store.open(request.db, create=True) as store:
             federation = creation.create_federation(
@@ -99,14 +104,28 @@ def run(request: FederationRequest, given: dict[int, str], workers: int | None, 
                 settings,
                 name=request.name,
                 source=request.source,
+                sites=paths,
                 inputs=[*request.sources, *given.values()],
             )
+            _introduce(federation, data)
             del data  # The store has it now.
             run_in_foreground(federation, pool)
             if federation.state() == "finished":
                 _suggest("evaluate", federation.name, "To see what each site has gained")
                 if settings.share == "optimizer":
                     _suggest("compare", federation.name, "To measure it against Adam and others")
+
+
+def _introduce(federation: Federation, data: FederationData) -> None:
+    """Say what it does and, from the first noisy silo at hand, what the noise is likely to cost."""
+    for heading, text in account(federation).items():
+        click.echo(f"{heading}: {text}", err=True)
+    files = [file for silo in federation.noisy if (file := data.silos[silo - 1])]
+    if files and (terms := terms_of(federation)) and terms.noise:
+        from exact_core.federated.privacy.forecast import forecast
+
+        work = terms.work.rounds, terms.work.steps, terms.silos
+        click.echo(forecast(read_silo(files[0]), terms.noise, *work), err=True)
 
 
 def _suggest(command: str, name: str, purpose: str) -> None:
@@ -170,7 +189,8 @@ def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -
         export = command_line("export", name)
         click.echo(
             f"\nEach site needs the agreed file: {export} -o agreed.common\n"
-            "With it the site's owner runs exact federate join, which prints the host's number.\n"
+            "With it the site's owner runs exact federate join, which prints the host's number"
+            f"{' and what the noise is likely to cost' if settings.privacy.epsilon else ''}.\n"
             "Rounds begin once exact federate enrol has given every private silo its host.",
             err=True,
         )
@@ -200,18 +220,25 @@ def enrol(name: str, silo: int, host: int, on_project: bool, db: str | None) -> 
     multiple=True,
     help="The scores that a private site has sent; may be repeated.",
 )
+@sites.outside_option
 @options.json_option
 @project_option
 @options.db_option
 def evaluate(
-    name: str, sent: tuple[Path, ...], as_json: bool, on_project: bool, db: str | None
+    name: str,
+    sent: tuple[Path, ...],
+    outside: str | None,
+    as_json: bool,
+    on_project: bool,
+    db: str | None,
 ) -> None:
-    """Score each site's federated model beside the one that it would train alone.
+    """Score each site's shared and tuned models beside the one that it would train alone.
 
-    Both are scored on the site's held-out rows, with 95% intervals.
+    All are scored on the site's held-out rows, with 95% intervals.
     """
     from exact_boinc.reports.federation.gains import describe_gains, gains_as_json
     from exact_boinc.studies.federation.sites import current_scores
+    from exact_core.federated.silos import outside_rows
 
     place = place_to_change(db, name, on_project) if sent or on_project else place_to_read(db, name)
     if sent:
@@ -219,8 +246,9 @@ def evaluate(
         click.echo(f"Added the scores to {name} in {place}.", err=True)
     with place.store_with(name) as store, progress_bar(f"evaluating {name}") as show:
         federation = Federation.open(store, name)
-        settings, scores = federation.settings, current_scores(federation, show)
-    if place.project:
+        rows = outside_rows(federation.schema, outside, ReadOptions()) if outside else None
+        settings, scores = federation.settings, current_scores(federation, show, rows)
+    if place.project and not outside:
         with suppress(ExactError):  # It may have gone on to another round.
             place.act(name, Score(list(scores.values())))
     if as_json:
@@ -228,7 +256,8 @@ def evaluate(
         return
     click.echo(describe_gains(settings, scores))
     if absent := [settings.name_of(silo) for silo in settings.silos if silo not in scores]:
-        show_notes([f"these private sites have sent no scores: {first_few(absent, 20)}"])
+        cause = "keep their scores" if federation.noisy else "have sent no scores"
+        show_notes([f"these private sites {cause}: {first_few(absent, 20)}"])
     if settings.privacy.epsilon and scores:
         show_notes(["these scores have no noise, so epsilon does not cover them"])
 

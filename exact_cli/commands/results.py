@@ -8,10 +8,12 @@ from exact_boinc.reports import views
 from exact_boinc.reports.disclosure import Disclosure
 from exact_boinc.store.database import Store
 from exact_boinc.studies.actions import Publish
+from exact_boinc.studies.federation.federation import Federation
 from exact_boinc.studies.lifecycle import open_study
-from exact_cli.options import db_option, output_option
+from exact_cli.options import db_option, output_option, yes_option
 from exact_cli.store_lookup import place_to_change, project_option, remote_for, store_with
 from exact_core.data.notes import counted
+from exact_core.federated.probe import is_synthetic
 from exact_core.federated.silo_file import read_silo
 from exact_core.files import write_atomically
 from exact_core.formats.model_files import write_export
@@ -28,6 +30,7 @@ from exact_core.formats.model_files import write_export
     help="Up to K of the search's networks that complement each other, as one model.",
 )
 @click.option("--silo", type=int, help="This silo's own model or optimizer, not the shared one.")
+@yes_option
 @db_option
 def export(
     name: str,
@@ -35,6 +38,7 @@ def export(
     genome: int | None,
     ensemble: int | None,
     silo: int | None,
+    yes: bool,
     db: str | None,
 ) -> None:
     """Write what a search or federation has found, in the format that the file's suffix names.
@@ -59,18 +63,24 @@ def export(
     if ensemble and (genome or silo is not None):
         raise click.UsageError("--ensemble picks its own genomes; give no --genome or --silo")
     parts = {"genome": genome, "silo": silo, "ensemble": ensemble}
+    is_agreed_file = output.suffix.lower() == ".common"
     if project := remote_for(db, name):
         content, numbers = project.export(name, output.suffix, **parts)
         if views.is_other_data(output, content):  # The project cannot know where the data lies.
             raise click.ClickException(
                 f"{output} may be data, and would be lost; choose another name"
             )
+        if is_agreed_file:
+            _confirm_rows(content, yes=yes)
         write_export(output, content)
     else:
         with Store.open(db) as store:
-            numbers = views.export(open_study(store, name), output, **parts)
-    if output.suffix.lower() == ".common":
-        _warn_of_rows(output)
+            study = open_study(store, name)
+            if is_agreed_file and isinstance(study, Federation):
+                _confirm_rows(study.file(study.common), yes=yes)
+            numbers = views.export(study, output, **parts)
+    if silo is not None and output.suffix.lower() in (".model", ".onnx"):
+        click.echo("note: a site's own model is made without noise; keep it as its rows", err=True)
     if not ensemble:
         click.echo(f"Wrote {output}")
         return
@@ -79,14 +89,13 @@ def export(
     click.echo(f"Wrote {output}, with {noun} {', '.join(map(str, numbers))}{no_more}")
 
 
-def _warn_of_rows(common: Path) -> None:
-    agreed = read_silo(common.read_bytes())
-    if agreed.probe and not agreed.schema.table:
-        click.echo(
-            f"warning: {common} holds {counted(len(agreed.probe), 'row')} of the data as they are, "
-            "as its probe set; give it only to those who may see them",
-            err=True,
-        )
+def _confirm_rows(common: bytes, *, yes: bool) -> None:
+    agreed = read_silo(common)
+    if agreed.probe and not is_synthetic(agreed):
+        rows = counted(len(agreed.probe), "row")
+        click.echo(f"warning: its probe set has {rows} of the data as they are", err=True)
+        if not yes:
+            click.confirm("May every site see those?", abort=True, err=True)
 
 
 @click.command()

@@ -79,7 +79,7 @@ def cancel(name: str, on_project: bool, db: str | None) -> None:
 
 @click.command()
 @click.argument("name")
-@click.option("--yes", is_flag=True, help="Do not ask first.")
+@options.yes_option
 @project_option
 @db_option
 def delete(name: str, yes: bool, on_project: bool, db: str | None) -> None:

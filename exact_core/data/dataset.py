@@ -285,6 +285,7 @@ class FeatureSet(DataSet):
     """Labelled rows of features.
 
     `features` are [example][feature]; `silo_keys` are a table's silo column, if one is named.
+    `group_keys` name each example's patient. One with an empty name, or none, stands alone.
 
     `images` says how they came from images, if they did.
     """
@@ -292,6 +293,7 @@ class FeatureSet(DataSet):
     features: NDArray[np.float32]
     feature_names: tuple[str, ...]
     silo_keys: tuple[str, ...] = ()
+    group_keys: tuple[str, ...] = ()
     images: ImageForm | None = None
 
     @property

@@ -4,7 +4,7 @@
 here, and `unlabelled` for prediction, leave out the steps that they have no use for.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -16,7 +16,7 @@ from exact_core.data.conform import conform
 from exact_core.data.dataset import FeatureSet, ImageSet, label_order, number_labels
 from exact_core.data.decoders import decode
 from exact_core.data.examples import ImageForm
-from exact_core.data.groups import number_groups
+from exact_core.data.groups import NO_GROUP, number_groups
 from exact_core.data.listing import Block, Listing
 from exact_core.data.notes import first_few, spell_shape
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions, Request
@@ -61,7 +61,9 @@ def load_features(
 ) -> FeatureSet:
     """Read labelled features: a table's values as they are, or an image's pixels from 0 to 1."""
     with find_source(source, options) as location:
-        listing = list_examples(location, Request(options, silo_column))
+        listing = list_examples(location, Request(options, silo_column, finds_groups=True))
+        if listing.question:
+            raise DataError(location.shown(listing.question))
         if form:
             from exact_core.data.unlabelled import InputLoader
 
@@ -82,9 +84,16 @@ def load_features(
         classes=images.classes,
         parts=images.parts,
         groups=images.groups,
+        group_keys=_keys(
+            images.group_names[it] for it in (() if images.groups is None else images.groups)
+        ),
         notes=images.notes,
         warnings=images.warnings,
     )
+
+
+def _keys(groups: Iterable[str]) -> tuple[str, ...]:
+    return tuple("" if name == NO_GROUP else name for name in groups)
 
 
 def pixel_names(shape: Sequence[int]) -> tuple[str, ...]:
@@ -160,6 +169,7 @@ def _features(listing: Listing) -> FeatureSet:
     keys = [key for block in listing.blocks for key in block.groups]
     return FeatureSet(
         groups=number_groups(keys) if keys else None,
+        group_keys=_keys(keys),
         features=features,
         feature_names=tuple(names),
         silo_keys=tuple(listing.silo_keys),

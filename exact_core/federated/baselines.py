@@ -1,17 +1,16 @@
-"""The hand-made optimizers, with PyTorch's definitions and default settings."""
+"""The hand-made optimizers, with PyTorch's definitions, and the search for their best rates."""
 
 from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from exact_core.federated.optimizee import Updater
+from exact_core import corrected_adamw
 from exact_core.kernel.descent import adam_step, add_scaled
-
-_EPSILON = 1e-8
 
 
 class SGD:
@@ -25,7 +24,7 @@ class SGD:
 class Adam:
     """Adam. `faded` holds each decay to the power of the step count, for the bias correction."""
 
-    decays = (0.9, 0.999)
+    decays, epsilon = (0.9, 0.999), 1e-8
 
     def __init__(self, rate: float, count: int) -> None:
         self.rate = rate
@@ -44,7 +43,7 @@ class Adam:
             rate=self.rate * correction / (1 - self.faded[0]),
             mean_decay=self.decays[0],
             square_decay=self.decays[1],
-            epsilon=_EPSILON * correction,
+            epsilon=self.epsilon * correction,
         )
 
 
@@ -58,23 +57,39 @@ class RMSprop(Adam):
         self.faded = (0.0, 0.0)
 
 
-class AdamW(Adam):
-    """Adam with decoupled weight decay, and a cosine schedule that ends at zero after `steps`."""
+class Baseline(NamedTuple):
+    start: Callable[[float, int], SGD | Adam]
+    default_rate: float
 
-    def __init__(self, rate: float, decay: float, steps: int, count: int) -> None:
-        super().__init__(rate, count)
-        self._decay = decay
-        self._rates = (rate * (1 + math.cos(math.pi * step / steps)) / 2 for step in range(steps))
+
+class Annealed:
+    """A hand-made optimizer whose rate falls linearly to zero, with decoupled weight decay."""
+
+    def __init__(
+        self,
+        start: Callable[[float, int], SGD | Adam],
+        rate: float,
+        decay: float,
+        steps: int,
+        widths: Sequence[int],
+    ) -> None:
+        tensors = list(corrected_adamw.tensors_of(widths))
+        self._rule, self._decay = start(rate, tensors[-1].stop), decay
+        self._decayed = [it for it in tensors if decay and not it.is_bias]
+        self._rates = (rate * (1 - step / steps) for step in range(steps))
 
     def step(self, parameters: array[float], gradients: array[float]) -> None:
-        self.rate = next(self._rates)
-        add_scaled(parameters, parameters, -self.rate * self._decay)
-        super().step(parameters, gradients)
+        self._rule.rate = next(self._rates)
+        for weights in (it.of(parameters) for it in self._decayed):
+            add_scaled(weights, weights, -self._rule.rate * self._decay)
+        self._rule.step(parameters, gradients)
 
 
-class Baseline(NamedTuple):
-    start: Callable[[float, int], Updater]
-    default_rate: float
+class ShortAdam(Adam):
+    """The Adam that the learned optimizer corrects, whose memory suits a short run."""
+
+    decays = corrected_adamw.MEAN_DECAY, corrected_adamw.SQUARE_DECAY
+    epsilon = corrected_adamw.EPSILON
 
 
 BASELINES = {
@@ -83,24 +98,19 @@ BASELINES = {
     "sgd": Baseline(SGD, 0.001),
 }
 
-_COARSE_RATES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+Choice = tuple[float, float]
+"""A rate and a weight decay."""
+
+_RATES = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+PLAIN_GRID = tuple(product(_RATES, [0.0]))
+ADAMW_GRID = tuple(product(_RATES[2:7], (0.0, 0.03, 0.1, 0.3, 1.0)))
 _FINE_FACTORS = (0.5, 0.7, 1.4, 2.0)
-TUNING_TRIES = len(_COARSE_RATES) + len(_FINE_FACTORS)
+FINE_TRIES = 2 * len(_FINE_FACTORS)
 
 
-def best_rate(loss_at: Callable[[float], float]) -> float:
-    """Return the rate with the lowest loss, from a coarse grid and the neighbours of its best."""
-    losses = {rate: loss_at(rate) for rate in _COARSE_RATES}
-    coarse = min(losses, key=losses.__getitem__)
-    neighbours = (round(coarse * factor, 9) for factor in _FINE_FACTORS)
-    losses |= {rate: loss_at(rate) for rate in neighbours}
-    return min(losses, key=losses.__getitem__)
-
-
-_ADAMW_GRID = tuple(product((0.003, 0.01, 0.03, 0.1), (0.0, 0.1, 0.5, 2.0)))
-ADAMW_TRIES = len(_ADAMW_GRID)
-
-
-def best_adamw(loss_at: Callable[[float, float], float]) -> tuple[float, float]:
-    """Return the rate and the weight decay with the lowest loss."""
-    return min(_ADAMW_GRID, key=lambda pair: loss_at(*pair))
+def best_choice(grid: Sequence[Choice], loss_at: Callable[[float, float], float]) -> Choice:
+    """Return the grid's choice with the lowest loss, refined in its rate and then its decay."""
+    loss = cache(lambda choice: loss_at(*choice))
+    rate, decay = min(grid, key=loss)
+    rate, decay = min(((round(rate * it, 9), decay) for it in (1, *_FINE_FACTORS)), key=loss)
+    return min(((rate, round(decay * it, 9)) for it in (1, *_FINE_FACTORS)), key=loss)

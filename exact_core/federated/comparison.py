@@ -7,24 +7,25 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from threading import Lock
 
 from msgspec import Struct, structs
 
 from exact_core.errors import DataError
 from exact_core.federated.baselines import (
-    ADAMW_TRIES,
+    ADAMW_GRID,
     BASELINES,
-    TUNING_TRIES,
-    AdamW,
-    best_adamw,
-    best_rate,
+    FINE_TRIES,
+    PLAIN_GRID,
+    Choice,
+    ShortAdam,
+    best_choice,
 )
 from exact_core.federated.federation import FederationData, first_optimizer
 from exact_core.federated.learner import Learner, RoundPosition
 from exact_core.federated.optimizee import TrainingProblem
-from exact_core.federated.round import silo_seed
+from exact_core.federated.round import learner_for, silo_seed
 from exact_core.federated.rows import Rows
 from exact_core.federated.scores import (
     MakeUpdater,
@@ -32,6 +33,7 @@ from exact_core.federated.scores import (
     Summary,
     Trial,
     Validation,
+    annealed,
     learned_updater,
     score_on_test,
     summarise,
@@ -77,10 +79,9 @@ def compare(
         arms: dict[str, Callable[[int], Record]] = {
             name: partial(experiment.learned, source) for name, source in learned.items()
         }
-        arms["adamw-tuned"] = experiment.adamw
-        for name in BASELINES:
-            arms[f"{name}-tuned"] = partial(experiment.hand_made, name, tuned=True)
-            arms[f"{name}-default"] = partial(experiment.hand_made, name, tuned=False)
+        arms |= {f"{name}-tuned": partial(experiment.tuned, name) for name in _TUNED}
+        arms |= {f"{name}-default": partial(experiment.untuned, name) for name in BASELINES}
+        arms["adamw-federated"] = experiment.shared_adamw
         running = {name: pool.map(run, experiment.problems) for name, run in arms.items()}
         summaries = {
             name: summarise(dict(zip(experiment.problems, records, strict=True)))
@@ -99,8 +100,12 @@ def _notes(public: int, silos: int) -> list[str]:
     return ["only the public silos are compared"] if public < silos else []
 
 
-# What a step of a hand-made optimizer costs, in steps of the LSTM. Only progress depends on it.
-_BASELINE_COST = 0.1
+_TUNED = {
+    "adamw": (ShortAdam, ADAMW_GRID),
+    **{name: (baseline.start, PLAIN_GRID) for name, baseline in BASELINES.items()},
+}
+# A silo that learns alone has no average to smooth its steps, and does best with shorter ones.
+_LONE_RATE_SHARE = 0.4
 
 
 class _AbandonedError(Exception):
@@ -134,7 +139,7 @@ class Experiment:
             for silo, rows in scored.items()
         }
         self._lock, self._work_done, self._abandoned = Lock(), 0.0, False
-        self._on_progress = on_progress
+        self._on_progress, self._validation_loss = on_progress, cache(self._cross_validated)
 
     @contextmanager
     def threads(self, workers: int) -> Iterator[ThreadPoolExecutor]:
@@ -169,56 +174,65 @@ class Experiment:
                 problem, training=structs.replace(problem.training, episodes=episodes)
             )
             seed = Stream(self._settings.seed, "fine-tuning", silo).bits()
-            optimizer = self._meta_train(Learner(optimizer, [problem], seed, RoundPosition()))
-        updater = learned_updater(optimizer, problem.training, self._steps)
-        return Record(self._trials(silo, updater, 1))
+            optimizer = self._meta_train(learner_for(optimizer, [problem], seed, RoundPosition()))
+        return Record(self._trials(silo, partial(learned_updater, optimizer)))
 
-    def hand_made(self, name: str, silo: int, *, tuned: bool) -> Record:
+    def untuned(self, name: str, silo: int) -> Record:
         start, rate = BASELINES[name]
-        if tuned:
-            loss_of = self._validation(silo)
-            rate = best_rate(lambda rate: loss_of(partial(start, rate)))
-        return Record(self._trials(silo, partial(start, rate), _BASELINE_COST), rate)
+        return Record(self._trials(silo, lambda *_: partial(start, rate)), rate)
 
-    def adamw(self, silo: int) -> Record:
-        loss_of = self._validation(silo)
-        rate, decay = best_adamw(
-            lambda rate, decay: loss_of(partial(AdamW, rate, decay, self._steps))
-        )
-        start = partial(AdamW, rate, decay, self._steps)
-        return Record(self._trials(silo, start, _BASELINE_COST), rate)
+    def tuned(self, name: str, silo: int) -> Record:
+        choice = best_choice(_TUNED[name][1], partial(self._validation_loss, name, silo))
+        return self._annealed(name, silo, choice)
+
+    def shared_adamw(self, silo: int) -> Record:
+        """The control: the silos agree on one rate and one decay, and share nothing else."""
+
+        def loss_at(rate: float, decay: float) -> float:
+            return math.fsum(
+                len(problem.rows) * math.log(self._validation_loss("adamw", each, rate, decay))
+                for each, problem in self.problems.items()
+            )
+
+        return self._annealed("adamw", silo, best_choice(ADAMW_GRID, loss_at))
+
+    def _annealed(self, name: str, silo: int, choice: Choice) -> Record:
+        return Record(self._trials(silo, partial(annealed, _TUNED[name][0], choice)), choice[0])
 
     def _rounds(self, problems: Sequence[TrainingProblem], silo: int) -> Optimizer:
         optimizer, rounds = first_optimizer(self._settings), self._settings.rounds
+        if optimizer.corrects_adamw:
+            training = problems[0].training
+            training = structs.replace(training, meta_rate=_LONE_RATE_SHARE * training.meta_rate)
+            problems = [replace(problem, training=training) for problem in problems]
         for position in (RoundPosition(round, rounds) for round in range(1, rounds + 1)):
             seed = silo_seed(self._settings.seed, silo, position)
-            optimizer = self._meta_train(Learner(optimizer, problems, seed, position))
+            optimizer = self._meta_train(learner_for(optimizer, problems, seed, position))
         return optimizer
 
     def _meta_train(self, learner: Learner) -> Optimizer:
-        horizon = learner.training.horizon
         while not learner.done:
+            before = learner.progress
             learner.advance()
-            self._spend(horizon / math.ceil(horizon / learner.training.unroll))
+            self._spend((learner.progress - before) * learner.training.episodes)
         return learner.optimizer
 
-    def _validation(self, silo: int) -> Callable[[MakeUpdater], float]:
-        seeds = self._seeds("tuning", self._settings.evaluation.tuning_seeds)
-        validation = Validation(self.problems[silo], seeds, self._steps)
+    def _cross_validated(self, name: str, silo: int, rate: float, decay: float) -> float:
+        problem, folds = self.problems[silo], self._settings.evaluation.tuning_seeds
+        self._spend(folds * self._baseline_cost)
+        validation = Validation(problem, self._seeds("tuning", folds), self._steps)
+        return validation.loss(annealed(_TUNED[name][0], (rate, decay), problem, self._steps))
 
-        def loss_of(make_updater: MakeUpdater) -> float:
-            self._spend(len(seeds) * self._steps * _BASELINE_COST)
-            return validation.loss(make_updater)
-
-        return loss_of
-
-    def _trials(self, silo: int, make_updater: MakeUpdater, cost: float) -> list[Trial]:
+    def _trials(
+        self, silo: int, updater_for: Callable[[TrainingProblem, int], MakeUpdater]
+    ) -> list[Trial]:
         """Train and test a model for each seed, which fixes its start and its batches."""
         problem, test, trials = self.problems[silo], self._holdout.test or self._tests[silo], []
         problem = replace(problem, rows=self._holdout.training or problem.rows)
         for seed in self._seeds("evaluation", self._settings.evaluation.seeds):
-            trials.append(score_on_test(trained(problem, make_updater, seed, self._steps), test))
-            self._spend(self._steps * cost)
+            model = trained(problem, updater_for(problem, self._steps), seed, self._steps)
+            trials.append(score_on_test(model, test))
+            self._spend(self._baseline_cost)
         return trials
 
     def _seeds(self, purpose: str, count: int) -> list[int]:
@@ -231,12 +245,18 @@ class Experiment:
             self._work_done += work
             self._on_progress(min(self._work_done / self._work_in_all(), 1))
 
+    @property
+    def _baseline_cost(self) -> float:
+        """What a model's training costs, in episodes. Only progress depends on it."""
+        share = 0.5 if self._settings.inputs == "adamw" else 0.1
+        return share * self._steps / self._settings.training.horizon
+
     def _work_in_all(self) -> float:
         training, evaluation = self._settings.training, self._settings.evaluation
         arms = 3 if self.public else 1
         episodes = (arms - 1) * self._settings.rounds * training.episodes
         episodes += arms * evaluation.fine_tune_episodes
-        tries = len(BASELINES) * (2 * evaluation.seeds + TUNING_TRIES * evaluation.tuning_seeds)
-        tries += evaluation.seeds + ADAMW_TRIES * evaluation.tuning_seeds
-        trials = arms * evaluation.seeds + _BASELINE_COST * tries
-        return len(self.problems) * (episodes * training.horizon + trials * self._steps)
+        tries = sum(len(grid) + FINE_TRIES // 2 for _, grid in _TUNED.values())
+        trials = (arms + len(_TUNED) + len(BASELINES) + 1) * evaluation.seeds
+        trials += tries * evaluation.tuning_seeds
+        return len(self.problems) * (episodes + trials * self._baseline_cost)

@@ -16,12 +16,14 @@ from exact_core.data.dataset import FeatureSet
 from exact_core.data.notes import counted
 from exact_core.data.options import ReadOptions
 from exact_core.data.readers.tables.cells import MISSING
-from exact_core.data.readers.tables.header import stream_columns
+from exact_core.data.readers.tables.header import find_table, stream_columns
 from exact_core.errors import DataError
 
 LABELS = ("Alive", "Expired")
 
-_STAY = "patientunitstayid"
+_Facts = tuple[str, int, str]
+
+_STAY, _PATIENT = "patientunitstayid", "uniquepid"
 _DRESSED_ID = re.compile(r"(\d{1,3}(?:\W\d{3})+|\d+)(?:[.,]00?)?")
 _CLASSES = {label.lower(): place for place, label in enumerate(LABELS)}
 
@@ -30,11 +32,13 @@ _CLASSES = {label.lower(): place for place, label in enumerate(LABELS)}
 class Stays:
     """eICU's stays, with their hospitals, outcomes and drugs.
 
-    Stay n is at `hospitals[n]`. `orders` lists each drug's stays, perhaps more than once.
+    Stay n is at `hospitals[n]`, and is that of `patients[n]`, if the table tells.
+    `orders` lists each drug's stays, perhaps more than once.
     """
 
     hospitals: list[str]
     classes: list[int]
+    patients: list[str]
     orders: dict[str, "array[int]"]
     notes: tuple[str, ...]
 
@@ -52,6 +56,7 @@ class Stays:
             features=features,
             feature_names=tuple(drugs),
             silo_keys=tuple(self.hospitals),
+            group_keys=tuple(self.patients),
             labels=LABELS,
             classes=np.array(self.classes, np.uint16),
             parts=np.zeros(len(self.classes), np.uint8),
@@ -80,27 +85,28 @@ def read_eicu(folder: Path, options: ReadOptions) -> Stays:
             orders[drug].append(place)
     if not orders:
         raise DataError(f"{medication} names no drug for any stay in {patients}")
-    hospitals, classes = zip(*stays.values(), strict=True)
+    hospitals, classes, people = zip(*stays.values(), strict=True)
     note = (
         f"read {counted(len(stays), 'stay')}; left out {counted(unusable, 'stay')} with no "
         f"hospital or status, {counted(nameless, 'order')} with no drug name and "
         f"{counted(orphans, 'order')} of other stays"
     )
-    return Stays(list(hospitals), list(classes), dict(orders), (note,))
+    return Stays(list(hospitals), list(classes), list(people), dict(orders), (note,))
 
 
-def _read_patients(path: Path, options: ReadOptions) -> tuple[dict[str, tuple[str, int]], int]:
-    """Return each usable stay's hospital and class, by id, and the count of unusable stays."""
-    stays: dict[str, tuple[str, int]] = {}
+def _read_patients(path: Path, options: ReadOptions) -> tuple[dict[str, _Facts], int]:
+    """Return each usable stay's hospital, class and patient by id, and count the unusable."""
+    stays: dict[str, _Facts] = {}
     unusable = 0
     columns = [_STAY, "hospitalid", "unitdischargestatus"]
-    for row, (stay, hospital, status) in stream_columns(path, columns, options):
+    columns += [_PATIENT] * (_PATIENT in find_table(path, options, columns).places)
+    for row, (stay, hospital, status, *patient) in stream_columns(path, columns, options):
         if MISSING & {stay.lower(), hospital.lower(), status.lower()}:
             unusable += 1
             continue
         if status.lower() not in _CLASSES:
             raise DataError(f"{path}, row {row}: unitdischargestatus is not Alive or Expired")
-        facts = _plain_id(hospital), _CLASSES[status.lower()]
+        facts = _plain_id(hospital), _CLASSES[status.lower()], "".join(patient)
         if stays.setdefault(_plain_id(stay), facts) != facts:
             raise DataError(f"{path}, row {row} repeats a stay with another hospital or status")
         check_amount(len(stays))

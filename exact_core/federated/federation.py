@@ -56,6 +56,7 @@ def round_job(
     agreement: Agreement,
     data_digest: str | None,
     arithmetic: int = ROUND_ARITHMETIC,
+    token: str = "",
 ) -> RoundJob:
     return RoundJob(
         arithmetic=arithmetic,
@@ -67,6 +68,7 @@ def round_job(
         hidden=settings.hidden[silo - 1],
         training=settings.training,
         optimizer=optimizer,
+        token=token,
     )
 
 

@@ -1,25 +1,27 @@
-"""Meta-training: episodes of truncated backpropagation, one window at a time."""
+"""A round of meta-training, as far as it is the same for both forms of optimizer."""
 
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from typing import Annotated
 
+from msgspec import Meta
+
+from exact_core.corrected_adamw import Tensor, tensors_of
 from exact_core.federated.baselines import Adam
-from exact_core.federated.optimizee import Optimizee, TrainingProblem, progress_of
+from exact_core.federated.optimizee import TrainingProblem
 from exact_core.federated.rows import Rows
+from exact_core.formats.document import Reader, Writer
+from exact_core.formats.optimizer import read_optimizer_records, write_optimizer_records
 from exact_core.kernel.descent import add_scaled
-from exact_core.kernel.hexfloat import all_finite
-from exact_core.kernel.lstm import WEIGHT_COUNT, Window
 from exact_core.kernel.rng import Stream
-from exact_core.optimizer import Optimizer, Stepper
+from exact_core.optimizer import Optimizer
 
-# An episode has stalled unless it beats its first loss, and guessing, by this share. On skewed
-# labels an optimizer can settle for teaching a model the classes' shares and nothing else.
-_LEAST_PROGRESS = 0.02
+_Faded = Annotated[float, Meta(ge=0, le=1)]
 
 
 @dataclass(frozen=True)
@@ -34,24 +36,78 @@ class RoundPosition:
         return min(1.0, 2 * (1 - (self.round - 1 + share_of_round) / self.rounds))
 
 
-def window_gradient(
-    model: Optimizee, stepper: Stepper, steps: int, draws: Stream, held_out: Rows | None = None
-) -> array[float]:
-    """Train the model for `steps`, and return the meta-gradient of the losses after them.
+class Learner(ABC):
+    """One round of meta-training, whose episodes take the problems in turn.
 
-    Those are its training losses, or else its losses on the `held_out` rows.
+    Its checkpoint may hold a model's weights, so it stays at its site.
     """
-    problem = model.problem
-    sample = sample_coordinates(problem.widths, problem.training.sampled_coordinates, draws)
-    window = Window(stepper.coordinates, *sample, steps)
-    slopes = None
-    for _ in range(steps):
-        model.step(stepper)
-        window.observe(model.gradients, slopes)
-        slopes = model.held_out_gradient(held_out) if held_out else None
-    model.measure()
-    window.observe(model.gradients, slopes)
-    return window.meta_gradient(stepper.optimizer.weights)
+
+    adam_type = Adam
+
+    def __init__(
+        self,
+        start: Optimizer,
+        problems: Sequence[TrainingProblem],
+        seed: int,
+        position: RoundPosition,
+    ) -> None:
+        self.training, self.optimizer = problems[0].training, start
+        self.meta_adam = self.adam_type(0, len(start.weights))
+        self.episode = self.stalls = self.restarts = 0
+        self._problems, self._seed, self._position = problems, seed, position
+
+    @property
+    def done(self) -> bool:
+        return self.episode == self.training.episodes
+
+    @property
+    def progress(self) -> float:
+        return self.episode / self.training.episodes
+
+    @abstractmethod
+    def advance(self) -> None:
+        """Find one meta-gradient, and update the optimizer."""
+
+    def run(self) -> Optimizer:
+        while not self.done:
+            self.advance()
+        return self.optimizer
+
+    def write(self, writer: Writer) -> None:
+        writer.record("episode", self.episode)
+        writer.record("stalls", self.stalls)
+        writer.record("restarts", self.restarts)
+        write_optimizer_records(writer, self.optimizer)
+        writer.record("meta_faded", *self.meta_adam.faded)
+        writer.floats("meta_means", self.meta_adam.means)
+        writer.floats("meta_squares", self.meta_adam.squares)
+
+    def restore(self, reader: Reader) -> None:
+        training, count = self.training, len(self.optimizer.weights)
+        self.episode = reader.value("episode", Annotated[int, Meta(ge=0, le=training.episodes)])
+        self.stalls = reader.value("stalls", Annotated[int, Meta(ge=0, lt=training.patience)])
+        self.restarts = reader.value("restarts", Annotated[int, Meta(ge=0, le=self.episode)])
+        self.optimizer = read_optimizer_records(reader)
+        self.meta_adam.faded = reader.record("meta_faded", tuple[_Faded, _Faded])
+        self.meta_adam.means = reader.floats("meta_means", count)
+        self.meta_adam.squares = reader.floats("meta_squares", count)
+
+    def _episode(self) -> tuple[TrainingProblem, Rows | None, int]:
+        """Return this episode's problem, the rows that it holds out, and its seed."""
+        problem = self._problems[self.episode % len(self._problems)]
+        seed = Stream(self._seed, "episode", self.episode).bits()
+        if self.training.meta_loss == "training":
+            return problem, None, seed
+        # Other rows in each episode, or the optimizer could learn these too.
+        return *problem.split(seed, self.training.horizon), seed
+
+    def _update(self, gradient: array[float]) -> None:
+        factor = self._position.rate_factor(self.episode / self.training.episodes)
+        self.meta_adam.rate = math.ldexp(self.training.meta_rate * factor, -self.restarts)
+        updated = replace(self.optimizer, weights=self.optimizer.weights[:])
+        self.meta_adam.step(updated.weights, _clipped(gradient))
+        if updated.is_sound:
+            self.optimizer = updated
 
 
 def _clipped(gradient: array[float]) -> array[float]:
@@ -62,106 +118,19 @@ def _clipped(gradient: array[float]) -> array[float]:
     return clipped
 
 
-class Learner:
-    """One round of meta-training, whose episodes take the problems in turn.
-
-    After `patience` episodes in a row that stall or diverge, it starts again from the weights it
-    was given, rewired to descend, and at half the rate. Fresh random weights would not do: their
-    average with the other silos' weights is useless. Nor would a zero head: a deep or narrow model
-    begins on a plateau, where an optimizer that hardly moves learns too slowly.
-    """
-
-    def __init__(
-        self,
-        start: Optimizer,
-        problems: Sequence[TrainingProblem],
-        seed: int,
-        position: RoundPosition,
-    ) -> None:
-        self.training = problems[0].training
-        self.optimizer = start
-        self.meta_adam = Adam(0, WEIGHT_COUNT)
-        self.episode = self.stalls = self.restarts = 0
-        self._start, self._problems, self._seed, self._position = start, problems, seed, position
-        self.begin_episode()
-
-    @property
-    def done(self) -> bool:
-        return self.episode == self.training.episodes
-
-    def begin_episode(self) -> None:
-        problem = self._problems[self.episode % len(self._problems)]
-        self._episode_seed = Stream(self._seed, "episode", self.episode).bits()
-        self._held_out = None
-        if self.training.meta_loss == "held-out":
-            # Other rows in each episode, or the optimizer could learn these too.
-            problem, self._held_out = problem.split(self._episode_seed, self.training.horizon)
-        self.model = Optimizee(problem, self._episode_seed)
-        self.stepper = Stepper(self.optimizer, problem.parameter_count)
-
-    def advance(self) -> None:
-        """Run one window of truncated backpropagation, and update the optimizer."""
-        step = len(self.model.losses)
-        steps = min(self.training.unroll, self.training.horizon - step)
-        draws = Stream(self._episode_seed, "coordinates", step)
-        gradient = window_gradient(self.model, self.stepper, steps, draws, self._held_out)
-        if self.model.diverged or not all_finite(gradient):
-            self._end_episode(stalled=True)
-            return
-        self._update(gradient)
-        if step + steps == self.training.horizon:
-            progress = progress_of(self.model.losses, self.model.problem.prior_loss)
-            self._end_episode(stalled=progress < _LEAST_PROGRESS)
-
-    def run(self) -> Optimizer:
-        while not self.done:
-            self.advance()
-        return self.optimizer
-
-    def _update(self, gradient: array[float]) -> None:
-        factor = self._position.rate_factor(self.episode / self.training.episodes)
-        self.meta_adam.rate = math.ldexp(self.training.meta_rate * factor, -self.restarts)
-        updated = replace(self.optimizer, weights=self.optimizer.weights[:])
-        self.meta_adam.step(updated.weights, _clipped(gradient))
-        if updated.is_sound:
-            self.optimizer = self.stepper.optimizer = updated
-
-    def _end_episode(self, *, stalled: bool) -> None:
-        self.episode += 1
-        self.stalls = self.stalls + 1 if stalled else 0
-        if self.stalls == self.training.patience:
-            self.optimizer = self._start.rewired_to_descend()
-            self.meta_adam = Adam(0, WEIGHT_COUNT)
-            self.stalls, self.restarts = 0, self.restarts + 1
-        if not self.done:
-            self.begin_episode()
-
-
-def _strata(widths: Sequence[int]) -> list[range]:
-    """Return the ranges of each layer's weights, and of each layer's biases."""
-    strata, first = [], 0
-    for inputs, outputs in pairwise(widths):
-        for size in inputs * outputs, outputs:
-            strata.append(range(first, first + size))
-            first += size
-    return strata
-
-
-def sample_coordinates(
+def sampled_strata(
     widths: Sequence[int], budget: int, draws: Stream
-) -> tuple[array[int], array[float]]:
-    """Return a stratified sample of coordinates, with weights that keep the estimate unbiased.
+) -> dict[Tensor, Sequence[int]]:
+    """Return a sample of each tensor's coordinates. A budget of zero takes them all.
 
     The few output weights and biases carry much of the meta-gradient, and a uniform sample would
-    miss them. So strata get equal shares, at least one each; a small one is taken whole and leaves
-    the rest of its share to the others. A budget of zero takes every coordinate.
+    miss them. So tensors get equal shares, at least one each; a small one is taken whole and leaves
+    the rest of its share to the others.
     """
-    strata = sorted(_strata(widths), key=len)
-    budget = budget or sum(map(len, strata))
-    chosen, importance = array("I"), array("f")
-    for done, stratum in enumerate(strata):
-        share = max((budget - len(chosen)) // (len(strata) - done), 1)
-        taken = stratum if len(stratum) <= share else draws.sample(stratum, share)
-        chosen.extend(taken)
-        importance += array("f", [len(stratum) / len(taken)]) * len(taken)
-    return chosen, importance
+    tensors = sorted(tensors_of(widths), key=lambda it: it.stop - it.start)
+    left, sample = budget or max(it.stop for it in tensors), dict[Tensor, Sequence[int]]()
+    for done, tensor in enumerate(tensors):
+        share, stratum = max(left // (len(tensors) - done), 1), range(tensor.start, tensor.stop)
+        sample[tensor] = stratum if len(stratum) <= share else draws.sample(stratum, share)
+        left -= len(sample[tensor])
+    return sample

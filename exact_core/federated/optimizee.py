@@ -14,6 +14,7 @@ from typing import Protocol
 from exact_core.errors import SettingsError
 from exact_core.federated.rows import Rows, Schema
 from exact_core.federated.settings import MetaTraining
+from exact_core.kernel.descent import add_scaled
 from exact_core.kernel.elementary import log
 from exact_core.kernel.hexfloat import all_finite
 from exact_core.kernel.perceptron import Perceptron
@@ -56,9 +57,10 @@ class TrainingProblem:
     def parameter_count(self) -> int:
         return parameter_count(self.widths)
 
-    def split(self, seed: int, steps: int) -> tuple[TrainingProblem, Rows]:
+    def split(self, seed: int, steps: int, fold: int = 0) -> tuple[TrainingProblem, Rows]:
         """Return the same problem with fewer rows, and the rows that are held out of it."""
-        rows, others = self.rows.split(Stream(seed, "held out"), steps * self.training.batch_size)
+        most = steps * self.training.batch_size
+        rows, others = self.rows.split(Stream(seed, "held out"), most, fold)
         return replace(self, rows=rows), others
 
     @cached_property
@@ -111,6 +113,13 @@ class Optimizee:
         draws = Stream(self._seed, "held-out batch", len(self.losses))
         self._network.gradient(self.parameters, rows.values, rows.classes, draws, slopes)
         return slopes
+
+    def loss_and_gradient(self, rows: Rows) -> tuple[float, array[float]]:
+        """Return the mean loss on all these rows, and its gradient."""
+        sums, slopes = (array("f", [0]) * len(self.parameters) for _ in range(2))
+        self._network.clipped_sum(self.parameters, rows.values, rows.classes, math.inf, sums)
+        add_scaled(slopes, sums, 1 / len(rows))
+        return self.classify(rows)[0], slopes
 
     def step(self, updater: Updater) -> None:
         self.losses.append(self.measure())

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,22 +30,24 @@ class Partition:
     pool: Indices
 
 
-def reserve(data: FeatureSet, split: Split, seed: int, *, whole_groups: bool) -> Partition:
+def reserve(data: FeatureSet, split: Split, seed: int, *, hospitals: bool) -> Partition:
     """Reserve the probe set and the holdout, which gets the source's test part if there is one."""
-    order = _by_group(data, seed) if whole_groups else stratified(data, seed)
+    whole_groups = hospitals or bool(data.group_keys)
+    keys = np.array(data.silo_keys) if hospitals else patients_of(data, np.arange(len(data)))
+    order = _by_key(keys, seed) if whole_groups else stratified(data, seed)
     own_test, order = order[data.parts[order] == Part.TEST], order[data.parts[order] != Part.TEST]
     holdout = round(split.holdout_share * len(order))
     probe = min(split.probe_rows, round(_LARGEST_PROBE_SHARE * len(order)))
     test = 0 if len(own_test) else round(_TEST_SHARE_OF_HOLDOUT * holdout)
     cuts = np.array([probe, probe + holdout - test, probe + holdout])
     if whole_groups:
-        keys = np.array(data.silo_keys)[order]
+        keys = keys[order]
         borders = np.append(np.flatnonzero(keys[1:] != keys[:-1]) + 1, len(order))
         cuts = borders[np.searchsorted(borders, cuts.clip(max=len(order)))]
     probe_rows, training, test_rows, pool = np.split(order, cuts)
     partition = Partition(probe_rows, training, np.concatenate([own_test, test_rows]), pool)
     if not (len(partition.probe) and len(partition.training) and len(partition.test)):
-        units = "hospitals" if whole_groups else "rows"
+        units = "hospitals" if hospitals else "rows"
         raise DataError(f"there are too few {units} to set aside a probe set and a holdout")
     return partition
 
@@ -98,28 +101,59 @@ def stratified(data: FeatureSet, seed: int) -> Indices:
     return order[np.argsort(position, kind="stable")]
 
 
-def _by_group(data: FeatureSet, seed: int) -> Indices:
+def _by_key(keys: NDArray[Any], seed: int) -> Indices:
     """Return a random order in which the rows of a key stand together."""
-    keys, key_of_row = np.unique(data.silo_keys, return_inverse=True)
-    ranks = np.asarray(Stream(seed, "silo groups").permutation(len(keys)))
+    distinct, key_of_row = np.unique(keys, return_inverse=True)
+    ranks = np.asarray(Stream(seed, "silo groups").permutation(len(distinct)))
     return np.argsort(ranks[key_of_row], kind="stable")
 
 
-def is_held_out(data: FeatureSet, rows: Indices, seed: int) -> NDArray[np.bool_]:
-    """Mark a silo's test rows: the source's own, or else a quarter and one of each class.
+def patients_of(data: FeatureSet, rows: Indices) -> Indices:
+    """Return for each of these rows the place of its patient's first."""
+    firsts: dict[str | int, int] = {}
+    keys = (data.group_keys[row] for row in rows) if data.group_keys else ("" for _ in rows)
+    return np.array([firsts.setdefault(key or n, n) for n, key in enumerate(keys)], np.intp)
 
-    Each row's lot follows from that row alone. So with one row more, the training rows gain at most
-    one and lose none, which is what differential privacy needs.
+
+def with_whole_patients(data: FeatureSet, shares: list[Indices]) -> list[Indices]:
+    """Move each patient's rows to one of the silos that have some, taking those in turn."""
+    if not (data.group_keys and shares):
+        return shares
+    rows, silos = np.concatenate(shares), np.repeat(range(len(shares)), list(map(len, shares)))
+    _, patients, counts = np.unique(
+        patients_of(data, rows), return_inverse=True, return_counts=True
+    )
+    deciding = counts.cumsum() - counts + np.arange(len(counts)) % counts
+    homes = silos[np.argsort(patients, kind="stable")[deciding]][patients]
+    return [rows[homes == silo] for silo in range(len(shares))]
+
+
+def is_held_out(data: FeatureSet, rows: Indices, seed: int, *, by_lot: bool) -> NDArray[np.bool_]:
+    """Mark a silo's test patients: the source's own, and `by_lot` a quarter and one of each class.
+
+    Each patient's lot follows from that patient alone. So with one more, the training patients gain
+    at most one and lose none, which is what differential privacy needs.
     """
-    if (marked := data.parts[rows] == Part.TEST).any():
-        return np.asarray(marked)
+    patients = patients_of(data, rows)
+    held_out = data.parts[rows] == Part.TEST
+    if by_lot:
+        lots, strata = _lots(data, rows, seed), np.zeros(len(rows), np.uint16)
+        np.maximum.at(strata, patients, data.classes[rows])
+        order = np.argsort(lots, kind="stable")
+        held_out |= lots < _SILO_TEST_SHARE
+        held_out[order[np.unique(strata[patients][order], return_index=True)[1]]] = True
+    return np.isin(patients, patients[held_out])
+
+
+def _lots(data: FeatureSet, rows: Indices, seed: int) -> NDArray[np.float64]:
     lots, copies = np.empty(len(rows)), Counter[bytes]()
     for place, row in enumerate(rows):
-        lot = hashlib.sha256(f"{seed} {data.classes[row]} ".encode())
-        lot.update(data.features[row].astype("<f4").tobytes())
-        copies[content := lot.digest()] += 1
-        lot.update(b"%d" % copies[content])
+        if data.group_keys and (key := data.group_keys[row]):
+            lot = hashlib.sha256(f"{seed} patient {key}".encode(errors="backslashreplace"))
+        else:
+            lot = hashlib.sha256(f"{seed} {data.classes[row]} ".encode())
+            lot.update(data.features[row].astype("<f4").tobytes())
+            copies[content := lot.digest()] += 1
+            lot.update(b"%d" % copies[content])
         lots[place] = int.from_bytes(lot.digest()[:6]) / (1 << 48)
-    held_out, order = lots < _SILO_TEST_SHARE, np.argsort(lots, kind="stable")
-    held_out[order[np.unique(data.classes[rows][order], return_index=True)[1]]] = True
-    return held_out
+    return lots

@@ -9,12 +9,18 @@ from exact_core.federated.federation import first_optimizer, round_job
 from exact_core.federated.learner import RoundPosition
 from exact_core.federated.models.files import (
     ModelJob,
+    read_model_job,
     read_model_result,
     read_shared,
     write_model_job,
     write_shared,
 )
-from exact_core.federated.models.recipe import first_model, local_steps, server_momentum
+from exact_core.federated.models.recipe import (
+    first_model,
+    local_steps,
+    server_momentum,
+    with_odds_first,
+)
 from exact_core.federated.privacy.noise import Noise
 from exact_core.federated.round_files import (
     ROUND_ARITHMETIC,
@@ -44,6 +50,8 @@ class JobInputs(NamedTuple):
     noise: Noise | None
     payload: bytes
     arithmetic: int = ROUND_ARITHMETIC
+    token: str = ""
+    answered: int = 0
 
 
 class Metrics(NamedTuple):
@@ -92,6 +100,7 @@ def _optimizer_job(inputs: JobInputs) -> tuple[RoundJob, bytes]:
         agreement=inputs.agreement,
         data_digest=inputs.data_digest,
         arithmetic=inputs.arithmetic,
+        token=inputs.token,
     )
     return job, write_round_job(job)
 
@@ -126,6 +135,8 @@ def _model_job(inputs: JobInputs) -> tuple[ModelJob, bytes]:
         noise=inputs.noise,
         design=shared.design,
         parameters=shared.parameters,
+        token=inputs.token,
+        answered=inputs.answered,
     )
     return job, write_model_job(job)
 
@@ -139,7 +150,10 @@ def _next_models(settings: FederationSettings, answered: Answered, last: bytes) 
     results = {silo: read_model_result(*files) for silo, files in answered.items()}
     shared = read_shared(last)
     momentum = server_momentum(settings, shared.design)
+    last_model, job = shared, read_model_job(max(answered.items())[1][1])
     shared, shares = aggregate_models(settings.aggregate, results, shared, momentum)
+    if settings.privacy.epsilon:
+        shared = with_odds_first(shared, last_model, job.position)
     screened = {silo: "diverged" for silo, result in results.items() if not result.parameters}
     content, silos = write_shared(shared), settings.silos
     return Aggregated(

@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from exact_core.errors import DataError, FormatError
 from exact_core.federated.cost import round_cost
 from exact_core.federated.learner import Learner, RoundPosition
 from exact_core.federated.optimizee import Optimizee, TrainingProblem
-from exact_core.federated.round_checkpoint import (
-    restore_learner,
-    restore_optimizee,
-    write_learner,
-    write_optimizee,
-)
 from exact_core.federated.round_files import (
     ROUND_JOB,
     RoundJob,
@@ -26,6 +20,8 @@ from exact_core.federated.round_files import (
 )
 from exact_core.federated.rows import SiloData
 from exact_core.federated.silo_file import check_agreement, read_silo
+from exact_core.federated.truncated import Truncated, restore_optimizee, write_optimizee
+from exact_core.federated.whole_episodes import WholeEpisodes, scheduled
 from exact_core.formats.document import digest_of
 from exact_core.formats.pack import data_digest
 from exact_core.formats.preamble import begin_answer, open_answer
@@ -40,13 +36,23 @@ def silo_seed(seed: int, silo: int, position: RoundPosition) -> int:
     return Stream(seed, f"silo {silo}", position.round).bits()
 
 
+def learner_for(
+    start: Optimizer, problems: Sequence[TrainingProblem], seed: int, position: RoundPosition
+) -> Learner:
+    return (WholeEpisodes if start.corrects_adamw else Truncated)(start, problems, seed, position)
+
+
 class _Probe:
     """A run on the probe set. All silos draw the same batches, so that their curves compare."""
 
     def __init__(self, job: RoundJob, data: SiloData, optimizer: Optimizer) -> None:
         problem = TrainingProblem(data.schema, job.hidden, data.probe, job.training)
         self.model = Optimizee(problem, Stream(job.seed, "probe", job.position.round).bits())
-        self.stepper = Stepper(optimizer, problem.parameter_count)
+        self.stepper = (
+            scheduled(optimizer, problem, job.training.horizon)
+            if optimizer.corrects_adamw
+            else Stepper(optimizer, problem.parameter_count)
+        )
         self._training = job.training
 
     @property
@@ -83,7 +89,7 @@ class RoundRun:
         rows = self._data.rows or self._data.probe
         problem = TrainingProblem(self._data.schema, self._job.hidden, rows, self._job.training)
         seed = silo_seed(self._job.seed, self._job.silo, self._job.position)
-        self._learner = Learner(self._job.optimizer, [problem], seed, self._job.position)
+        self._learner = learner_for(self._job.optimizer, [problem], seed, self._job.position)
         self._probe: _Probe | None = None
 
     @property
@@ -94,9 +100,9 @@ class RoundRun:
     def progress(self) -> float:
         if self.done:
             return 1.0
-        model, training = (self._probe or self._learner).model, self._job.training
-        episodes = self._learner.episode + len(model.losses) / training.horizon
-        return episodes / (training.episodes + 1)
+        training = self._job.training
+        probed = len(self._probe.model.losses) / training.horizon if self._probe else 0
+        return (self._learner.progress * training.episodes + probed) / (training.episodes + 1)
 
     def advance(self) -> None:
         (self._probe or self._learner).advance()
@@ -105,22 +111,21 @@ class RoundRun:
     def checkpoint(self) -> bytes:
         writer = begin_answer(_CHECKPOINT, digest_of(self._content))
         writer.record("data", self._data_digest)
-        write_learner(writer, self._learner)
-        # NaN cannot be written, so a diverged probe is run again.
-        if self._probe and not self._probe.model.diverged:
-            write_optimizee(writer, self._probe.model, self._probe.stepper)
+        self._learner.write(writer)
+        # NaN cannot be written, so a diverged probe is run again. So is the quick kind.
+        probe = self._probe
+        if probe and isinstance(probe.stepper, Stepper) and not probe.model.diverged:
+            write_optimizee(writer, probe.model, probe.stepper)
         return writer.finish()
 
     def restore(self, checkpoint: bytes) -> None:
         reader = open_answer(checkpoint, _CHECKPOINT, digest_of(self._content))
         if reader.value("data", str) != self._data_digest:
             raise reader.error("the silo file has changed since the checkpoint")
-        restore_learner(reader, self._learner)
+        self._learner.restore(reader)
         self._begin_probe_if_due()
-        if self._probe and reader.next_is("step"):
-            self._probe.stepper = restore_optimizee(
-                reader, self._probe.model, self._learner.optimizer
-            )
+        if (probe := self._probe) and isinstance(probe.stepper, Stepper) and reader.next_is("step"):
+            restore_optimizee(reader, probe.model, probe.stepper)
         reader.finish()
 
     def result(self) -> bytes:

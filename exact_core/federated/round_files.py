@@ -10,6 +10,7 @@ from msgspec import Meta
 from msgspec.structs import asdict, astuple
 
 from exact_core.federated.learner import RoundPosition
+from exact_core.federated.privacy.terms import Work, read_token, write_token
 from exact_core.federated.settings import Hidden, MetaLoss, MetaTraining, RoundNumber, SiloNumber
 from exact_core.federated.silo_file import Agreement
 from exact_core.federated.tables.schema import SINCE
@@ -17,7 +18,6 @@ from exact_core.formats.document import Reader, digest_of
 from exact_core.formats.optimizer import read_optimizer_records, write_optimizer_records
 from exact_core.formats.preamble import begin_answer, begin_job, open_answer, read_arithmetic
 from exact_core.genome.recipe import Seed
-from exact_core.kernel.lstm import WEIGHT_COUNT
 from exact_core.limits import MAX_EXAMPLES
 from exact_core.optimizer import Optimizer
 
@@ -34,7 +34,7 @@ class _TrainingRecords(MetaTraining, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, kw_only=True)
 class RoundJob:
-    """One silo's round of meta-training. `data_digest` is None for a private silo."""
+    """One silo's round of meta-training. A private one has a `token`, and no `data_digest`."""
 
     arithmetic: int = 1
     data_digest: str | None
@@ -45,6 +45,20 @@ class RoundJob:
     hidden: tuple[int, ...]
     training: MetaTraining
     optimizer: Optimizer
+    token: str = ""
+
+    noise = None
+
+    @property
+    def work(self) -> Work:
+        return Work(
+            share="optimizer",
+            rounds=self.position.rounds,
+            runs=self.training.episodes,
+            steps=self.training.horizon,
+            batch_size=self.training.batch_size,
+            parameters=len(self.optimizer.weights),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +81,7 @@ def write_round_job(job: RoundJob) -> bytes:
     writer.record("hidden", *job.hidden)
     writer.fields(_TrainingRecords(**asdict(job.training)))
     write_optimizer_records(writer, job.optimizer)
+    write_token(writer, job.token)
     return writer.finish()
 
 
@@ -82,6 +97,7 @@ def read_round_job(content: bytes) -> RoundJob:
         hidden=reader.record("hidden", Hidden),
         training=MetaTraining(**asdict(reader.fields(_TrainingRecords))),
         optimizer=read_optimizer_records(reader),
+        token=read_token(reader),
     )
     if job.position.round > job.position.rounds:
         raise reader.error("the round comes after the federation's last")
@@ -91,7 +107,7 @@ def read_round_job(content: bytes) -> RoundJob:
 
 def largest_round_result_bytes(job: RoundJob) -> int:
     """Return a length that no honest result exceeds."""
-    return 1024 + 17 * (WEIGHT_COUNT + job.training.horizon)
+    return 1024 + 17 * (len(job.optimizer.weights) + job.training.horizon)
 
 
 def write_round_result(result: RoundResult, job: bytes) -> bytes:
@@ -112,7 +128,8 @@ def read_round_result(content: bytes, job: bytes) -> RoundResult:
     reader = open_answer(content, "round-result", digest_of(job))
     rows = reader.value("rows", Annotated[int, Meta(ge=1, le=MAX_EXAMPLES)])
     restarts = reader.value("restarts", Annotated[int, Meta(ge=0, le=asked.training.episodes)])
-    optimizer = replace(asked.optimizer, weights=reader.floats("optimizer_weights", WEIGHT_COUNT))
+    weights = reader.floats("optimizer_weights", len(asked.optimizer.weights))
+    optimizer = replace(asked.optimizer, weights=weights)
     if not optimizer.is_sound:
         raise reader.error("an optimizer weight is too large")
     diverged = reader.next_is("diverged") and reader.value("diverged", bool)

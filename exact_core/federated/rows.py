@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from array import array
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from exact_core.data.examples import ImageForm
+from exact_core.federated.privacy.terms import Terms
 from exact_core.federated.tables.schema import TableSchema
 from exact_core.kernel.rng import Stream
 
-_VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.25, 4096
+FOLDS = 4
+_MOST_VALIDATION_ROWS = 4096
 
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 
@@ -23,10 +27,12 @@ class Rows:
     """Labelled rows.
 
     `values` are [row][feature], as floats ("f") or 255ths ("B"); `classes` are "H".
+    `groups` ("I") number each row's patient. Without them, each row is a patient of its own.
     """
 
     values: array[int] | array[float]
     classes: array[int]
+    groups: array[int] = field(default_factory=lambda: array("I"))
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -39,25 +45,42 @@ class Rows:
     def pooled(cls, parts: Sequence[Rows]) -> Rows:
         wide = any(part.values.typecode == "f" for part in parts)
         values: array[Any] = array("f" if wide else "B")
-        classes = array("H")
+        classes, groups = array("H"), array("I")
         for part in parts:
+            first = max(groups, default=0) + 1
+            groups.extend(first + it for it in part.groups or range(len(part)))
             is_alike = part.values.typecode == values.typecode
             values.extend(part.values if is_alike else (value / 255 for value in part.values))
             classes += part.classes
-        return cls(values, classes)
+        return cls(values, classes, groups)
 
     def picked(self, rows: Sequence[int]) -> Rows:
         values: array[Any] = array(self.values.typecode)
         width = len(self.values) // len(self)
         for row in rows:
             values += self.values[row * width : (row + 1) * width]
-        return Rows(values, array("H", (self.classes[row] for row in rows)))
+        groups = array("I", (self.groups[row] for row in rows if self.groups))
+        return Rows(values, array("H", (self.classes[row] for row in rows)), groups)
 
-    def split(self, draws: Stream, most: int) -> tuple[Rows, Rows]:
-        """Return up to `most` rows to train on, and others to validate on. A single row is both."""
-        order = draws.permutation(len(self))
-        count = min(max(round(_VALIDATION_SHARE * len(self)), 1), _MOST_VALIDATION_ROWS)
-        return self.picked(order[count : count + most] or order), self.picked(order[:count])
+    @property
+    def patients(self) -> list[list[int]]:
+        """The rows of each patient."""
+        found = defaultdict(list)
+        for row, group in enumerate(self.groups or range(len(self))):
+            found[group].append(row)
+        return list(found.values())
+
+    def split(self, draws: Stream, most: int, fold: int = 0) -> tuple[Rows, Rows]:
+        """Return up to `most` rows to train on, and one of four folds to validate on.
+
+        Patients stay whole, and a single one is in both.
+        """
+        patients = self.patients
+        count = min(max(round(len(patients) / FOLDS), 1), _MOST_VALIDATION_ROWS)
+        order, first = draws.permutation(len(patients)), fold * count % len(patients)
+        turned = [patients[place] for place in (*order[first:], *order[:first])]
+        held_out, others = list(chain(*turned[:count])), list(chain(*turned[count:]))
+        return self.picked(others[:most] or held_out), self.picked(held_out)
 
 
 @dataclass(frozen=True)
@@ -86,6 +109,13 @@ class Limit(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     budget: Positive
 
 
+class Count(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    """How many patients the silo file with this digest trains on."""
+
+    digest: str
+    patients: Annotated[int, Meta(ge=0)]
+
+
 @dataclass(frozen=True)
 class SiloData:
     """A silo file's content. With only the public schema and probe set, it is the common file.
@@ -93,6 +123,8 @@ class SiloData:
     test: the silo's held-out rows, on which no job trains.
     secret: the source of its noise.
     limit: in the common file, the one that the federation asks for.
+    terms: those of the one federation that it serves.
+    counted: the count that an earlier file of this silo has answered with.
     """
 
     schema: Schema
@@ -101,6 +133,12 @@ class SiloData:
     test: Rows = field(default_factory=Rows.none)
     secret: str = field(default="", repr=False)
     limit: Limit | None = None
+    terms: Terms | None = None
+    counted: Count | None = None
+
+    def count_of(self, digest: str) -> Count:
+        """Return what a noisy count is made of. `digest` is this file's."""
+        return self.counted or Count(digest, len(self.rows.patients))
 
     @property
     def count(self) -> int:

@@ -14,9 +14,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
+from exact_core.federated.baselines import SGD, Adam, Annealed, Choice
 from exact_core.federated.optimizee import Optimizee, TrainingProblem, Updater, mean
-from exact_core.federated.rows import Rows
-from exact_core.federated.settings import MetaTraining
+from exact_core.federated.rows import FOLDS, Rows
+from exact_core.federated.whole_episodes import scheduled
 from exact_core.kernel.descent import add_scaled
 from exact_core.optimizer import Optimizer, Stepper
 from exact_core.training.prediction import LEAST_PROBABILITY
@@ -72,32 +73,42 @@ def trained(
     return model
 
 
-class _Annealed:
+class _AnnealedLstm:
     def __init__(self, optimizer: Optimizer, steps: int, count: int) -> None:
         self._stepper = Stepper(optimizer, count)
         self._shares = (1 - step / steps for step in range(steps))
 
     def step(self, parameters: array[float], gradients: array[float]) -> None:
-        update = array("f", [0]) * len(parameters)
-        self._stepper.step(update, gradients)
-        add_scaled(parameters, update, next(self._shares))
+        add_scaled(parameters, self._stepper.update(parameters, gradients), next(self._shares))
 
 
-def learned_updater(optimizer: Optimizer, training: MetaTraining, steps: int) -> MakeUpdater:
+def learned_updater(optimizer: Optimizer, problem: TrainingProblem, steps: int) -> MakeUpdater:
     """Return a maker of updaters whose steps fall to zero, as AdamW's do.
 
-    An optimizer with the paper's meta-loss is used as in the paper, without a schedule.
+    The paper's LSTM with the paper's meta-loss is used as in the paper, without a schedule.
     """
-    if training.meta_loss == "training":
+    if optimizer.corrects_adamw:
+        return lambda _: scheduled(optimizer, problem, steps)
+    if problem.training.meta_loss == "training":
         return partial(Stepper, optimizer)
-    return partial(_Annealed, optimizer, steps)
+    return partial(_AnnealedLstm, optimizer, steps)
+
+
+def annealed(
+    start: Callable[[float, int], SGD | Adam], choice: Choice, problem: TrainingProblem, steps: int
+) -> MakeUpdater:
+    return lambda _: Annealed(start, *choice, steps, problem.widths)
 
 
 class Validation:
-    """Scores optimizers on rows that are held out of a problem's own, anew for each seed."""
+    """Scores optimizers by cross-validation on a problem's rows. Each seed takes the next fold."""
 
     def __init__(self, problem: TrainingProblem, seeds: Sequence[int], steps: int) -> None:
-        self._parts, self._steps = {seed: problem.split(seed, steps) for seed in seeds}, steps
+        self._steps = steps
+        self._parts = {
+            seed: problem.split(seeds[turn - turn % FOLDS], steps, turn % FOLDS)
+            for turn, seed in enumerate(seeds)
+        }
 
     def loss(self, make_updater: MakeUpdater) -> float:
         losses = []

@@ -17,6 +17,8 @@ MAX_SILOS = 1000
 MAX_ROUNDS = 100_000
 MAX_STEPS = 100_000
 MAX_WIDTH = 100_000
+# Such an episode has no checkpoint within it.
+_LONGEST_WHOLE_EPISODE = 1000
 
 SiloNumber = Annotated[int, Meta(ge=1, le=MAX_SILOS)]
 RoundNumber = Annotated[int, Meta(ge=1, le=MAX_ROUNDS)]
@@ -35,18 +37,19 @@ _Rows = Annotated[int, Meta(ge=1, le=limits.MAX_EXAMPLES)]
 class MetaTraining(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The settings of a silo's meta-training in one round.
 
-    An episode trains a fresh model for `horizon` steps.
+    An episode trains a fresh model for `horizon` steps. Only the paper's LSTM has `unroll` and
+    `patience`.
     """
 
-    episodes: _Episodes = 14
-    horizon: Steps = 100
+    episodes: _Episodes = 6
+    horizon: Steps = 50
     unroll: Annotated[int, Meta(ge=1, le=1000)] = 20
-    sampled_coordinates: Annotated[int, Meta(ge=0, le=limits.MAX_WEIGHTS)] = 512
-    meta_rate: Annotated[float, Meta(gt=0, le=10)] = 0.003
+    sampled_coordinates: Annotated[int, Meta(ge=0, le=limits.MAX_WEIGHTS)] = 4096
+    meta_rate: Annotated[float, Meta(gt=0, le=10)] = 0.05
     patience: _Episodes = 5
-    batch_size: Annotated[int, Meta(ge=1, le=4096)] = 128
+    batch_size: Annotated[int, Meta(ge=1, le=4096)] = 64
     activation: Literal["sigmoid", "relu"] = "sigmoid"
-    initial_deviation: Annotated[float, Meta(gt=0, le=100)] = 0.01
+    initial_deviation: Annotated[float, Meta(gt=0, le=100)] = 0.1
     meta_loss: MetaLoss = "held-out"
 
 
@@ -66,7 +69,7 @@ class Privacy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     epsilon: Epsilon | None = None
     delta: Delta = 1e-5
-    clip: Annotated[float, Meta(ge=1e-3, le=1e3)] = 2.5
+    clip: Annotated[float, Meta(ge=1e-3, le=1e3)] = 3.5
 
 
 class Split(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -85,7 +88,7 @@ class Evaluation(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How optimizers are compared; `steps` of None means the horizon."""
 
     seeds: Annotated[int, Meta(ge=1, le=1000)] = 8
-    tuning_seeds: Annotated[int, Meta(ge=1, le=1000)] = 3
+    tuning_seeds: Annotated[int, Meta(ge=1, le=1000)] = 4
     steps: Steps | None = None
     fine_tune_episodes: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
 
@@ -96,10 +99,10 @@ class FederationSettings(Struct, frozen=True, kw_only=True, forbid_unknown_field
     hidden: Annotated[tuple[Hidden, ...], Meta(min_length=1, max_length=MAX_SILOS)] = ((20,),) * 5
     names: tuple[Annotated[str, Meta(min_length=1, max_length=100)], ...] = ()
     share: Share = "optimizer"
-    rounds: RoundNumber = 5
-    aggregate: str = "pearson"
+    rounds: RoundNumber = 10
+    aggregate: str = "fedavg"
     seed: Seed = 0
-    inputs: Inputs = "adam"
+    inputs: Inputs = "adamw"
     scale: Scale = 0.1
     training: MetaTraining = MetaTraining()
     model: ModelTraining = ModelTraining()
@@ -127,6 +130,8 @@ class FederationSettings(Struct, frozen=True, kw_only=True, forbid_unknown_field
             raise SettingsError(f"names must list {len(self.hidden)} different names, one a silo")
         if not all(name.isprintable() for name in self.names):
             raise SettingsError("a silo's name must be printable text")
+        if self.aggregate == "median" and len(self.hidden) < 3:
+            raise SettingsError("the median needs three silos or more; of two it is their mean")
         if self.share == "model":
             if len(set(self.hidden)) > 1:
                 raise SettingsError("a shared model has one shape; give every silo the same hidden")
@@ -138,15 +143,31 @@ class FederationSettings(Struct, frozen=True, kw_only=True, forbid_unknown_field
                 )
         elif self.privacy.epsilon:
             raise SettingsError("only a model can be trained with an epsilon; add --share model")
+        elif self.inputs == "adamw" and self.training.horizon > _LONGEST_WHOLE_EPISODE:
+            raise SettingsError(f"training.horizon is at most {_LONGEST_WHOLE_EPISODE:,}")
         elif not all(self.hidden):
             raise SettingsError("an optimizer learns on hidden layers, so no width can be 0")
 
 
-def default_settings(share: object = None) -> FederationSettings:
-    """Return the defaults, of which three depend on what is shared."""
+# The paper's own form, as the options that give it.
+PAPER: Table = {"inputs": "log-sign", "training.meta_loss": "training"}
+_PAPERS_TRAINING = MetaTraining(
+    episodes=14,
+    horizon=100,
+    sampled_coordinates=512,
+    meta_rate=0.003,
+    batch_size=128,
+    initial_deviation=0.01,
+)
+
+
+def default_settings(share: object = None, inputs: object = "adamw") -> FederationSettings:
+    """Return the defaults, which depend on what is shared and on the form of optimizer."""
     if share == "model":
-        return FederationSettings(share="model", hidden=((),) * 5, rounds=20, aggregate="fedavg")
-    return FederationSettings()
+        return FederationSettings(share="model", hidden=((),) * 5, rounds=20)
+    if inputs == "adamw":
+        return FederationSettings()
+    return FederationSettings(rounds=5, aggregate="pearson", training=_PAPERS_TRAINING)
 
 
 def _parse_hidden(text: str) -> tuple[tuple[int, ...], ...]:
@@ -173,7 +194,8 @@ def federation_settings(
         changes = changes | {"hidden": [() if silo in ([0], (0,)) else silo for silo in silos]}
     if isinstance(names := changes.get("names"), str):
         changes = changes | {"names": [name.strip() for name in names.split(",")]}
-    return with_changes(base or default_settings(changes.get("share")), changes)
+    base = base or default_settings(changes.get("share"), changes.get("inputs", "adamw"))
+    return with_changes(base, changes)
 
 
 def load_federation_settings(
@@ -193,8 +215,9 @@ def load_federation_settings(
             settings = federation_settings(change, settings)
         return settings
 
-    if (settings := laid_over(default_settings())).share == "model":
-        settings = laid_over(defaults := default_settings("model"))
+    asked = laid_over(default_settings())
+    settings = laid_over(defaults := default_settings(asked.share, asked.inputs))
+    if settings.share == "model":
         count = len(settings.names) or silos or len(defaults.hidden)
         if len(settings.hidden) == 1 or (settings.names and not any(settings.hidden)):
             settings = federation_settings({"hidden": settings.hidden[:1] * count}, settings)

@@ -20,14 +20,21 @@ from exact_core import limits
 from exact_core.data.examples import ImageForm
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.errors import DataError, FormatError
-from exact_core.federated.rows import Holdout, Limit, Rows, Schema, SiloData
+from exact_core.federated.privacy.terms import read_terms, write_terms
+from exact_core.federated.rows import Count, Holdout, Limit, Rows, Schema, SiloData
 from exact_core.federated.settings import MAX_WIDTH
-from exact_core.federated.tables.schema import SINCE, read_table_schema, write_table_schema
+from exact_core.federated.tables.schema import (
+    PATIENTS_SINCE,
+    SINCE,
+    read_table_schema,
+    write_table_schema,
+)
 from exact_core.formats.document import Reader, Writer
 from exact_core.genome.genes import Shape
 from exact_core.kernel.hexfloat import all_finite
 
-_Size = tuple[Annotated[int, Meta(ge=0, le=limits.MAX_EXAMPLES)], Literal["B", "f"], str]
+_Rows = Annotated[int, Meta(ge=0, le=limits.MAX_EXAMPLES)]
+_Size = tuple[int, str, str, bool]
 _Side = Annotated[int, Meta(ge=1, le=limits.MAX_SIDE)]
 _Secret = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$")]
 _LONGEST_HEADER = 64 << 20
@@ -71,6 +78,11 @@ def write_silo(data: SiloData) -> bytes:
         writer.record("limit", *map(float, astuple(data.limit)))
     if data.secret or data.limit or data.test:
         writer.needs(SINCE)
+    if data.terms:
+        write_terms(writer, data.terms)
+    if data.counted:
+        writer.needs(PATIENTS_SINCE)
+        writer.record("counted", *astuple(data.counted))
     return _with_rows(writer, data.probe, data.rows, *filter(None, [data.test]))
 
 
@@ -79,14 +91,17 @@ def read_silo(content: bytes) -> SiloData:
     schema = read_schema(reader)
     secret = reader.value("secret", _Secret) if reader.next_is("secret") else ""
     limit = reader.record("limit", Limit) if reader.next_is("limit") else None
-    sizes = [reader.record("rows", _Size) for _ in range(2)]
+    terms = read_terms(reader)
+    if counted := reader.record("counted", Count) if reader.next_is("counted") else None:
+        reader.needs(PATIENTS_SINCE)
+    sizes = [_read_size(reader) for _ in range(2)]
     if reader.next_is("rows"):
-        sizes.append(reader.record("rows", _Size))
+        sizes.append(_read_size(reader))
     if secret or limit or len(sizes) > 2:
         reader.needs(SINCE)
     reader.finish()
     probe, rows, test, *_ = *_read_rows(rest, sizes, schema, "silo"), Rows.none()
-    return SiloData(schema, probe, rows, test, secret, limit)
+    return SiloData(schema, probe, rows, test, secret, limit, terms, counted)
 
 
 def write_holdout(holdout: Holdout) -> bytes:
@@ -98,7 +113,7 @@ def write_holdout(holdout: Holdout) -> bytes:
 def read_holdout(content: bytes) -> Holdout:
     reader, rest = _open(content, "holdout")
     schema = read_schema(reader)
-    sizes = [reader.record("rows", _Size) for _ in range(2)]
+    sizes = [_read_size(reader) for _ in range(2)]
     reader.finish()
     return Holdout(schema, *_read_rows(rest, sizes, schema, "holdout"))
 
@@ -111,7 +126,7 @@ def _little_endian(values: array[Any]) -> array[Any]:
 
 
 def _raw(rows: Rows) -> bytes:
-    return _little_endian(rows.classes).tobytes() + _little_endian(rows.values).tobytes()
+    return b"".join(_little_endian(it).tobytes() for it in (rows.classes, rows.values, rows.groups))
 
 
 def _write_features(writer: Writer, schema: Schema) -> None:
@@ -143,7 +158,17 @@ def _with_rows(writer: Writer, *parts: Rows) -> bytes:
     blobs = [_raw(rows) for rows in parts]
     for rows, blob in zip(parts, blobs, strict=True):
         writer.record("rows", len(rows), rows.values.typecode, hashlib.sha256(blob).hexdigest())
+        if rows.groups:
+            writer.needs(PATIENTS_SINCE)
+            writer.record("grouped", True)
     return b"".join([writer.finish(), b"\n", *blobs])
+
+
+def _read_size(reader: Reader) -> _Size:
+    count, typecode, digest = reader.record("rows", tuple[_Rows, Literal["B", "f"], str])
+    if is_grouped := reader.next_is("grouped") and reader.value("grouped", bool):
+        reader.needs(PATIENTS_SINCE)
+    return count, typecode, digest, is_grouped
 
 
 def read_schema(reader: Reader) -> Schema:
@@ -172,17 +197,19 @@ def _open(content: bytes, file_type: str) -> tuple[Reader, memoryview]:
 
 def _read_rows(rest: memoryview, sizes: list[_Size], schema: Schema, file_type: str) -> list[Rows]:
     parts = []
-    for count, typecode, digest in sizes:
-        values, classes = array(typecode), array("H")
-        length = count * (classes.itemsize + len(schema.features) * values.itemsize)
+    for count, typecode, digest, is_grouped in sizes:
+        values, classes, groups = array(typecode), array("H"), array("I")
+        ungrouped = count * (classes.itemsize + len(schema.features) * values.itemsize)
+        length = ungrouped + is_grouped * count * groups.itemsize
         blob, rest = rest[:length], rest[length:]
         if len(blob) != length or hashlib.sha256(blob).hexdigest() != digest:
             raise FormatError(
                 f"the {file_type} file is cut short or altered: its checksum is wrong"
             )
         classes.frombytes(blob[: count * classes.itemsize])
-        values.frombytes(blob[count * classes.itemsize :])
-        rows = Rows(_little_endian(values), _little_endian(classes))
+        values.frombytes(blob[count * classes.itemsize : ungrouped])
+        groups.frombytes(blob[ungrouped:])
+        rows = Rows(*map(_little_endian, (values, classes, groups)))
         if max(rows.classes, default=0) >= len(schema.labels):
             raise FormatError(f"the {file_type} file holds a class that is not in its label list")
         if typecode == "f" and not all_finite(_little_endian(values)):

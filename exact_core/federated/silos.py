@@ -1,6 +1,5 @@
 """From users' data to the files of a federation, and of a private site."""
 
-import math
 import os
 import re
 import secrets
@@ -11,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from msgspec import structs
 
 from exact_core.data import splits
 from exact_core.data.dataset import FeatureSet, label_order
@@ -22,9 +21,10 @@ from exact_core.errors import DataError, SettingsError
 from exact_core.federated import partition
 from exact_core.federated.eicu import is_eicu
 from exact_core.federated.federation import FederationData
-from exact_core.federated.optimizee import mean, parameter_count
+from exact_core.federated.optimizee import parameter_count
 from exact_core.federated.probe import synthetic_probe
 from exact_core.federated.rows import Holdout, Rows, Schema, SiloData
+from exact_core.federated.scaling import are_shares, rows_of, schema_of
 from exact_core.federated.settings import MAX_WIDTH, FederationSettings, Split
 from exact_core.federated.silo_file import (
     agreement_of,
@@ -35,14 +35,15 @@ from exact_core.federated.silo_file import (
     write_silo,
 )
 from exact_core.federated.sources import drafted, load_public, load_site
+from exact_core.federated.tables.drafting import Draft
 from exact_core.federated.tables.schema import TableSchema
 from exact_core.formats.model import Model, write_model
 from exact_core.kernel.rng import Stream
 
-_SMALLEST_DEVIATION = 1e-30
-_ROWS_AT_ONCE = 1000
 _LONGEST_NAME = 100
-# A site holds out the same rows in every federation that its file serves.
+# Rows that no silo of an even split keeps are a better test of optimizers than its own few.
+_MOST_SPARE = 2000
+# A site holds out the same rows in every federation that it joins.
 _SITE_SEED = 0
 
 
@@ -66,19 +67,28 @@ def make_federation_data(
     _check_one_way_to_split(split, len(sources), len(public), hospitals)
     if start and (table or settings.share != "model"):
         raise SettingsError("--start-from needs --share model and images, and takes no --schema")
-    notes = []
+    # With private silos, the others are public and add no noise.
+    is_protected, notes = bool(settings.privacy.epsilon and not private), list[str]()
     if not (table or start) and (draft := drafted(sources, options, split.column)):
-        table, notes = draft[0], [_on_drafting(draft[0]), *draft[1]]
-    data = load_public(sources, options, split, table, start)
+        _check_draft(draft, is_protected=is_protected)
+        table, notes = draft.schema, [_on_drafting(draft.schema), *draft.notes]
+    data = load_public(sources, options, split, table, start, is_protected=is_protected)
+    if table:
+        sources_kept = table.drafted_from if settings.privacy.epsilon else ()
+        table = structs.replace(
+            table, group=options.group or table.group, drafted_from=sources_kept
+        )
+    elif is_protected:
+        _check_needs_no_rows(data, options, hospitals=hospitals)
     _check_size(data, settings, is_network=start is not None)
     notes += (*data.notes, *data.warnings)
 
     # The paper's way takes half of the rows from the silos, and hands some out in the probe set.
-    is_papers_way = settings.share == "optimizer" and not table
+    is_papers_way = settings.share == "optimizer" and settings.inputs != "adamw" and not table
     if is_papers_way:
-        parts = partition.reserve(data, split, settings.seed, whole_groups=hospitals)
-        common = SiloData(_schema(data, parts.probe), _rows(data, parts.probe), Rows.none())
-        pool, holdout = parts.pool, (_rows(data, parts.training), _rows(data, parts.test))
+        parts = partition.reserve(data, split, settings.seed, hospitals=hospitals)
+        common = SiloData(schema_of(data, parts.probe), rows_of(data, parts.probe), Rows.none())
+        pool, holdout = parts.pool, (rows_of(data, parts.training), rows_of(data, parts.test))
         notes.append(
             f"probe set: {counted(len(common.probe), 'row')}; holdout: {len(holdout[0]):,} to "
             f"train on and {len(holdout[1]):,} to test on"
@@ -86,27 +96,31 @@ def make_federation_data(
     else:
         pool = partition.stratified(data, settings.seed)
         common = _common(data, pool[: split.probe_rows], table, settings)
-        holdout = _train_and_test(data, pool[: 0 if public else None], settings.seed)
+        holdout = _train_and_test(data, pool[: 0 if public else None], settings.seed, common)
 
-    files, names = {}, {}
+    files, names, unused = {}, {}, list[int]()
     shares = _divide(data, pool, split, len(public), in_order=len(sources) > 1)
     for silo, share in zip(public, shares, strict=True):
         if not len(share):
             raise DataError(f"no row is left for silo {silo}; give more data or fewer silos")
         kept = _at_most(share, split.silo_rows, Stream(settings.seed, "kept rows", silo))
         rows, test = (
-            (_rows(data, kept), Rows.none())
+            (rows_of(data, kept), Rows.none())
             if is_papers_way
-            else _train_and_test(data, kept, settings.seed)
+            else _train_and_test(data, kept, settings.seed, common)
         )
-        # With private silos, the others are public and add no noise.
-        secret = _new_secret() if common.limit and not private else ""
+        unused += np.setdiff1d(share, kept, assume_unique=True)[
+            : _MOST_SPARE // len(public)
+        ].tolist()
+        secret = _new_secret() if is_protected else ""
         files[silo] = write_silo(replace(common, rows=rows, test=test, secret=secret, limit=None))
         keys = sorted({data.silo_keys[row] for row in kept if data.silo_keys}, key=label_order)
         names[silo] = keys[0] if len(keys) == 1 else ""
         origin = f" of {first_few(keys)}" if keys else ""
         tested = f", of which {len(test):,} are held out" if test else ""
         notes.append(f"silo {silo}: {counted(len(kept), 'row')}{origin}{tested}")
+    if unused and not (is_papers_way or is_protected or data.group_keys) and _is_even(data, split):
+        holdout = Rows.none(), rows_of(data, np.array(unused))
     if len(sources) > 1:
         names = dict(zip(public, short_names(sources), strict=True))
     return FederationData(
@@ -120,38 +134,50 @@ def make_federation_data(
 
 
 def make_site_silo(
-    common: bytes, source: Source, options: ReadOptions = DEFAULT_OPTIONS
-) -> tuple[bytes, tuple[str, ...]]:
-    """Return a private site's silo file, and notes on the reading. A silo file is only checked.
+    agreed: SiloData, source: Source, options: ReadOptions = DEFAULT_OPTIONS
+) -> tuple[SiloData, tuple[str, ...]]:
+    """Return a private site's silo, and notes on the reading. A silo file is only checked.
 
     This runs at the site, and its messages are for the data's owner.
     """
-    agreed = read_silo(common)
     if is_silo_file(Path(source)):
-        content = Path(source).read_bytes()
-        found = read_silo(content)
+        found = read_silo(Path(source).read_bytes())
         check_agreement(agreement_of(agreed), found)
         if found.is_common:
             raise DataError(f"{source} is a federation's common file: it holds no rows of a site")
-        return content, ()
-    data = load_site(agreed.schema, source, options)
-    rows, test = _train_and_test(data, np.arange(len(data)), _SITE_SEED)
+        return replace(found, terms=agreed.terms), ()
+    data = load_site(agreed.schema, source, options, is_protected=agreed.limit is not None)
+    rows, test = _train_and_test(data, np.arange(len(data)), _SITE_SEED, agreed)
     secret = _new_secret() if agreed.limit else ""
-    silo = write_silo(replace(agreed, rows=rows, test=test, secret=secret))
-    return silo, (*data.notes, *data.warnings)
+    return replace(agreed, rows=rows, test=test, secret=secret), (*data.notes, *data.warnings)
+
+
+def outside_rows(schema: Schema, source: Source, options: ReadOptions) -> Rows:
+    """Return all rows of a source, to test on."""
+    table = schema.table and structs.replace(schema.table, split=None)
+    data = load_site(replace(schema, table=table), source, options)
+    return rows_of(data, np.arange(len(data)))
 
 
 def with_sites(
     data: FederationData, sites: Mapping[int, Source], options: ReadOptions
-) -> FederationData:
-    """Fill the private silos as their sites would. The notes are those on the sites' data."""
-    made = {silo: make_site_silo(data.common, source, options) for silo, source in sites.items()}
-    files = [made[silo][0] if silo in made else file for silo, file in enumerate(data.silos, 1)]
+) -> tuple[FederationData, dict[int, str]]:
+    """Fill the private silos as their sites would. The notes are those on the sites' data.
+
+    A site's silo file stays where it is, under its terms and limit, so its path is returned.
+    """
+    agreed = read_silo(data.common)
+    made = {silo: make_site_silo(agreed, source, options) for silo, source in sites.items()}
+    paths = {silo: str(Path(it).resolve()) for silo, it in sites.items() if is_silo_file(Path(it))}
+    files = [
+        write_silo(made[silo][0]) if silo in made.keys() - paths else file
+        for silo, file in enumerate(data.silos, 1)
+    ]
     names = dict(enumerate(data.names, 1)) | dict(
         zip(sites, short_names([*sites.values()]), strict=True)
     )
     notes = tuple(note for _, notes in made.values() for note in notes)
-    return replace(data, silos=files, notes=notes, names=tuple(names.values()))
+    return replace(data, silos=files, notes=notes, names=tuple(names.values())), paths
 
 
 def short_names(sources: Sequence[Source]) -> list[str]:
@@ -202,7 +228,7 @@ def _common(
         names, centres, factors = zip(*table.features(), strict=True)
         schema = Schema(names, array("f", centres), array("f", factors), data.labels, table)
     else:
-        schema = _schema(data, sample)
+        schema = schema_of(data, sample, centres_images=settings.share == "optimizer")
     probe = synthetic_probe(schema, settings.seed) if settings.share == "optimizer" else Rows.none()
     if not (epsilon := settings.privacy.epsilon):
         return SiloData(schema, probe, Rows.none())
@@ -211,9 +237,42 @@ def _common(
     return SiloData(schema, probe, Rows.none(), limit=limit_for(epsilon, settings.privacy.delta))
 
 
-def _train_and_test(data: FeatureSet, rows: splits.Indices, seed: int) -> tuple[Rows, Rows]:
-    held_out = partition.is_held_out(data, rows, seed)
-    return _rows(data, rows[~held_out]), _rows(data, rows[held_out])
+def _train_and_test(
+    data: FeatureSet, rows: splits.Indices, seed: int, common: SiloData
+) -> tuple[Rows, Rows]:
+    """Divide a silo. Under an epsilon, no row may decide how the others are divided."""
+    if table := common.schema.table:
+        by_lot = not table.split
+    else:
+        by_lot = common.limit is not None or splits.Part.TEST not in data.parts[rows]
+    held_out = partition.is_held_out(data, rows, seed, by_lot=by_lot)
+    return rows_of(data, rows[~held_out]), rows_of(data, rows[held_out])
+
+
+def _check_draft(draft: Draft, *, is_protected: bool) -> None:
+    if is_protected:
+        raise SettingsError(
+            "an epsilon needs a --schema from public knowledge: one drafted from the rows would "
+            "show their ranges and categories"
+        )
+    if draft.disputes:
+        raise DataError(
+            f"the sites disagree: {first_few(draft.disputes)}. Make the tables alike, leave the "
+            "column out with --ignore, or agree on a --schema"
+        )
+
+
+def _check_needs_no_rows(data: FeatureSet, options: ReadOptions, *, hospitals: bool) -> None:
+    is_deep = data.images and data.images.preprocessing.deep and not options.range
+    if hospitals or is_deep or not are_shares(data.features):
+        raise SettingsError(
+            "an epsilon cannot hide features or a scaling that come from the rows; give images "
+            "their --range, scale arrays to lie within 0 to 1, or use a table with a --schema"
+        )
+
+
+def _is_even(data: FeatureSet, split: Split) -> bool:
+    return split.kind == "even" and not data.silo_keys
 
 
 def _check_one_way_to_split(split: Split, sources: int, public: int, hospitals: bool) -> None:
@@ -248,9 +307,10 @@ def _divide(
     if not count:
         return []
     if split.kind == "label-skewed":
-        return partition.label_skewed(data, pool, count, split.dominant_share)
+        shares = partition.label_skewed(data, pool, count, split.dominant_share)
+        return partition.with_whole_patients(data, shares)
     if not data.silo_keys:
-        return partition.even(pool, count)
+        return partition.with_whole_patients(data, partition.even(pool, count))
     if in_order:
         return partition.by_key(data, pool, [[key] for key in dict.fromkeys(data.silo_keys)])
     sizes = Counter(data.silo_keys[row] for row in pool)
@@ -269,38 +329,3 @@ def _at_most(rows: splits.Indices, limit: int | None, draws: Stream) -> splits.I
     if limit is None or len(rows) <= limit:
         return rows
     return rows[draws.sample(range(len(rows)), limit)]
-
-
-def _schema(data: FeatureSet, sample: splits.Indices) -> Schema:
-    """Return a schema that standardises numbers on these rows, unless all lie within 0 to 1."""
-    values = data.features[sample]
-    if values.min(initial=0) >= 0 and values.max(initial=0) <= 1:
-        scales = [(0.0, 1.0)] * values.shape[1]
-    else:
-        scales = list(map(_centre_and_factor, values.T))
-    centres, factors = zip(*scales, strict=True)
-    scaling = array("f", centres), array("f", factors)
-    return Schema(data.feature_names, *scaling, data.labels, images=data.images)
-
-
-def _centre_and_factor(column: NDArray[np.float32]) -> tuple[float, float]:
-    """Return the mean and the inverse deviation, from exact sums that no machine changes."""
-    values = column.tolist()
-    centre = mean(values)
-    deviation = math.sqrt(mean([(value - centre) * (value - centre) for value in values]))
-    return centre, 1 / deviation if deviation > _SMALLEST_DEVIATION else 1.0
-
-
-def _rows(data: FeatureSet, chosen: splits.Indices) -> Rows:
-    """Return the chosen rows, as bytes if that loses nothing.
-
-    It works in blocks, to spare memory.
-    """
-    classes, cells = array("H", data.classes[chosen].tobytes()), array("B")
-    for block in np.array_split(chosen, 1 + len(chosen) // _ROWS_AT_ONCE):
-        values = data.features[block]
-        as_bytes = np.rint(values.clip(0, 1) * 255).astype(np.uint8)
-        if not np.array_equal(np.divide(as_bytes, 255, dtype=np.float32), values):
-            return Rows(array("f", data.features[chosen].tobytes()), classes)
-        cells.frombytes(as_bytes.tobytes())
-    return Rows(cells, classes)

@@ -1,21 +1,28 @@
 """A learned optimizer, as a file of its own or as records of another file."""
 
+from __future__ import annotations
+
 from array import array
 
 from exact_core.formats.document import Reader, Writer
-from exact_core.kernel.lstm import WEIGHT_COUNT, state_size
-from exact_core.optimizer import LARGEST_WEIGHT, Inputs, Optimizer, Scale, Stepper
+from exact_core.optimizer import LARGEST_WEIGHT, Inputs, Optimizer, Scale, weight_count
+
+_CORRECTS_SINCE = 5
 
 
 def write_optimizer_records(writer: Writer, optimizer: Optimizer) -> None:
+    if optimizer.corrects_adamw:
+        writer.needs(_CORRECTS_SINCE)
     writer.record("optimizer", optimizer.inputs, float(optimizer.scale))
     writer.floats("optimizer_weights", optimizer.weights)
 
 
 def read_optimizer_records(reader: Reader) -> Optimizer:
     inputs, scale = reader.record("optimizer", tuple[Inputs, Scale])
-    weights = reader.floats("optimizer_weights", WEIGHT_COUNT)
+    weights = reader.floats("optimizer_weights", weight_count(inputs))
     optimizer = Optimizer(inputs=inputs, scale=scale, weights=weights)
+    if optimizer.corrects_adamw:
+        reader.needs(_CORRECTS_SINCE)
     if not optimizer.is_sound:
         raise reader.error(f"an optimizer weight is larger than {LARGEST_WEIGHT:g}")
     return optimizer
@@ -34,13 +41,10 @@ def read_optimizer(content: bytes) -> Optimizer:
     return optimizer
 
 
-def write_stepper(writer: Writer, stepper: Stepper) -> None:
-    """Writes a stepper's state alone, which is finite as long as the parameters are."""
-    writer.floats("optimizer_state", array("f", stepper.coordinates.state.tobytes()))
+def write_optimizer_state(writer: Writer, state: memoryview[float]) -> None:
+    """Writes what an optimizer remembers, which is finite as long as the parameters are."""
+    writer.floats("optimizer_state", array("f", state.tobytes()))
 
 
-def read_stepper(reader: Reader, optimizer: Optimizer, count: int) -> Stepper:
-    state = reader.floats("optimizer_state", state_size(count))
-    stepper = Stepper(optimizer, count)
-    stepper.coordinates.state[:] = state
-    return stepper
+def restore_optimizer_state(reader: Reader, state: memoryview[float]) -> None:
+    state[:] = reader.floats("optimizer_state", len(state))

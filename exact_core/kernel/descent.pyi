@@ -1,6 +1,8 @@
 from array import array
 
-def add_scaled(target: array[float], source: array[float], factor: float) -> None: ...
+from typing_extensions import Buffer
+
+def add_scaled(target: Buffer, source: Buffer, factor: float) -> None: ...
 def adam_step(
     parameters: array[float],
     gradients: array[float],

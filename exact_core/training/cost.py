@@ -13,7 +13,6 @@ from exact_core.kernel.layer_plan import uses_winograd
 from exact_core.kernel.layers import memory_needed
 from exact_core.kernel.schedule import WIDEST_STAGE
 from exact_core.limits import USEFUL_THREADS
-from exact_core.optimizer import STEP_OPERATIONS, stepper_bytes
 from exact_core.training.architecture import architecture_of
 
 # Loading, batch norm and activation wait on memory; these make their time comparable.
@@ -38,8 +37,8 @@ def training_cost(job: TrainingJob, pack: PackSize) -> JobCost:
     epoch_images, state = plan.epoch_images(pack.training_images), 0
     if job.optimizer:
         steps = plan.epochs * -(-epoch_images // batch_size)
-        operations += steps * genome.cost.weights * STEP_OPERATIONS
-        state = stepper_bytes(genome.cost.weights)
+        operations += steps * genome.cost.weights * job.optimizer.step_operations
+        state = 4 * job.optimizer.state_size(genome.cost.weights)
     # The weights, their velocities, the best epoch's weights, and a learned optimizer's state.
     checkpoint = 3 * largest_result_bytes(genome) + _TEXT_BYTES_PER_BYTE * state
     checkpoint += _TEXT_BYTES_PER_ZERO * (genome.cost.weights - genome.trained_weights)

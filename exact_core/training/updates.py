@@ -4,10 +4,10 @@ from array import array
 from typing import NamedTuple, Protocol
 
 from exact_core.formats.document import Reader, Writer
-from exact_core.formats.optimizer import read_stepper, write_stepper
+from exact_core.formats.optimizer import restore_optimizer_state, write_optimizer_state
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.kernel.descent import add_scaled
-from exact_core.optimizer import Optimizer, Stepper
+from exact_core.optimizer import Optimizer
 from exact_core.training.network import Network
 
 _HIGHEST_MOMENTUM = 0.99
@@ -90,15 +90,14 @@ class Learned:
         self.restart()
 
     def step(self, moment: Moment) -> None:
-        update = array("f", [0]) * len(self._network.parameters)
-        self._stepper.step(update, self._network.gradients)
+        update = self._stepper.update(self._network.parameters, self._network.gradients)
         add_scaled(self._network.parameters, update, _LEARNED_MULTIPLIER * moment.rate_multiplier)
 
     def restart(self) -> None:
-        self._stepper = Stepper(self._optimizer, len(self._network.parameters))
+        self._stepper = self._optimizer.at_work(len(self._network.parameters))
 
     def write_state(self, writer: Writer) -> None:
-        write_stepper(writer, self._stepper)
+        write_optimizer_state(writer, self._stepper.state)
 
     def read_state(self, reader: Reader) -> None:
-        self._stepper = read_stepper(reader, self._optimizer, len(self._network.parameters))
+        restore_optimizer_state(reader, self._stepper.state)

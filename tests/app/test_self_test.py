@@ -7,7 +7,12 @@ import pytest
 
 from boinc_app import self_test
 from boinc_app.failures import TaskError
-from boinc_app.sample_jobs import sample_layer_training, sample_round, sample_training
+from boinc_app.sample_jobs import (
+    sample_corrected_round,
+    sample_layer_training,
+    sample_round,
+    sample_training,
+)
 from exact_core.exit_status import ExitStatus
 from exact_core.federated.optimizee import Optimizee, TrainingProblem
 from exact_core.federated.round import silo_seed
@@ -66,6 +71,30 @@ def test_the_sample_round_matches_pytorch(torch):
         loss, gradient = model.loss_and_gradient()
         assert found == pytest.approx(loss.item(), rel=1e-4)
         model.parameters = model.parameters + optimizer(gradient)
+
+
+def test_the_sample_corrected_round_matches_pytorch(torch):
+    lstm, corrector = (
+        import_module(f"tests.support.reference_{it}") for it in ("lstm", "corrector")
+    )
+    content, data = sample_corrected_round()
+    job, silo = read_round_job(content), read_silo(data)
+    result = read_round_result(run_job(content, data), content)
+    task = TrainingProblem(silo.schema, job.hidden, silo.rows, job.training)
+
+    def twin(seed):
+        return lstm.ReferenceModel(task, seed, Optimizee(task, seed).parameters)
+
+    model = twin(Stream(silo_seed(job.seed, job.silo, job.position), "episode", 0).bits())
+    weights = lstm.tensor(job.optimizer.weights).requires_grad_()
+    weights.grad = corrector.meta_gradient(model, model, task, job.optimizer)
+    torch.nn.utils.clip_grad_norm_(weights, 1)
+    torch.optim.Adam([weights], job.training.meta_rate, betas=(0.8, 0.95)).step()
+    np.testing.assert_allclose(result.optimizer.weights, weights.detach(), atol=1e-4)
+
+    probe, sizes = twin(Stream(job.seed, "probe", 1).bits()), (task.widths, len(silo.probe))
+    losses = corrector.train(probe, *sizes, weights.detach(), 0.1, job.training.horizon)
+    assert list(result.curve) == pytest.approx(losses, rel=1e-4)
 
 
 def test_every_path_passes(code_path, capsys):

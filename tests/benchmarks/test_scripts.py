@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import exact_boinc
-from exact_core.formats.optimizer import read_optimizer
 from exact_core.formats.topology import load_network
 from exact_core.kernel.cpu import usable_paths
 from tests.support.clinics import write_clinics
@@ -138,44 +137,13 @@ def test_data_import_stores_every_image_of_every_form(run):
     assert stored == [(form, "200") for form in ("idx", "npz", "csv", "png")]
 
 
-def made_up_eicu(folder):
-    folder.mkdir()
-    stays = range(1, 601)
-    patients = [(stay, stay % 30, "Alive" if stay % 4 else "Expired") for stay in stays]
-    header = "patientunitstayid", "hospitalid", "unitdischargestatus"
-    write_rows(folder / "patient.csv", [header, *patients])
-    orders = [(stay, f"DRUG {stay % 8}") for stay in stays]
-    write_rows(folder / "medication.csv", [("patientunitstayid", "drugname"), *orders])
-    return folder
-
-
-def test_federation_experiments_are_tabled_drawn_and_kept(run, tmp_path):
-    require_module("matplotlib", "pip install '.[plots]'")
-    folder = tmp_path / "results"
-    tiny = [
-        folder,
-        "--size=4",
-        "--drugs=6",
-        "--rounds=1",
-        "--episodes=1",
-        "--horizon=4",
-        "--seeds=2",
-    ]
-    tiny += ["--data=mnist-sample", "--data=eicu", "--eicu", made_up_eicu(tmp_path / "eicu")]
-    tiny += ["--experiment=equal", "--experiment=skewed"]
-    output = run(*tiny)
-    cases = ["mnist-sample, equal", "mnist-sample, skewed", "eicu, equal"]
-    assert re.findall("(.*): mixing weights", output) == cases
-    assert output.count("adam-tuned") == len(cases)
-    # Five silos of equal size.
-    assert numbers("mnist-sample, equal: mixing weights # to #", output) == [0.2, 0.2]
-    assert (folder / "results.txt").read_text() + "\n" == output
-    drawing = (folder / "curves.svg").read_text()
-    assert [case for case in cases if f">{case}<" in drawing] == cases
-
-    # Without its tables, eICU's results can come only from the files that were kept.
-    (tmp_path / "eicu" / "patient.csv").unlink()
-    assert run(*tiny) == output
+def test_federation_experiments_pair_each_arm_with_the_federated_one(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tables = [path.resolve() for path in write_clinics(names=["north", "south"])]
+    output = run(*tables, "--label", "outcome", "--federations", 1)
+    [ours], [untuned] = (numbers(f"{arm} . #", output) for arm in ("lstm-federated", "sgd-default"))
+    assert f"{ours / untuned - 1:+.0%}"[:-2] in output.partition("sgd-default")[2]
+    assert ours < untuned
 
 
 def test_job_memory_measures_a_worker(run, like_mnist):
@@ -241,28 +209,6 @@ def test_local_run_accounts_for_a_whole_search(run, small_images, short_jobs):
     assert accuracy > 90
     assert re.findall(r"\d% (\w+)", output)[1:] == ["breeding", "reading", "training", "writing"]
     assert "two workers do" in output
-
-
-def test_meta_step_speed_has_every_contestant_do_the_same_work(run):
-    require_module("torch", "make reference")
-    output = run("--windows=1", "--target=0")
-    pytorch, exact, sampled = numbers("their weights moved by #, #, #", output)
-    assert pytorch > 0
-    assert [exact, sampled] == pytest.approx([pytorch, pytorch], rel=0.25)
-
-
-def test_optimizer_quality_fails_an_optimizer_that_has_hardly_learnt(run, small_images, tmp_path):
-    kept = tmp_path / "kept.optimizer"
-    tiny = "--hidden=4,4", "--rounds=1", "--episodes=1", "--long-run=120"
-    output = run(small_images, *tiny, "-o", kept, statuses=[1])
-    [adam] = numbers("Adam at .*, 100 steps: mean loss #", output)
-    [learned] = numbers("LSTM, 100 steps: mean loss #", output)
-    assert adam < learned
-    assert numbers("mean loss #% under", output) == [
-        pytest.approx(100 * (1 - learned / adam), rel=0.02)
-    ]
-    assert "LSTM, 120 steps" in output
-    assert read_optimizer(kept.read_bytes()).is_sound
 
 
 def test_pytorch_cnn_learns(run, like_mnist):

@@ -39,7 +39,7 @@ class Trial:
         host = self.server.host_of(client).id
         state = client.folder / "client_state.xml"
         wait_until(lambda: f"<hostid>{host}<" in state.read_text(), "the client to save its number")
-        options = "--label", "outcome", "--boinc-dir", client.folder
+        options = "--label", "outcome", "--waive-privacy", "--boinc-dir", client.folder
         assert f"enrol host {host}." in exact("federate", "join", common, f"{silo}.csv", *options)
         client.command("--read_cc_config")
         self.server.exact("federate", "enrol", self.name, silo, host)

@@ -5,24 +5,27 @@ import importlib
 import io
 import subprocess
 import sys
+from array import array
 
 import numpy as np
 import pytest
 
 from exact_boinc import ExactError
 from exact_boinc.optimizer import LearnedOptimizer
-from exact_core.federated.learner import Learner, RoundPosition
+from exact_core.federated.learner import RoundPosition
+from exact_core.federated.round import learner_for
 from exact_core.formats.optimizer import write_optimizer
-from exact_core.optimizer import Optimizer, Stepper
+from exact_core.optimizer import Optimizer
 from tests.support.silos import small_problem
 
 SHAPES = [(7, 5), (5,), (), (0, 3)]
 PROBLEM = small_problem(episodes=12, horizon=60, meta_rate=0.01)
 
 
-@pytest.fixture(scope="module")
-def learned():
-    return Learner(Optimizer.untrained("adam", 0.1, seed=0), [PROBLEM], 0, RoundPosition()).run()
+@pytest.fixture(scope="module", params=["adamw", "adam"])
+def learned(request):
+    start = Optimizer.untrained(request.param, 0.1, seed=0)
+    return learner_for(start, [PROBLEM], 0, RoundPosition()).run()
 
 
 @pytest.fixture
@@ -46,11 +49,14 @@ def flat(values):
 
 
 def after_three_steps(optimizer):
-    parameters = flat(arrays(0))
-    stepper = Stepper(optimizer, len(parameters))
-    for step in (1, 2, 3):
-        stepper.step(parameters, flat(arrays(step)))
-    return parameters
+    parameters = [np.ravel(it) for it in arrays(0) if it.size]
+    for place, values in enumerate(parameters):
+        stepper = optimizer.at_work(values.size)
+        for step in (1, 2, 3):
+            values += stepper.update(
+                *(array("f", it.ravel()) for it in (values, arrays(step)[place]))
+            )
+    return flat(parameters)
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -6,17 +6,19 @@ from importlib import import_module
 
 import pytest
 
-from exact_core.federated.baselines import BASELINES, AdamW
-from exact_core.federated.learner import window_gradient
+from exact_core.federated.baselines import BASELINES, Annealed, ShortAdam
 from exact_core.federated.optimizee import Optimizee, perceptron
+from exact_core.federated.truncated import window_gradient
+from exact_core.federated.whole_episodes import episode_gradient, scheduled
 from exact_core.kernel.rng import Stream
-from exact_core.optimizer import Stepper
+from exact_core.optimizer import Optimizer, Stepper
 from tests.support.silos import random_optimizer, small_problem
 
 pytestmark = pytest.mark.usefixtures("torch")
 
 torch = pytest.importorskip("torch", reason="needs torch: make reference")
 reference = import_module("tests.support.reference_lstm")
+corrector = import_module("tests.support.reference_corrector")
 
 
 def error(values, expected):
@@ -125,13 +127,32 @@ def test_clipped_gradients_and_probabilities_are_autograds(hidden, code_path):
     assert error(sums, (bound / each.norm(dim=1)).clamp(max=1) @ each) < 2e-5
 
 
-def test_adamw_is_pytorchs_under_its_cosine_schedule():
-    model, twin = twins(small_problem())
-    model.train(AdamW(0.05, 0.5, 12, len(model.parameters)), 12)
-    theirs = torch.optim.AdamW([twin.parameters.requires_grad_()], lr=0.05, weight_decay=0.5)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(theirs, 12)
+@pytest.mark.parametrize("is_learned", [False, True])
+def test_the_tuned_rule_and_the_untrained_optimizer_are_pytorchs_adamw(is_learned):
+    model, twin = twins(problem := small_problem())
+    updater = Annealed(ShortAdam, 0.05, 0.1, 12, problem.widths)
+    untrained = scheduled(Optimizer.untrained("adamw", 0.05, 0), problem, 12)
+    model.train(untrained if is_learned else updater, 12)
+
+    sizes = [45, 5, 15, 3]
+    parts = [it.clone() for it in twin.parameters.split(sizes)]
+    groups = [{"params": it, "weight_decay": 0.1 * (n % 2 == 0)} for n, it in enumerate(parts)]
+    theirs = torch.optim.AdamW(groups, lr=0.05, betas=(0.9, 0.95), eps=1e-4)
+    schedule = torch.optim.lr_scheduler.LinearLR(theirs, 1, 0, 12)
     for twin.step in range(12):
-        _, twin.parameters.grad = twin.loss_and_gradient()
+        for part, gradient in zip(parts, twin.loss_and_gradient()[1].split(sizes), strict=True):
+            part.grad = gradient
         theirs.step()
         schedule.step()
+        twin.parameters = torch.cat(parts)
+    assert error(model.parameters, twin.parameters) < 1e-4
+
+
+@pytest.mark.parametrize(("hidden", "steps"), [((2,), 2), ((5,), 23), ((7, 4), 11)])
+def test_a_whole_episode_and_its_meta_gradient_are_autograds(hidden, steps, code_path):
+    problem, held_out = small_problem(hidden, horizon=steps).split(3, steps)
+    (model, twin), (_, judge) = twins(problem), twins(replace(problem, rows=held_out))
+    optimizer = random_optimizer("adamw")
+    gradient = episode_gradient(model, optimizer, held_out, Stream(0, "unused"))
+    assert error(gradient, corrector.meta_gradient(twin, judge, problem, optimizer)) < 1e-3
     assert error(model.parameters, twin.parameters.detach()) < 1e-4

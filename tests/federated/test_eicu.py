@@ -117,7 +117,7 @@ def drugs_in(rows, schema):
 
 def test_no_hospital_is_in_two_parts(tmp_path):
     source = hospitals_with_a_drug_each(tmp_path, range(30))
-    data = make_federation_data([source], federation_settings({}))
+    data = make_federation_data([source], federation_settings({"inputs": "adam"}))
     holdout, silos = read_holdout(data.holdout), list(map(read_silo, data.silos))
     parts = [silos[0].probe, holdout.training, holdout.test, *(silo.rows for silo in silos)]
     drugs = [drug for part in parts for drug in drugs_in(part, holdout.schema)]
@@ -128,8 +128,9 @@ def test_no_hospital_is_in_two_parts(tmp_path):
 def test_a_site_reads_its_own_tables_against_the_agreed_drugs(tmp_path):
     public = hospitals_with_a_drug_each(tmp_path / "public", range(30))
     common = make_federation_data([public], federation_settings({}), private=[1]).common
-    content, notes = make_site_silo(common, hospitals_with_a_drug_each(tmp_path / "ours", [4, 40]))
-    silo = read_silo(content)
+    silo, notes = make_site_silo(
+        read_silo(common), hospitals_with_a_drug_each(tmp_path / "ours", [4, 40])
+    )
     assert (silo.count, drugs_in(silo.rows, silo.schema)) == (50, ["DRUG 4"])
     assert "leave out 1 drug name" in notes[-1]
 

@@ -1,26 +1,67 @@
-"""A site's gain in AUC over training alone."""
+"""A site's gain over training alone, and how often a verdict on it is false."""
+
+from array import array
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
-from exact_core.federated.sites.evaluation import gain_in_auc
-
-
-def answers(seed, rows):
-    return np.random.default_rng(seed).dirichlet(np.ones(3), rows).astype("f")
+from exact_core.federated.rows import Rows
+from exact_core.federated.sites.gain import differences
+from exact_core.federated.sites.scores import mean_gain
 
 
-def test_a_rare_class_is_left_out_and_the_site_still_counts():
-    truths = np.array([0] * 20 + [1] * 10 + [2] * 2)
-    tables = answers(0, 32), answers(1, 32)
-    federated, alone = (
-        np.mean([roc_auc_score(truths[:30] == label, table[:30, label]) for label in (0, 1)])
-        for table in tables
-    )
-    assert gain_in_auc(*tables, truths).auc == pytest.approx(federated - alone)
+def rows_of(truths, groups=()):
+    return Rows(array("B"), array("H", truths), array("I", groups))
 
 
-@pytest.mark.parametrize("truths", [[0, 0, 0, 1, 1], [0, 1, 2, 0, 1]])
-def test_a_gain_needs_two_classes_of_three_rows(truths):
-    assert gain_in_auc(answers(0, 5), answers(1, 5), np.array(truths)) is None
+def answers(rng, truths, skill, shared=0):
+    logits = rng.normal(size=(len(truths), max(truths) + 1)) + shared
+    logits[range(len(truths)), truths] += skill
+    return np.float32(np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True))
+
+
+def is_judged(sites):
+    gains = (mean_gain([site[measure] for site in sites]) for measure in sites[0])
+    return any(gain.low > 0 or gain.high < 0 for gain in gains)
+
+
+def test_a_gain_counts_every_class_however_rare():
+    rng, truths = np.random.default_rng(0), np.repeat([0, 1, 2], [20, 10, 1])
+    tables = answers(rng, truths, 1), answers(rng, truths, 0)
+    found = differences(*tables, rows_of(truths))
+    aucs = [roc_auc_score(truths, it, multi_class="ovr") for it in tables]
+    balanced = [balanced_accuracy_score(truths, it.argmax(axis=1)) for it in tables]
+    assert found["auc"].value == pytest.approx(aucs[0] - aucs[1])
+    assert found["balanced_accuracy"].value == pytest.approx(balanced[0] - balanced[1])
+
+
+def test_models_that_agree_on_a_few_rows_are_not_known_to_be_equal():
+    table = answers(np.random.default_rng(0), truths := [0, 0, 1], 9)
+    assert mean_gain([differences(table, table, rows_of(truths))["auc"]]).high > 0.3
+    assert differences(table, table, rows_of([0, 0, 0])) == {}
+
+
+@pytest.mark.parametrize(
+    ("counts", "sites", "visits"),
+    [([30, 3], 1, 1), ([60, 5], 4, 1), ([80, 80], 1, 1), ([40, 9, 3, 2], 3, 1), ([9, 6], 2, 8)],
+)
+def test_between_equal_models_at_most_one_verdict_in_twenty_is_false(counts, sites, visits):
+    rng, truths = np.random.default_rng(1), np.repeat(range(len(counts)), counts)
+    rows = rows_of(truths.repeat(visits), np.arange(len(truths)).repeat(visits))
+
+    def site():
+        shared = rng.normal(size=(len(truths), len(counts)))
+        tables = (answers(rng, truths, 1.5, shared).repeat(visits, axis=0) for _ in range(2))
+        return differences(*tables, rows)
+
+    assert np.mean([is_judged([site() for _ in range(sites)]) for _ in range(300)]) <= 0.05
+
+
+def test_a_model_that_ranks_well_but_never_finds_a_class_is_judged():
+    truths = np.repeat([0, 1], [60, 20])
+    alone = answers(np.random.default_rng(2), truths, 2)
+    timid = np.float32([1, 0]) + np.float32([-0.3, 0.3]) * alone[:, 1:]
+    found = differences(timid, alone, rows_of(truths))
+    assert found["auc"].value == pytest.approx(0)
+    assert mean_gain([found["balanced_accuracy"]]).high < 0

@@ -7,11 +7,12 @@ from functools import partial
 import pytest
 
 from exact_core.errors import SettingsError
-from exact_core.federated.learner import Learner, RoundPosition, sample_coordinates
+from exact_core.federated.learner import RoundPosition
 from exact_core.federated.optimizee import parameter_count, progress_of
 from exact_core.federated.rows import Rows
 from exact_core.federated.scores import trained
 from exact_core.federated.settings import federation_settings
+from exact_core.federated.truncated import Truncated, sample_coordinates
 from exact_core.kernel.lstm import HEAD_WEIGHT_COUNT
 from exact_core.kernel.rng import Stream
 from exact_core.optimizer import Optimizer, Stepper
@@ -32,16 +33,16 @@ def progress_with(optimizer, problem=PROBLEM):
 def test_an_optimizer_that_moved_nothing_learns_to_train(inputs):
     start = Optimizer.untrained(inputs, 0.1, seed=0)
     assert progress_with(start) == pytest.approx(0, abs=0.01)
-    assert progress_with(Learner(start, [PROBLEM], 0, RoundPosition()).run()) > 0.5
+    assert progress_with(Truncated(start, [PROBLEM], 0, RoundPosition()).run()) > 0.5
 
 
 def test_a_stall_is_noticed_and_the_restart_learns():
     """The head's tanh is saturated: all parameters drift one way, and no gradient gets through."""
     start = Optimizer.untrained("adam", 0.1, seed=0)
     start.weights[-HEAD_WEIGHT_COUNT] = -50
-    assert progress_with(Learner(start, [PROBLEM], 0, RoundPosition()).run()) < 0.02
+    assert progress_with(Truncated(start, [PROBLEM], 0, RoundPosition()).run()) < 0.02
 
-    learner = Learner(
+    learner = Truncated(
         start, [small_problem(horizon=60, initial_deviation=0.01)], 0, RoundPosition()
     )
     assert progress_with(learner.run()) > 0.5
@@ -51,7 +52,7 @@ def test_a_stall_is_noticed_and_the_restart_learns():
 @pytest.mark.parametrize("inputs", ["adam", "log-sign"])
 def test_a_restart_gets_a_deep_model_off_its_plateau(inputs):
     problem = small_problem((8, 8), initial_deviation=0.01, batch_size=128)
-    learner = Learner(Optimizer.untrained(inputs, 0.1, seed=1), [problem], 1, RoundPosition())
+    learner = Truncated(Optimizer.untrained(inputs, 0.1, seed=1), [problem], 1, RoundPosition())
     assert progress_with(learner.run(), problem) > 0.5
     assert learner.restarts == 1
 
@@ -65,7 +66,7 @@ def test_a_model_that_learns_only_the_classes_shares_has_stalled():
     assert problem.prior_loss == pytest.approx(0.3944, abs=1e-4)
     start = Optimizer.untrained("adam", 0.1, seed=0).rewired_to_descend()
     assert progress_with(start, problem) > 0.4
-    learner = Learner(start, [problem], 0, RoundPosition())
+    learner = Truncated(start, [problem], 0, RoundPosition())
     learner.run()
     assert learner.restarts == 1
 

@@ -4,6 +4,7 @@ import math
 from array import array
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -126,7 +127,7 @@ def test_one_more_row_adds_at_most_one_training_row_and_takes_none():
     )
 
     def training(rows):
-        kept = rows[~is_held_out(data, rows, 0)]
+        kept = rows[~is_held_out(data, rows, 0, by_lot=True)]
         return Counter((*features[row], classes[row]) for row in kept)
 
     whole = training(np.arange(40))
@@ -134,6 +135,40 @@ def test_one_more_row_adds_at_most_one_training_row_and_takes_none():
         fewer = training(np.delete(np.arange(40), row))
         assert fewer <= whole
         assert whole.total() - fewer.total() <= 1
+
+
+def test_one_more_patient_adds_at_most_one_training_patient_and_takes_none():
+    rng = np.random.default_rng(0)
+    patients = rng.integers(25, size=90)
+    data = FeatureSet(
+        features=np.zeros((90, 1), "f"),
+        feature_names=("a",),
+        labels=tuple("abcdefgh"),
+        classes=rng.integers(8, size=90).astype("H"),
+        parts=np.zeros(90, "B"),
+        group_keys=tuple(map(str, patients)),
+    )
+
+    def training(rows, seed):
+        return set(patients[rows[~is_held_out(data, rows, seed, by_lot=True)]])
+
+    for seed, patient in product(range(10), range(25)):
+        whole, fewer = (training(np.flatnonzero(patients != it), seed) for it in (-1, patient))
+        assert fewer <= whole
+        assert len(whole - fewer) <= 1
+
+
+def test_a_patient_of_many_rows_moves_a_step_no_more_than_one_row_may():
+    faint = structs.replace(NOISE, clip=0.1, multiplier=1e-3, count_deviation=1e-3)
+
+    def sums(rows):
+        found = answer(job(noise=faint, steps=1), silo_file(rows=rows, secret="a" * 64))
+        return np.array(found.parameters) * found.rows / np.repeat([0.1, 1], [27, 3])
+
+    visits = Rows(array("B", [255] * 50 * FEATURES), array("H", [0] * 50), array("I", [0] * 50))
+    assert answer(job(noise=faint), silo_file(rows=visits, secret="a" * 64)).rows <= 2
+    moved = sums(Rows.pooled([clusters(1), visits])) - sums(clusters(1))
+    assert np.linalg.norm(moved) == pytest.approx(0.1, rel=0.05)
 
 
 def test_a_repeated_or_resumed_job_gives_the_same_bytes_and_another_gets_new_noise():

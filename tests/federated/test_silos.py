@@ -8,7 +8,7 @@ from exact_core.data.pipeline import load_images
 from exact_core.errors import ExactError
 from exact_core.federated.rows import Rows
 from exact_core.federated.settings import federation_settings
-from exact_core.federated.silo_file import agreement_of, read_holdout, read_silo
+from exact_core.federated.silo_file import agreement_of, read_holdout, read_silo, write_silo
 from exact_core.federated.silos import make_federation_data, make_site_silo, short_names
 from tests.support.datasets import write_rows
 from tests.support.silos import silo_file
@@ -18,16 +18,24 @@ NO_SITE = ReadOptions(ignore=("site",))
 
 
 def table(path, numbers=range(600), header=("number", "dose", "site", "label")):
-    """A row's first feature is its number times two, from which its site and its label follow."""
+    """A row's first feature is about twice its number, from which its site and its label follow."""
     rows = [
-        {"number": 2 * n, "dose": n % 7 / 2, "site": SITES[n % 3], "label": "abcd"[n % 4], "age": 1}
+        {
+            "number": 2 * n + 0.5,
+            "dose": n % 7 / 2,
+            "site": SITES[n % 3],
+            "label": "abcd"[n % 4],
+            "age": 1,
+        }
         for n in numbers
     ]
     return write_rows(path, [header, *([row[name] for name in header] for row in rows)])
 
 
-def make(sources, options=NO_SITE, private=(), hidden="3,3,3", seed=0, **split):
-    settings = federation_settings({"hidden": hidden, "seed": seed, "split": split})
+def make(sources, options=NO_SITE, private=(), hidden="3,3,3", seed=0, inputs="adamw", **split):
+    settings = federation_settings(
+        {"hidden": hidden, "seed": seed, "inputs": inputs, "split": split}
+    )
     return make_federation_data(sources, settings, options, private)
 
 
@@ -82,11 +90,11 @@ def test_more_sites_than_silos_are_shared_out_whole(tmp_path):
 
 
 def test_each_file_is_a_public_silo_whatever_its_order_of_columns(tmp_path):
-    first = table(tmp_path / "z.csv", range(100))
-    second = table(tmp_path / "a.csv", range(100, 300), ("label", "site", "dose", "number"))
+    first = table(tmp_path / "z.csv", range(0, 300, 3))
+    second = table(tmp_path / "a.csv", range(1, 300, 3), ("label", "site", "dose", "number"))
     data = make([first, second], private=[2])
     assert data.silos[1] is None
-    assert [set(silo >= 100) for silo in silo_numbers(data)] == [{False}, {True}]
+    assert [set(silo % 3) for silo in silo_numbers(data)] == [{0}, {1}]
 
 
 def test_silo_rows_caps_each_silo(tmp_path):
@@ -101,7 +109,7 @@ def test_all_silos_may_be_private(tmp_path):
 def test_arrays_are_divided_as_in_the_paper_and_standardised_on_the_probe_set(tmp_path):
     rows = np.arange(600)
     np.savez(tmp_path / "all.npz", x=np.stack([2 * rows, rows % 7, rows**0], 1), y=rows % 4)
-    data = make([tmp_path / "all.npz"], ReadOptions())
+    data = make([tmp_path / "all.npz"], ReadOptions(), inputs="adam")
     common, holdout = read_silo(data.common), read_holdout(data.holdout)
     parts = [numbers(it) for it in (common.probe, holdout.training, holdout.test)]
     assert list(map(len, parts)) == [60, 160, 80]
@@ -115,10 +123,20 @@ def test_arrays_are_divided_as_in_the_paper_and_standardised_on_the_probe_set(tm
 
 def test_images_stay_bytes_and_their_test_part_is_only_the_holdouts():
     images = load_images("mnist-sample")
-    holdout = read_holdout(make(["mnist-sample"], ReadOptions()).holdout)
+    holdout = read_holdout(make(["mnist-sample"], ReadOptions(), inputs="adam").holdout)
     found = np.frombuffer(holdout.test.values, np.uint8).reshape(-1, 784)
     assert sorted(map(bytes, found)) == sorted(map(bytes, images.pixels[images.parts == 2]))
     assert (set(holdout.schema.centres), set(holdout.schema.factors)) == ({0}, {1})
+
+
+def test_small_silos_of_images_are_centred_and_their_optimizers_tested_on_the_rest():
+    data = make(["mnist-sample"], ReadOptions(), silo_rows=50)
+    holdout, silo = read_holdout(data.holdout), read_silo(data.silos[0])
+    assert (len(holdout.training), len(holdout.test), silo.count) == (0, 1998, 50)
+    seen = (
+        np.reshape(holdout.test.values, (-1, 784)) / 255 - silo.schema.centres
+    ) * silo.schema.factors[0]
+    assert (seen.mean(), seen.std()) == pytest.approx((0, 1), abs=0.05)
 
 
 @pytest.mark.parametrize(
@@ -147,14 +165,14 @@ def common(tmp_path):
 
 def test_a_sites_table_takes_the_agreed_features_labels_and_probe_set(tmp_path, common):
     source = table(tmp_path / "ours.csv", [503, 507, 501], ("dose", "label", "number"))
-    content, _ = make_site_silo(common, source)
+    content = write_silo(make_site_silo(read_silo(common), source)[0])
     silo = read_silo(content)
     assert agreement_of(silo) == agreement_of(read_silo(common))
     rows = Rows.pooled([silo.rows, silo.test])
     assert dict(zip(numbers(rows), rows.classes, strict=True)) == {503: 3, 507: 3, 501: 1}
 
     (tmp_path / "ours.silo").write_bytes(content)
-    assert make_site_silo(common, tmp_path / "ours.silo") == (content, ())
+    assert make_site_silo(read_silo(common), tmp_path / "ours.silo") == (read_silo(content), ())
 
 
 @pytest.mark.parametrize(
@@ -170,7 +188,7 @@ def test_a_sites_table_takes_the_agreed_features_labels_and_probe_set(tmp_path, 
 def test_a_sites_mismatch_is_refused_with_its_cause(tmp_path, common, content, cause):
     (tmp_path / "ours.csv").write_bytes(content or common)
     with pytest.raises(ExactError, match=cause):
-        make_site_silo(common, tmp_path / "ours.csv")
+        make_site_silo(read_silo(common), tmp_path / "ours.csv")
 
 
 @pytest.mark.parametrize(

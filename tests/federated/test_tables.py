@@ -41,19 +41,19 @@ def read(text, schema=None):
 
 
 def test_a_draft_finds_types_ranges_and_the_values_for_gaps():
-    schema, notes = drafted(write_clinics(), ReadOptions(label="outcome"))
+    schema, notes, _ = drafted(write_clinics(), ReadOptions(label="outcome"))
     assert schema.classes == {"ill": ("ill",), "well": ("well",)}
     assert schema.columns["pain"] == Category(categories=("dull", "none", "sharp"))
     assert schema.columns["cholesterol"] == Number(range=(150, 350), typical=240, missing=("0",))
     assert schema.columns["age"].missing == ()
-    assert notes[-1].endswith("ids or free text: 'id'")
+    assert notes[-1].endswith("left out 'id': names or ids")
     assert schema_of(schema_text(schema).decode()) == schema
 
 
 def test_a_draft_names_no_rare_value_and_no_outlier():
     rows = clinic(200, 0)
     rows[0][1], rows[0][3] = 117, "Mrs Miller's own words"
-    schema, _ = drafted([write_rows(Path("a.csv"), [HEADER, *rows])], ReadOptions(label="outcome"))
+    schema, *_ = drafted([write_rows(Path("a.csv"), [HEADER, *rows])], ReadOptions(label="outcome"))
     assert b"Miller" not in schema_text(schema)
     assert schema.columns["age"].range[1] <= 100
 
@@ -95,7 +95,7 @@ def test_a_site_may_lack_a_column_and_a_class():
 )
 def test_a_table_as_programs_save_it_gives_the_clean_ones_features(save):
     [clean] = write_clinics(names=["clean"])
-    schema, _ = drafted([clean], options := ReadOptions(label="outcome"))
+    schema, *_ = drafted([clean], options := ReadOptions(label="outcome"))
     saved = save(pd.read_csv(clean, na_values="?"))
     assert drafted([saved], options)[0] == schema
     found = (labelled(read_table_for(schema, it, options), schema) for it in (clean, saved))
@@ -106,7 +106,7 @@ def test_a_table_without_a_header_may_begin_with_a_row_of_gaps():
     Path("a.data").write_text(
         "60,?,?,?,?,0\n" + "".join(f"{n}.5,1,2,{n},4,{n % 2}\n" for n in range(20))
     )
-    schema, _ = drafted(["a.data"], options := ReadOptions(label="6"))
+    schema, *_ = drafted(["a.data"], options := ReadOptions(label="6"))
     assert len(labelled(read_table_for(schema, "a.data", options), schema)) == 21
 
 

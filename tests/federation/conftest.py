@@ -8,6 +8,7 @@ from daemons.boinc.suite import ROUND_APP
 from daemons.meta_learner import MetaLearner
 from exact_boinc.studies.federation.creation import create_federation, round_policy
 from exact_core.data.options import ReadOptions
+from exact_core.federated.silo_file import read_silo, write_silo
 from exact_core.federated.silos import make_site_silo
 from tests.support.federations import QUICK_TOML, quick_data, quick_settings, write_patients
 
@@ -43,11 +44,13 @@ class Trial:
         self.backend, settings = backend, quick_settings()
         self.data = quick_data(folder, settings, private=[2, 3])
         self.sites = {
-            host: make_site_silo(
-                self.data.common,
-                write_patients(folder / f"site{host}.csv", 5 * host, seed=host),
-                ReadOptions(label="outcome"),
-            )[0]
+            host: write_silo(
+                make_site_silo(
+                    read_silo(self.data.common),
+                    write_patients(folder / f"site{host}.csv", 5 * host, seed=host),
+                    ReadOptions(label="outcome"),
+                )[0]
+            )
             for host in (12, 13)
         }
         policy = round_policy(settings, **policy)

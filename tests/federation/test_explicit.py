@@ -14,7 +14,7 @@ def definition_in(store):
 
 
 def test_what_a_federation_states_is_kept(store, tmp_path):
-    changes = {"share": "model", "hidden": "3,3", "privacy": {"epsilon": 2, "clip": 1}}
+    changes = {"share": "model", "hidden": "3,3", "privacy": {"clip": 1}}
     quick_federation(store, tmp_path, **changes)
     assert explicit(definition_in(store)) == definition_in(store)
 

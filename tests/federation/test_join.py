@@ -28,7 +28,7 @@ def join(quick, folder):
 
     def arguments(source="site.csv", *, seed=0, boinc_dir=folder):
         Path("agreed.common").write_bytes(quick_data(Path(), quick_settings(seed=seed)).common)
-        options = "--label", "outcome", "--boinc-dir", boinc_dir
+        options = "--label", "outcome", "--waive-privacy", "--boinc-dir", boinc_dir
         return "federate", "join", "agreed.common", source, *options
 
     return arguments
@@ -131,4 +131,4 @@ def test_the_project_must_be_known(join, client_folder, tmp_path):
     assert "has not reached" in refusal(*join(boinc_dir=client_folder({URL: 0})))
     both = join(boinc_dir=client_folder({"http://example.net/": 3, URL: 17}))
     assert "name that with --project" in refusal(*both)
-    assert "enrol host 17" in exact(*both, "--project", "example.org:8443/exact")
+    assert "enrol host 17" in exact(*both, "--project", "example.org:8443/exact", "--yes")

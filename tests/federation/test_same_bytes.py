@@ -15,7 +15,7 @@ def test_public_and_private_silos_over_boinc(backend, tend, quick, client_folder
     for silo, host in (2, 12), (3, 13):
         table = write_patients(Path(f"site{silo}.csv"), 40 * silo, seed=silo)
         folder = client_folder({"https://example.org/exact/": host})
-        options = "--label", "outcome", "--boinc-dir", folder
+        options = "--label", "outcome", "--waive-privacy", "--boinc-dir", folder
         assert f"enrol host {host}" in exact("federate", "join", "agreed.common", table, *options)
         [site_files[host]] = folder.glob("exact_private/*")
         exact("federate", "enrol", "remote", silo, host, *db)

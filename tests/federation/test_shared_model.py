@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+import exact_boinc
 from boinc_app.private_data import read_private_silo
 from exact_boinc.store.database import Store
 from exact_boinc.studies.federation.federation import Federation
@@ -39,6 +40,11 @@ def clinics(tmp_path, monkeypatch):
 
 def run(name, *arguments, rounds=8):
     exact("federate", "run", *arguments, "--name", name, "--rounds", rounds, "--workers", 1)
+
+
+def public_schema():
+    exact("federate", "schema", "unseen.csv", "--label", "outcome", "-o", "schema.toml")
+    return "--schema", "schema.toml"
 
 
 def printed(*arguments):
@@ -87,6 +93,7 @@ def test_onnx_takes_the_raw_table_too(clinics, options):
     run("f", *clinics, *options, rounds=2)
     frame = pd.read_csv("unseen.csv", na_values="?").drop(columns="outcome")
     frame.loc[0, ["age", "pain"]] = 500, "other"
+    frame.loc[1:3, "pain"] = "Sharp", " DULL ", "sHarp"
     frame.to_csv("new.csv", index=False)
     for suffix in "model", "onnx":
         exact("export", "f", "--silo", 2, "-o", f"site.{suffix}")
@@ -161,16 +168,18 @@ def test_images_share_a_network_from_a_search():
     assert chances("site.model", "stripes.npz").sum(axis=1) == pytest.approx(1)
 
 
-def test_an_epsilon_is_spent_by_the_last_round_and_no_model_escapes_it(clinics):
-    run("f", *clinics, *MODEL, "--epsilon", 8)
+def test_an_epsilon_is_spent_by_the_last_round(clinics):
+    run("f", *clinics, *(noisy := (*public_schema(), "--share", "model", "--epsilon", 8)))
     privacy = printed("status", "f")["privacy"]
     assert 7.9 < privacy["spent"] <= 8
     assert accuracy("f") > 0.7
-    shared = Path("m.model").read_bytes()
-    exact("export", "f", "--silo", 1, "-o", "m.model")
-    assert Path("m.model").read_bytes() == shared
+    printed("federate", "evaluate", "f")
+    exact("report", "f", "-o", "f.html")
+    page = Path("f.html").read_text("utf-8")
+    assert "Each patient at north, south, east, west, by noise" in page
+    assert "AUC" not in page
     assert "their number cannot change" in refusal("resume", "f", "--rounds", 9)
-    run("again", *clinics, *MODEL, "--epsilon", 8)
+    run("again", *clinics, *noisy)
     assert printed("status", "again")["digest"] != printed("status", "f")["digest"]
 
 
@@ -187,20 +196,50 @@ def test_an_epsilon_is_spent_by_the_last_round_and_no_model_escapes_it(clinics):
     ],
 )
 def test_what_cannot_work_is_refused(clinics, command, options, cause):
-    assert cause in refusal("federate", command, *clinics, "--label", "outcome", *options)
+    assert cause in refusal("federate", command, *clinics, *public_schema(), *options)
 
 
-def test_no_agreed_file_holds_a_patient_without_a_warning(clinics):
+def test_no_agreed_file_holds_a_patient_unasked(clinics):
     exact("federate", "submit", *clinics, "--label", "outcome", "--name", "table")
     exact("export", "table", "-o", "table.common")
     probe = read_silo(Path("table.common").read_bytes()).probe
     labs = np.float32(pd.concat(map(pd.read_csv, clinics))["lab 3"])
     assert not np.isin(labs[np.round(labs, 1) != labs], probe.values).any()
-    exact("federate", "submit", write_stripes(Path("s.npz")) or "s.npz", "--name", "images")
-    assert (
-        "rows of the data as they are"
-        in CliRunner().invoke(main, ["export", "images", "-o", "images.common"]).stderr
-    )
+    write_stripes(Path("s.npz"))
+    exact("federate", "submit", "s.npz", "--name", "images")
+    exact("export", "images", "-o", "images.common")
+    assert min(read_silo(Path("images.common").read_bytes()).probe.values) < 0
+    exact("federate", "submit", "s.npz", "--name", "paper", "--preset", "paper")
+    assert "rows of the data as they are" in refusal("export", "paper", "-o", "paper.common")
+    assert not Path("paper.common").exists()
+    exact("export", "paper", "-o", "paper.common", "--yes")
+
+
+def test_a_site_whose_outcome_means_the_opposite_keeps_its_own_model(clinics):
+    for name, seed in ("north", 0), ("south", 1), ("east", 2), ("west", 3):
+        write_rows(Path(f"{name}.csv"), [HEADER, *clinic(400, seed)])
+    swapped = {"outcome": {"ill": "well", "well": "ill"}}
+    pd.read_csv("west.csv").replace(swapped).to_csv("west.csv", index=False)
+    Path("untuned.toml").write_text("model.tuning = false")
+    run("f", *clinics, *MODEL, "--config", "untuned.toml")
+    west = printed("federate", "evaluate", "f")["silos"][3]
+    assert (west["kept"], west["verdict"][:19]) == ("alone", "Federating did harm")
+    assert accuracy("f", "--silo", 4) < 0.3
+
+    west = printed("federate", "evaluate", "f", "--test", "unseen.csv")["silos"][3]
+    assert (west["kept"], west["held_out_rows"]) == ("shared", 600)
+    assert "a site's training rows" in refusal("federate", "evaluate", "f", "--test", "north.csv")
+
+
+def test_python_predicts_as_the_command_does(clinics):
+    run("f", *clinics, *MODEL)
+    exact_boinc.open_study("f").model().save("f.model")
+    model, frame = exact_boinc.load_model("f.model"), pd.read_csv("unseen.csv", na_values="?")
+    for rows in "unseen.csv", frame, frame.drop(columns="outcome").to_dict("records"):
+        np.testing.assert_array_equal(model.probabilities(rows), chances("f.model"))
+    assert np.mean(exact_boinc.open_study("f").model(silo=2).predict(frame) == frame.outcome) > 0.8
+    with pytest.raises(exact_boinc.ExactError, match="lacks the column 'age'"):
+        model.predict(frame.drop(columns="age"))
 
 
 @pytest.fixture
@@ -209,7 +248,7 @@ def private(backend, tend, clinics, client_folder):
     db = "--db", backend.project.store_url
 
     def federate(*options, limits=((), ())):
-        exact("federate", "schema", "unseen.csv", "--label", "outcome", "-o", "schema.toml")
+        public_schema()
         silos = "--private", "1=11", "--private", "2=12", "--names", "north,south", "--rounds", 3
         exact(
             "federate",
@@ -228,7 +267,16 @@ def private(backend, tend, clinics, client_folder):
         files = {}
         for host, table, limit in zip((11, 12), clinics, limits, strict=False):
             folder = client_folder({"https://example.org/": host})
-            exact("federate", "join", "agreed.common", table, "--boinc-dir", folder, *limit)
+            exact(
+                "federate",
+                "join",
+                "agreed.common",
+                table,
+                "--boinc-dir",
+                folder,
+                "--waive-privacy",
+                *limit,
+            )
             [files[host]] = folder.glob("exact_private/*.silo")
         for _ in range(3):
             tend()
@@ -266,16 +314,6 @@ def test_a_private_site_makes_its_model_at_home_and_may_send_its_scores(private)
     )
 
 
-def test_a_noisy_site_tunes_its_model_if_that_is_asked_for_and_is_told_the_cost(private):
-    Path("tuned.toml").write_text("model.tuning = true")
-    files, db = private("--epsilon", 3, "--config", "tuned.toml")
-    exact("export", "f", "-o", "shared.model", *db)
-    exact("export", "f", "--silo", 1, "-o", "north.outcome", *db)
-    finish = ["federate", "finish", "north.outcome", str(files[0]), "-o", "north.model"]
-    assert "without noise" in CliRunner().invoke(main, finish).stderr
-    assert not np.allclose(chances("north.model"), chances("shared.model"))
-
-
 def test_noisy_sites_on_boinc_end_as_a_local_run_with_their_secrets(private):
     files, db = private("--epsilon", 3, limits=((), ("--epsilon", 5)))
     assert [read_silo(file.read_bytes()).limit.epsilon for file in files] == [3, 5]
@@ -284,24 +322,9 @@ def test_noisy_sites_on_boinc_end_as_a_local_run_with_their_secrets(private):
     assert printed("status", "local")["digest"] == printed("status", "f", *db)["digest"]
 
     exact("export", "f", "--silo", 1, "-o", "north.outcome", *db)
-    assert "cannot leave a site" in refusal(
-        "federate", "finish", "north.outcome", files[0], "--scores", "s.json"
-    )
-    # Another federation on the same schema, which asks for no noise, cannot lift the limit.
-    exact(
-        "federate",
-        "submit",
-        "--schema",
-        "schema.toml",
-        "--share",
-        "model",
-        "--private",
-        1,
-        "--name",
-        "open",
-    )
-    exact("export", "open", "-o", "open.common")
-    secret = read_silo(files[0].read_bytes()).secret
-    said = exact("federate", "join", "open.common", "east.csv", "--boinc-dir", files[0].parents[1])
-    assert "epsilon 3 at delta 1e-05, of which 3.00 is spent" in said
-    assert read_silo(files[0].read_bytes()).secret == secret
+    finish = ["federate", "finish", "north.outcome", str(files[0])]
+    for leaving in ["--scores", "s.json"], ["--json"]:
+        assert "cannot leave a site" in refusal(*finish, *leaving)
+    said = CliRunner().invoke(main, [*finish, "-o", "north.model"])
+    assert "It keeps the" in said.stdout
+    assert "without noise" in said.stderr

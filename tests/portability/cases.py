@@ -6,7 +6,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from boinc_app.sample_jobs import sample_layer_training, sample_round, sample_training
+from boinc_app.sample_jobs import (
+    sample_corrected_round,
+    sample_layer_training,
+    sample_round,
+    sample_training,
+)
 from bundling.commands import run
 from exact_core import jobs
 from exact_core.formats.document import digest_of
@@ -38,6 +43,8 @@ def _files():
         "log-sign round": (first_job(relu, silo_file()), silo_file()),
         "sample training": sample_training(),
         "sample layer training": sample_layer_training(),
+        "corrected round": (first_job(small_request(inputs="adamw"), silo_file()), silo_file()),
+        "sample corrected round": sample_corrected_round(),
         "sample round": sample_round(),
     }
 

@@ -130,7 +130,17 @@ def write_boinc_studies(project):
     exact("export", "queued-federation", "-o", "agreed.common", *db)
     client = write_client_folder(Path("client"), PRIVATE_HOST)
     site = write_patients(Path("site.csv"), 50, seed=5)
-    exact("federate", "join", "agreed.common", site, "--label", "outcome", "--boinc-dir", client)
+    exact(
+        "federate",
+        "join",
+        "agreed.common",
+        site,
+        "--label",
+        "outcome",
+        "--waive-privacy",
+        "--boinc-dir",
+        client,
+    )
     [silo] = client.glob("exact_private/*")
     shutil.copyfile(silo, "site.silo")
     shutil.rmtree(client)

@@ -75,7 +75,7 @@ def test_a_stored_search_exports_a_model_that_knows_its_images(released, expecte
 @pytest.mark.parametrize("source", ["site.csv", "site.silo"])
 def test_a_site_joins_with_the_agreed_file_and_gets_the_same_silo(released, source):
     client = write_client_folder(Path("client"), host=12)
-    options = "--label", "outcome", "--boinc-dir", client
+    options = "--label", "outcome", "--waive-privacy", "--boinc-dir", client
     exact("federate", "join", released / "agreed.common", released / source, *options)
     [silo] = client.glob("exact_private/*")
     stored = (released / "site.silo").read_bytes()

@@ -11,7 +11,7 @@ from exact_core.data.options import ReadOptions
 from exact_core.federated.settings import federation_settings
 from exact_core.federated.silos import make_federation_data
 from exact_core.jobs import run_job
-from exact_core.kernel.lstm import WEIGHT_COUNT
+from exact_core.kernel.corrector import WEIGHT_COUNT
 from tests.support.datasets import write_rows
 
 COLUMNS = ("age", "pulse", "lactate", "outcome")
@@ -59,7 +59,7 @@ def quick_federation(store, folder, **changes):
 
 def round_jobs(federation):
     """Issues the open round's jobs, and returns all that are in flight."""
-    while issue(federation):
+    while issue(federation, lambda host: True):
         pass
     return [rebuild(federation, number) for number in in_flight(federation)]
 

@@ -10,9 +10,8 @@ from exact_core.federated.rows import Rows, Schema, SiloData
 from exact_core.federated.settings import MetaTraining, federation_settings
 from exact_core.federated.silo_file import agreement_of, read_silo, write_silo
 from exact_core.formats.pack import data_digest
-from exact_core.kernel.lstm import WEIGHT_COUNT
 from exact_core.kernel.rng import Stream
-from exact_core.optimizer import Optimizer
+from exact_core.optimizer import Optimizer, weight_count
 
 FEATURES, CLASSES = 9, 3
 SCHEMA = Schema(
@@ -38,20 +37,25 @@ def clusters(seed, count=60, typecode="B"):
 
 def small_problem(hidden=(5,), typecode="B", **training):
     small = {"batch_size": 12, "initial_deviation": 0.3, "sampled_coordinates": 0}
-    training = small | {"meta_loss": "training"} | training
+    training = (
+        small
+        | {"episodes": 14, "horizon": 100, "meta_rate": 0.003, "meta_loss": "training"}
+        | training
+    )
     return TrainingProblem(SCHEMA, hidden, clusters(1, typecode=typecode), MetaTraining(**training))
 
 
 def random_optimizer(inputs="adam", seed=0):
     """Its head is not zero, so every weight has a gradient."""
-    weights = Stream(seed, "random optimizer").normals(WEIGHT_COUNT, 0.2)
+    weights = Stream(seed, "random optimizer").normals(weight_count(inputs), 0.2)
     return Optimizer(inputs=inputs, scale=0.1, weights=weights)
 
 
 def small_request(training=(), **values):
     short = {"episodes": 3, "horizon": 20, "unroll": 8, "batch_size": 12, "meta_rate": 0.01}
     training = short | {"sampled_coordinates": 32, "meta_loss": "training"} | dict(training)
-    return federation_settings({"hidden": "4,6,3x3", "rounds": 2, "training": training} | values)
+    request = {"inputs": "adam", "hidden": "4,6,3x3", "rounds": 2, "training": training}
+    return federation_settings(request | values)
 
 
 def silo_file(seed=1, **changes):

@@ -15,12 +15,14 @@ _METHODS = "lstm-federated", "lstm-local", "lstm-centralized", "adam", "rmsprop"
 def comparison_chart(curves: Mapping[str, Sequence[float]]) -> Chart | None:
     """Charts each optimizer's loss.
 
-    A baseline at its default rate is dashed, in its tuned colour.
+    A baseline that its silo has not tuned is dashed, in its tuned colour.
     """
     series = []
     for name, curve in curves.items():
         method = name.removesuffix("-tuned").removesuffix("-default")
-        stroke = "" if name == _METHODS[0] else "thin dashed" if "default" in name else "thin"
+        method = method if method in _METHODS else "adamw"
+        stroke = "" if name == _METHODS[0] else "thin"
+        stroke += " dashed" * (name != method and not name.endswith("-tuned"))
         if curve:
             style = f"{colour(_METHODS.index(method))} {stroke}"
             series.append(Series("line", _by_step(curve), style, name))

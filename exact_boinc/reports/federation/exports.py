@@ -3,11 +3,14 @@
 import csv
 import io
 from collections.abc import Callable
+from dataclasses import replace
 from statistics import fmean
 
 from exact_boinc.studies.federation import records, sites
 from exact_boinc.studies.federation.federation import Federation
+from exact_boinc.studies.federation.rounds import terms_of
 from exact_boinc.studies.study import StudyError
+from exact_core.federated.silo_file import read_silo, write_silo
 from exact_core.federated.sites.model import write_site_model
 from exact_core.federated.sites.outcome import write_outcome
 from exact_core.federated.tables.schema_file import schema_text
@@ -54,6 +57,11 @@ def _outcome(federation: Federation, silo: int | None) -> bytes:
     return write_outcome(sites.outcome_for(federation, silo))
 
 
+def _agreed(federation: Federation) -> bytes:
+    common = read_silo(federation.file(federation.common))
+    return write_silo(replace(common, terms=terms_of(federation)))
+
+
 def _schema(federation: Federation) -> bytes:
     if not federation.schema.table:
         raise StudyError(f"{federation} has no schema of a table")
@@ -66,6 +74,6 @@ FORMATS = {
     ".outcome": _outcome,
     ".toml": _whole(_schema),
     ".optimizer": records.optimizer_file,
-    ".common": _whole(lambda federation: federation.file(federation.common)),
+    ".common": _whole(_agreed),
     ".csv": _whole(_rounds_csv),
 }

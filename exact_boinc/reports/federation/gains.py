@@ -1,6 +1,6 @@
-"""What the sites gained, as a sentence, a table and JSON."""
+"""What the sites gained, as sentences, a table and JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -8,7 +8,7 @@ import msgspec
 from exact_boinc.reports.terminal import text_table
 from exact_core.data.notes import counted
 from exact_core.federated.settings import FederationSettings
-from exact_core.federated.sites.scores import ModelScores, SiteScores, mean_gain
+from exact_core.federated.sites.scores import ModelScores, SiteScores, mean_gains
 
 MEASURES = {
     "auc": "AUC",
@@ -16,30 +16,42 @@ MEASURES = {
     "loss": "loss",
     "calibration_error": "calibration error",
 }
+KEPT = {
+    "shared": "the shared model",
+    "tuned": "the shared model, tuned on its rows",
+    "federated": "the model that the shared optimizer trained",
+    "alone": "the model that it trained alone",
+}
 
 
-def verdict(scores: Mapping[int, SiteScores]) -> str:
-    if not (gain := mean_gain(list(scores.values()))):
-        cause = "too few rows of some class are held out" if scores else "no site gave scores"
+def verdict(scores: Sequence[SiteScores]) -> str:
+    """Judges one site, or the mean of several. Harm by either measure outweighs a gain."""
+    if not (gains := mean_gains(scores)):
+        cause = "the held-out rows have a single class" if scores else "no site gave scores"
         return f"Whether federating helped is not known, since {cause}."
-    if gain.low > 0:
-        judged = "Federating helped"
-    elif gain.high < 0:
+    if any(gain.high < 0 for gain in gains.values()):
         judged = "Federating did harm"
+    elif any(gain.low > 0 for gain in gains.values()):
+        judged = "Federating helped"
     else:
         judged = "Federating made no clear difference"
-    return (
-        f"{judged}: over {counted(gain.sites, 'site')}, the AUC on held-out rows is "
-        f"{abs(gain.auc):.3f} {'below' if gain.auc < 0 else 'above'} that of training alone "
-        f"(95% interval {gain.low:+.3f} to {gain.high:+.3f})."
+    changes = " and ".join(
+        f"{gain.value:+.3f} in {MEASURES[measure]} ({gain.low:+.3f} to {gain.high:+.3f})"
+        for measure, gain in gains.items()
     )
+    over = f" over {counted(gains['auc'].sites, 'site')}" if len(scores) > 1 else ""
+    return f"{judged}{over}: {changes}, against training alone."
+
+
+def site_verdict(site: SiteScores) -> str:
+    return verdict([site]) + (f" It keeps {KEPT[site.kept]}." if site.kept else "")
 
 
 def with_interval(scores: ModelScores, measure: str) -> str:
     if (value := getattr(scores, measure)) is None:
         return "-"
     low, high = scores.intervals.get(measure, (value, value))
-    return f"{value:.3f} ({low:.2f} to {high:.2f})"
+    return f"{value:.3f} ({low:.3f} to {high:.3f})"
 
 
 def score_rows(
@@ -53,25 +65,33 @@ def score_rows(
             **{title: with_interval(found, measure) for measure, title in MEASURES.items()},
         }
         for silo, site in scores.items()
-        for model, found in (("federated", site.federated), ("alone", site.alone))
+        for model, found in site.models.items()
     ]
 
 
 def describe_gains(settings: FederationSettings, scores: Mapping[int, SiteScores]) -> str:
-    table = f"{text_table(score_rows(settings, scores))}\n\n" if scores else ""
-    return table + verdict(scores)
+    parts = [text_table(score_rows(settings, scores))] if scores else []
+    parts += ["\n".join(f"{settings.name_of(n)}: {site_verdict(it)}" for n, it in scores.items())]
+    parts += [verdict([*scores.values()])] if len(scores) != 1 else []
+    return "\n\n".join(filter(None, parts))
+
+
+def site_as_json(site: SiteScores) -> dict[str, Any]:
+    return {**msgspec.to_builtins(site), "verdict": verdict([site])}
 
 
 def gains_as_json(settings: FederationSettings, scores: Mapping[int, SiteScores]) -> dict[str, Any]:
     """Returns the sites' scores and mean gain as JSON. A silo without scores has nulls."""
-    unknown = dict.fromkeys(("held_out_rows", "federated", "alone", "gain"))
-    gain = mean_gain(list(scores.values()))
+    unknown = dict.fromkeys(("held_out_rows", "federated", "alone", "gain", "kept", "verdict"))
+    gains = mean_gains([*scores.values()])
+    auc = gains.get("auc")
     return {
         "silos": [
             {"silo": silo, "name": settings.name_of(silo)}
-            | (msgspec.to_builtins(scores[silo]) if silo in scores else unknown)
+            | (site_as_json(scores[silo]) if silo in scores else unknown)
             for silo in settings.silos
         ],
-        "gain": gain and gain._asdict(),
-        "verdict": verdict(scores),
+        "gain": auc and {"sites": auc.sites, "auc": auc.value, "low": auc.low, "high": auc.high},
+        "gains": {measure: gain._asdict() for measure, gain in gains.items()},
+        "verdict": verdict([*scores.values()]),
     }

@@ -4,7 +4,7 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from exact_boinc.reports.federation import curves, gains
+from exact_boinc.reports.federation import curves, gains, plain_words
 from exact_boinc.reports.federation.preview import preview
 from exact_boinc.reports.rendering import render
 from exact_boinc.studies import lifecycle
@@ -23,10 +23,14 @@ def page(federation: Federation, *, live: bool = False, test_all: bool = False, 
     if views["rounds"]:
         # Outside the snapshot, since a store that may be written remembers these scores.
         scores, is_busy = sites.stored_scores(federation), live and federation.state() == "running"
-        if test_all or (sites.are_quick_to_score(federation) and not is_busy):
+        # Scores have no noise, so a page that may be passed on has none of a noisy silo unasked.
+        if federation.noisy and not test_all:
+            scores = {silo: it for silo, it in scores.items() if silo not in federation.noisy}
+        elif test_all or (sites.are_quick_to_score(federation) and not is_busy):
             with suppress(DataError):
                 scores = sites.current_scores(federation)
-        views["verdict"] = gains.verdict(scores) if scores else None
+        views["verdict"] = gains.verdict([*scores.values()]) if scores else None
+        views["site_verdicts"] = {silo: gains.site_verdict(it) for silo, it in scores.items()}
         views["score_rows"] = gains.score_rows(federation.settings, scores)
     return render("federation.html", federation=federation, live=live, **views)
 
@@ -34,6 +38,7 @@ def page(federation: Federation, *, live: bool = False, test_all: bool = False, 
 def _snapshot(federation: Federation) -> dict[str, Any]:
     rounds, settings = records.rounds(federation), federation.settings
     views: dict[str, Any] = {"status": lifecycle.status(federation), "rounds": rounds}
+    views["account"] = plain_words.account(federation)
     views["absences"] = {silo: _absences(rounds, silo) for silo in settings.silos}
     if not rounds:
         return views

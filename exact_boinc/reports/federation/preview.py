@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from exact_boinc.studies.federation.federation import Federation
 from exact_boinc.studies.federation.records import Round
-from exact_core.federated.baselines import BASELINES, best_rate
+from exact_core.federated.baselines import BASELINES, PLAIN_GRID, best_choice
 from exact_core.federated.optimizee import TrainingProblem
-from exact_core.federated.scores import trained
+from exact_core.federated.scores import annealed, trained
 from exact_core.federated.silo_file import read_silo
 from exact_core.kernel.rng import Stream
 
@@ -62,12 +62,13 @@ def _baseline_curves(
     seed = Stream(settings.seed, "probe", round).bits()
 
     def curve(name: str, rate: float) -> Sequence[float]:
-        model = trained(
-            problem, partial(BASELINES[name].start, rate), seed, problem.training.horizon
-        )
+        steps = problem.training.horizon
+        updater = annealed(BASELINES[name].start, (rate, 0), problem, steps)
+        model = trained(problem, updater, seed, steps)
         return () if model.diverged else model.losses
 
-    def mean_loss(name: str, rate: float) -> float:
+    def mean_loss(name: str, rate: float, _: float) -> float:
         return fmean(curve(name, rate) or [math.inf])
 
-    return {f"{name}-tuned": curve(name, best_rate(partial(mean_loss, name))) for name in BASELINES}
+    rates = {name: best_choice(PLAIN_GRID, partial(mean_loss, name))[0] for name in BASELINES}
+    return {f"{name}-tuned": curve(name, rate) for name, rate in rates.items()}

@@ -1,6 +1,8 @@
 """Setting a federation up: its files in the store, and a host for each private silo."""
 
+import secrets
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -27,6 +29,7 @@ from exact_core.federated.round_files import ROUND_ARITHMETIC
 from exact_core.federated.rows import Schema
 from exact_core.federated.settings import FederationSettings
 from exact_core.federated.silo_file import agreement_of, read_silo
+from exact_core.files import read_file
 from exact_core.formats.model import read_model
 
 DEADLINE_HOURS = 48.0
@@ -66,13 +69,15 @@ def create_federation(
     engine: Engine = "local",
     policy: Policy | None = None,
     hosts: Mapping[int, int] = {},
+    sites: Mapping[int, str] = {},
     inputs: Iterable[str] = (),
 ) -> Federation:
     """Store a new federation and open its first round.
 
-    `hosts` enrols private silos at once. Without a name, it is named after its `source`.
+    `hosts` enrols private silos at once, and on this machine `sites` are their files' paths.
+    Without a name, it is named after its `source`.
     """
-    if engine == "local" and None in data.silos:
+    if engine == "local" and data.silos.count(None) > len(sites):
         raise StudyError("a federation on this machine needs the data of every silo")
     settings.check()
     settings, common = _named(settings, data.names), read_silo(data.common)
@@ -98,6 +103,8 @@ def create_federation(
             "first": blobs.put(connection, payload) if settings.share == "model" else None,
             "noise": noise,
             "noisy": noisy,
+            "token": _token(sites),
+            "sites": list(sites.items()),
         }
         first = blobs.put(connection, payload)
         return definition, FederationProgress(rounds=settings.rounds, optimizer=first)
@@ -128,6 +135,14 @@ def create_federation(
         else ROUND_ARITHMETIC,
         inputs=inputs,
     )
+
+
+def _token(sites: Mapping[int, str]) -> str:
+    """Draw a token, which no submitter can choose. A rehearsal with silo files takes theirs."""
+    if not sites:
+        return secrets.token_hex(16)
+    terms = read_file(Path(sites[min(sites)]), read_silo).terms
+    return terms.token if terms else ""
 
 
 def _named(settings: FederationSettings, found: Sequence[str]) -> FederationSettings:

@@ -63,6 +63,9 @@ class Federation(Study[FederationProgress]):
     `settings.rounds` is the first budget, which a resumption can raise in the progress. `common`,
     `holdout` and a shared model's `first` form name blobs. The `noisy` silos add `noise`. A local
     federation waits for all silos, whatever its policy.
+
+    token: what its private silos know it by. The first federations had none.
+    sites: the numbers and paths of a local federation's private silos.
     """
 
     kind = "federation"
@@ -76,6 +79,8 @@ class Federation(Study[FederationProgress]):
     first: str | None
     noise: Noise | None
     noisy: tuple[int, ...]
+    token: str = ""
+    sites: tuple[tuple[int, str], ...] = ()
 
     @property
     def payload(self) -> Payload:
@@ -122,6 +127,7 @@ class Silo:
     rows: int | None
     host: int | None
     payload: str
+    path: str | None
 
     @property
     def private(self) -> bool:
@@ -129,7 +135,7 @@ class Silo:
 
     @property
     def lacks_host(self) -> bool:
-        return self.private and self.host is None
+        return self.private and self.host is None and self.path is None
 
 
 def list_silos(federation: Federation, **conditions: Any) -> list[Silo]:
@@ -145,6 +151,7 @@ def list_silos(federation: Federation, **conditions: Any) -> list[Silo]:
             rows=row.row_count,
             host=row.host,
             payload=row.optimizer,
+            path=dict(federation.sites).get(row.number),
         )
         for row in rows
     ]

@@ -59,6 +59,7 @@ def _rebuild_job(connection: Connection, federation: Federation, number: int) ->
         data=silo.data,
         data_size=SiloSize(silo.data_bytes, federation.schema),
         host=silo.host,
+        path=silo.path,
         # Half the round leaves time to replace a volunteer who vanishes. A site has no replacement.
         seconds_allowed=federation.policy.deadline_seconds / (1 if silo.private else 2),
     )

@@ -7,10 +7,11 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from exact_boinc.store import blobs, tables
-from exact_boinc.store.tables import to_json
+from exact_boinc.store.tables import from_json, to_json
 from exact_boinc.studies.federation.federation import (
     Federation,
     FederationProgress,
+    Silo,
     get_silo,
     list_silos,
     update_silo,
@@ -19,6 +20,7 @@ from exact_boinc.studies.study import ResultError
 from exact_core.errors import FormatError
 from exact_core.federated.models.files import ModelJob
 from exact_core.federated.payloads import Aggregated, JobInputs, Metrics
+from exact_core.federated.privacy.terms import Terms
 from exact_core.federated.round_files import RoundJob
 
 
@@ -91,18 +93,44 @@ def job_of(
     query = select(tables.rounds.c.planned).filter_by(
         federation_id=federation.id, number=participant.round
     )
-    inputs = JobInputs(
-        msgspec.structs.replace(federation.settings, rounds=connection.scalars(query).one()),
+    inputs = _inputs(federation, silo, participant.round, connection.scalars(query).one())
+    if inputs.token and inputs.noise:
+        own = select(tables.participants.c.contribution).filter_by(
+            federation_id=federation.id, silo=silo.number
+        )
+        closed = connection.scalars(own.where(tables.participants.c.round < participant.round))
+        answered = sum(from_json(it, Contribution).rows is not None for it in closed)
+        inputs = inputs._replace(answered=answered)
+    return federation.payload.job(inputs)
+
+
+def terms_of(federation: Federation) -> Terms | None:
+    """Return what a site that joins now agrees to."""
+    if not federation.token:
+        return None
+    inputs = _inputs(federation, get_silo(federation, 1), 1, federation.progress().rounds)
+    return Terms(
+        token=federation.token,
+        name=federation.name,
+        silos=len(federation.settings.silos),
+        work=federation.payload.job(inputs)[0].work,
+        noise=federation.noise,
+    )
+
+
+def _inputs(federation: Federation, silo: Silo, round: int, rounds: int) -> JobInputs:
+    return JobInputs(
+        msgspec.structs.replace(federation.settings, rounds=rounds),
         federation.schema,
         federation.agreement,
-        participant.round,
-        participant.silo,
+        round,
+        silo.number,
         silo.data,
         federation.noise if silo.number in federation.noisy else None,
         federation.file(silo.payload),
         federation.arithmetic,
+        federation.token if silo.private else "",
     )
-    return federation.payload.job(inputs)
 
 
 def read_metrics(

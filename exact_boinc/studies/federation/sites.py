@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 from sqlalchemy import Connection
@@ -15,11 +16,12 @@ from exact_boinc.studies.federation.rounds import replace_blob
 from exact_boinc.studies.study import StudyError
 from exact_core.federated.models.files import read_shared
 from exact_core.federated.optimizee import parameter_count
-from exact_core.federated.rows import SiloData
+from exact_core.federated.rows import Rows, SiloData
 from exact_core.federated.silo_file import read_holdout, read_silo
 from exact_core.federated.sites.model import SiteModel
 from exact_core.federated.sites.outcome import Outcome, as_model
 from exact_core.federated.sites.scores import SiteScores
+from exact_core.files import read_file
 from exact_core.formats.document import digest_of
 
 # Over all silos. Below the smaller size, Python's share of a step sets the pace.
@@ -40,9 +42,16 @@ def outcome_for(federation: Federation, silo: int) -> Outcome:
 
 
 def model_of(federation: Federation, silo: int | None) -> SiteModel:
-    """Return a silo's own model, or by default the shared one."""
+    """Return the model that a silo keeps, or by default the shared one."""
     if silo is not None:
-        return outcome_for(federation, silo).federated(_data(federation, silo))
+        from exact_core.federated.sites.evaluation import evaluate_site  # It is slow to load.
+
+        outcome, data = outcome_for(federation, silo), _data(federation, silo)
+        if (known := stored_scores(federation).get(silo)) and known.kept:
+            return outcome.model(known.kept, data)
+        if not data.test:
+            return outcome.model(outcome.kinds(data)[0], data)
+        return evaluate_site(outcome, data)[1]
     if federation.settings.share == "optimizer":
         raise StudyError(f"in {federation} each silo has a model of its own; choose with --silo")
     return as_model(read_shared(payload_file(federation)), federation.schema)
@@ -60,21 +69,25 @@ def stored_scores(federation: Federation) -> dict[int, SiteScores]:
 
 
 def current_scores(
-    federation: Federation, on_progress: Callable[[float], None] = lambda share: None
+    federation: Federation,
+    on_progress: Callable[[float], None] = lambda share: None,
+    outside: Rows | None = None,
 ) -> dict[int, SiteScores]:
     """Return all silos' scores, and compute those that are due.
 
-    A private silo has some only if its site has sent them.
+    A private silo has some only if its site has sent them. Those on `outside` rows are not kept.
     """
     from exact_core.federated.sites.evaluation import evaluate_site  # It is slow to load.
 
     payload_file(federation)  # It refuses before the first round.
-    known, fresh = stored_scores(federation), {}
-    due = [it.number for it in list_silos(federation) if it.data and it.number not in known]
+    known, fresh = {} if outside else stored_scores(federation), {}
+    at_hand = (it.number for it in list_silos(federation) if it.data or it.path)
+    due = [silo for silo in at_hand if silo not in known or not known[silo].kept]
     for done, silo in enumerate(due):
         on_progress(done / len(due))
-        fresh[silo], _ = evaluate_site(outcome_for(federation, silo), _data(federation, silo))
-    if fresh:
+        outcome, data = outcome_for(federation, silo), _data(federation, silo)
+        fresh[silo], _ = evaluate_site(outcome, data, outside)
+    if fresh and not outside:
         # A store that is read-only or full can still answer, and so can one that has moved on.
         with suppress(StoreError, StudyError):
             keep_scores(federation, fresh.values())
@@ -113,6 +126,8 @@ def _is_current(federation: Federation, scores: SiteScores) -> bool:
 
 def _data(federation: Federation, number: int) -> SiloData:
     """Return a public silo's rows. One that holds out none is tested on the holdout's."""
+    if path := get_silo(federation, number).path:
+        return read_file(Path(path), read_silo)
     if not (digest := get_silo(federation, number).data):
         raise StudyError(
             f"silo {number} is private, so its model is made at its site; send it the file of "

@@ -47,8 +47,12 @@ class Sign(NamedTuple):
     certainty: Certainty
 
 
+def names_an_individual(name: str) -> bool:
+    return _is_called(name, _INDIVIDUALS)
+
+
 def names_a_group(name: str) -> bool:
-    return _is_called(name, _INDIVIDUALS) or _is_called(name, _PERHAPS)
+    return names_an_individual(name) or _is_called(name, _PERHAPS)
 
 
 def _is_called(name: str, nouns: Sequence[str]) -> bool:

@@ -12,6 +12,7 @@ from msgspec.structs import astuple
 from exact_core.federated.learner import RoundPosition
 from exact_core.federated.models.design import Design, is_sound, read_design, write_design
 from exact_core.federated.privacy.noise import Noise
+from exact_core.federated.privacy.terms import Work, read_token, write_token
 from exact_core.federated.settings import MAX_ROUNDS, MAX_STEPS, RoundNumber, SiloNumber
 from exact_core.federated.silo_file import Agreement
 from exact_core.federated.tables.schema import SINCE
@@ -41,7 +42,8 @@ class LocalSteps(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class ModelJob:
     """One silo's round on a shared model.
 
-    `data_digest` is None for a private silo, and for any that adds `noise`.
+    `data_digest` is None for a private silo, and for any that adds `noise`. A private silo's job
+    has its federation's `token` and, with noise, the number of rounds that the silo has `answered`.
     """
 
     data_digest: str | None
@@ -53,6 +55,19 @@ class ModelJob:
     noise: Noise | None
     design: Design
     parameters: array[float]
+    token: str = ""
+    answered: int = 0
+
+    @property
+    def work(self) -> Work:
+        return Work(
+            share="model",
+            rounds=self.position.rounds,
+            runs=1,
+            steps=self.local.steps,
+            batch_size=self.local.batch_size,
+            parameters=self.design.count,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,9 +99,12 @@ def write_model_job(job: ModelJob) -> bytes:
     writer.record("silo", job.silo)
     writer.fields(job.local)
     if job.noise:
-        writer.record("noise", *map(float, astuple(job.noise)))
+        writer.record("noise", *job.noise.as_floats())
     write_design(writer, job.design)
     writer.floats("parameters", job.parameters)
+    write_token(writer, job.token)
+    if job.token:
+        writer.record("answered", job.answered)
     return writer.finish()
 
 
@@ -104,6 +122,8 @@ def read_model_job(content: bytes) -> ModelJob:
         noise=reader.record("noise", Noise) if reader.next_is("noise") else None,
         design=(design := read_design(reader)),
         parameters=reader.floats("parameters", design.count),
+        token=(token := read_token(reader)),
+        answered=reader.value("answered", Annotated[int, Meta(ge=0)]) if token else 0,
     )
     reader.finish()
     if job.position.round > job.position.rounds or arithmetic != design.arithmetic:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from array import array
+from collections import defaultdict
 from typing import Annotated
 
 from msgspec import Meta
@@ -14,7 +15,7 @@ from exact_core.errors import FormatError
 from exact_core.federated.models.design import NetworkDesign, PerceptronDesign, is_sound
 from exact_core.federated.models.files import ModelJob, ModelResult
 from exact_core.federated.optimizee import perceptron
-from exact_core.federated.privacy.noise import Noise, Queries, normals
+from exact_core.federated.privacy.noise import Queries, normals
 from exact_core.federated.round import silo_seed
 from exact_core.federated.rows import SiloData
 from exact_core.formats.job import TrainingJob, training_job
@@ -99,17 +100,26 @@ class PerceptronSteps:
 class NoisySteps(PerceptronSteps):
     """DP-SGD (Abadi et al., 2016) on full batches.
 
-    The rows reach its outcome only through a noisy count and noisy sums of clipped gradients.
+    The rows reach its outcome only through a noisy count and noisy sums of clipped gradients. A
+    patient's gradient is the mean of the rows' clipped ones, so it keeps to the same bound.
     """
 
     def __init__(
-        self, job: ModelJob, data: SiloData, name: str, noise: Noise, queries: Queries
+        self, job: ModelJob, data: SiloData, name: str, queries: Queries, patients: int
     ) -> None:
         super().__init__(job, data, name)
+        noise = job.noise
+        assert noise
         self._noise, self._queries = noise, queries
+        by_visits: dict[int, list[int]] = defaultdict(list)
+        for rows in data.rows.patients if data.rows.groups else ():
+            by_visits[len(rows)] += rows
+        self._by_visits = {it: data.rows.picked(by_visits[it]) for it in sorted(by_visits)}
+        if data.rows and not by_visits:
+            self._by_visits = {1: data.rows}
         [draw] = normals(data.secret, queries.count, 0, 1)
         count, least = (
-            len(data.rows) + draw * noise.count_deviation,
+            patients + draw * noise.count_deviation,
             _LEAST_COUNT * noise.count_deviation,
         )
         self._count = min(math.ceil(max(count, least)), MAX_EXAMPLES)
@@ -118,10 +128,12 @@ class NoisySteps(PerceptronSteps):
         return ModelResult(rows=self._count, loss=None, parameters=super().outcome().parameters)
 
     def _gradient(self) -> array[float]:
-        noise, rows, length = self._noise, self._data.rows, len(self._parameters)
+        noise, length = self._noise, len(self._parameters)
         sums, gradient = array("f", [0]) * length, array("f", [0]) * length
-        if rows:
-            self._network.clipped_sum(self._parameters, rows.values, rows.classes, noise.clip, sums)
+        for visits, rows in self._by_visits.items():
+            part = array("f", [0]) * length
+            self._network.clipped_sum(self._parameters, rows.values, rows.classes, noise.clip, part)
+            add_scaled(sums, part, 1 / visits)
         draws = normals(self._data.secret, self._queries.steps, self._step, length)
         add_scaled(sums, draws, noise.multiplier * noise.clip)
         add_scaled(gradient, sums, 1 / self._count)

@@ -1,9 +1,11 @@
 """The first shared model, and the settings that suit it."""
 
 from array import array
+from dataclasses import replace
 
 from exact_core.data.examples import ChannelScale
 from exact_core.errors import SettingsError
+from exact_core.federated.learner import RoundPosition
 from exact_core.federated.models.design import Design, NetworkDesign, PerceptronDesign
 from exact_core.federated.models.files import LocalSteps, SharedModel
 from exact_core.federated.rows import Schema
@@ -90,3 +92,18 @@ def server_momentum(settings: FederationSettings, design: Design) -> float:
         return settings.model.server_momentum
     is_rough = isinstance(design, NetworkDesign) or settings.privacy.epsilon
     return _LOW_MOMENTUM if is_rough else _MOMENTUM
+
+
+def with_odds_first(moved: SharedModel, last: SharedModel, position: RoundPosition) -> SharedModel:
+    """Keep only the classes' biases of the first tenth of the noisy rounds.
+
+    Until those have a rare outcome's odds, the weights would learn how common each feature is.
+    """
+    if position.round > position.rounds // 10 or not isinstance(moved.design, PerceptronDesign):
+        return moved
+    weights = moved.design.count - moved.design.widths[-1]
+    return replace(
+        moved,
+        parameters=last.parameters[:weights] + moved.parameters[weights:],
+        velocity=last.velocity[:weights] + moved.velocity[weights:],
+    )

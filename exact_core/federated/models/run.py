@@ -19,6 +19,7 @@ from exact_core.federated.models.local import (
     network_job,
 )
 from exact_core.federated.privacy.noise import Queries
+from exact_core.federated.rows import SiloData
 from exact_core.federated.silo_file import check_agreement, read_silo
 from exact_core.formats.document import digest_of
 from exact_core.formats.pack import data_digest
@@ -45,8 +46,9 @@ class ModelRun:
         if job.noise:
             if not (silo.secret and isinstance(job.design, PerceptronDesign)):
                 raise DataError("noise needs a perceptron, and a silo file with a secret")
-            queries = Queries(job.noise, digest_of(content), digest)
-            self._steps = NoisySteps(job, silo, name, job.noise, queries)
+            count = silo.count_of(digest)
+            queries = Queries(job.noise, digest_of(content), digest, count.digest)
+            self._steps = NoisySteps(job, silo, name, queries, count.patients)
         elif not silo.rows:
             self._steps = NoSteps(job, silo)
         elif isinstance(job.design, NetworkDesign):
@@ -75,12 +77,11 @@ class ModelRun:
         return write_model_result(self._steps.outcome(), self._content)
 
 
-def privacy_costs(content: bytes, data: bytes) -> dict[str, float] | None:
-    """Return the cost of each of the job's queries, or None if it adds no noise."""
-    job = read_model_job(content)
-    if not job.noise:
-        return None
-    queries = Queries(job.noise, digest_of(content), data_digest(data))
+def privacy_costs(content: bytes, silo: SiloData, data: bytes) -> dict[str, float]:
+    """Return the cost of each query of a job with noise. `data` is the silo's file."""
+    job, digest = read_model_job(content), data_digest(data)
+    assert job.noise
+    queries = Queries(job.noise, digest_of(content), digest, silo.count_of(digest).digest)
     steps = job.noise.steps_cost(job.local.steps)
     return {queries.count: job.noise.count_cost, queries.steps: steps}
 

@@ -1,1 +1,1 @@
-"""Differential privacy for each row. docs/privacy.md states the guarantee."""
+"""Differential privacy for each patient. docs/privacy.md states the guarantee."""

@@ -1,7 +1,7 @@
 """A site's noise, and what each noisy answer costs.
 
-All answers are Gaussian mechanisms. One whose noise is s times what a row can change costs 1 / s^2,
-and costs add up exactly, however each query was chosen (Dong, Roth and Su, 2022).
+All answers are Gaussian mechanisms. One whose noise is s times what a patient changes costs
+1 / s^2, and costs add up exactly, however each query was chosen (Dong, Roth and Su, 2022).
 """
 
 from __future__ import annotations
@@ -25,14 +25,17 @@ _PAIRS_AT_ONCE = 256
 class Noise(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     """The Gaussian mechanism's parameters.
 
-    Each step adds noise of `multiplier` times `clip` to the sum of the rows' clipped gradients.
+    Each step adds noise of `multiplier` times `clip` to the sum of the patients' clipped gradients.
 
-    The number of rows gets noise of `count_deviation`, which is the same in every round.
+    The number of patients gets noise of `count_deviation`, which is the same in every round.
     """
 
     clip: _Factor
     multiplier: _Factor
     count_deviation: _Factor
+
+    def as_floats(self) -> tuple[float, ...]:
+        return float(self.clip), float(self.multiplier), float(self.count_deviation)
 
     @property
     def count_cost(self) -> float:
@@ -45,8 +48,8 @@ class Noise(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
 class Queries:
     """The names of a job's two queries of a silo file. A repeated query gets the same noise."""
 
-    def __init__(self, noise: Noise, job_digest: str, data_digest: str) -> None:
-        self.count = _name("count", data_digest, noise.count_deviation.hex())
+    def __init__(self, noise: Noise, job_digest: str, data_digest: str, counted_in: str) -> None:
+        self.count = _name("count", counted_in, noise.count_deviation.hex())
         self.steps = _name("steps", data_digest, job_digest)
 
 

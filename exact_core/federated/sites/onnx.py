@@ -1,6 +1,7 @@
 """A site's model as ONNX. One for a table takes its raw numbers and texts, gaps included."""
 
 import json
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -8,11 +9,13 @@ from onnx import TensorProto, ValueInfoProto, helper
 
 from exact_core.data.readers.tables.cells import parse_number
 from exact_core.federated.sites.model import PerceptronModel, SiteModel
+from exact_core.federated.tables.raw import is_padded, meaning_of
 from exact_core.federated.tables.schema import Category, Number
 from exact_core.formats.onnx import Graph, to_onnx
 
-# The first in which Equal takes text.
-_OPSET = 19
+# The first with RegexFullMatch.
+_OPSET = 20
+_SPACE = r"[\s\p{Z}]"
 
 
 def site_onnx(model: SiteModel) -> bytes:
@@ -70,12 +73,31 @@ def _numbers(graph: Graph, columns: list[Number]) -> tuple[str, str]:
 def _categories(graph: Graph, columns: list[Category]) -> tuple[str, str]:
     """Add the nodes for categories, and return the names of their indicators and gap flags."""
     owners = [place for place, column in enumerate(columns) for _ in column.categories]
-    texts = graph.constant("texts", [it for column in columns for it in column.categories], object)
-    spread = graph.apply(
-        "Gather", ["categories", graph.constant("owners", owners, np.int64)], "spread", axis=1
-    )
-    found = graph.apply("Equal", [spread, texts], "found")
-    indicators = graph.apply("Cast", [found], "indicators", to=TensorProto.FLOAT)
+    found: list[str] = []
+    for place, column in enumerate(columns):
+        index = graph.constant(f"place{place}", [place], np.int64)
+        cells = graph.apply("Gather", ["categories", index], f"column{place}", axis=1)
+        for category in column.categories:
+            pattern = _pattern(category, may_be_padded=not any(map(is_padded, column.categories)))
+            found.append(
+                graph.apply("RegexFullMatch", [cells], f"is_{len(found)}", pattern=pattern)
+            )
+    joined = graph.apply("Concat", found, "found", axis=1)
+    indicators = graph.apply("Cast", [joined], "indicators", to=TensorProto.FLOAT)
     members = graph.constant("members", np.eye(len(columns))[owners])
     known = graph.apply("MatMul", [indicators, members], "known")
     return indicators, graph.apply("Sub", [graph.constant("one", 1), known], "category_flags")
+
+
+def _pattern(category: str, *, may_be_padded: bool) -> str:
+    """Return an RE2 pattern for the cells that mean this, in any letter case and spacing."""
+    meaning = meaning_of(category)
+    if number := re.fullmatch(r"(-?)(\d+)(\.\d+)?", meaning) if not is_padded(category) else None:
+        sign, whole, fraction = number.groups("")
+        digits = f"[.,]{fraction[1:]}0*" if fraction else "([.,]0*)?"
+        truth = {"0": "|false", "1": "|true"}.get(meaning, "")
+        text = f"{sign or '[+]?'}{'0*' * may_be_padded}{whole}{digits}{truth}"
+    else:
+        spellings = dict.fromkeys((category, meaning))
+        text = "|".join(f"{_SPACE}+".join(map(re.escape, it.split())) for it in spellings)
+    return f"(?i){_SPACE}*({text}){_SPACE}*"

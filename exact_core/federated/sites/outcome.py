@@ -9,7 +9,7 @@ from functools import partial
 import msgspec
 
 from exact_core.errors import DataError, FormatError
-from exact_core.federated.baselines import AdamW, best_adamw
+from exact_core.federated.baselines import ADAMW_GRID, ShortAdam, best_choice
 from exact_core.federated.learner import RoundPosition
 from exact_core.federated.models.design import NetworkDesign
 from exact_core.federated.models.files import ModelJob, SharedModel, read_shared
@@ -17,10 +17,11 @@ from exact_core.federated.models.local import NetworkSteps
 from exact_core.federated.models.recipe import initial_deviation, local_steps, stable_decay
 from exact_core.federated.optimizee import Optimizee, TrainingProblem
 from exact_core.federated.rows import Schema, SiloData
-from exact_core.federated.scores import Validation, learned_updater, trained
+from exact_core.federated.scores import Validation, annealed, learned_updater, trained
 from exact_core.federated.settings import FederationSettings, MetaTraining, RoundNumber, SiloNumber
 from exact_core.federated.silo_file import Agreement
 from exact_core.federated.sites.model import PerceptronModel, SiteModel
+from exact_core.federated.sites.scores import Kept
 from exact_core.federated.tables.schema import SINCE
 from exact_core.formats.document import Reader, Writer
 from exact_core.formats.model import Model
@@ -51,28 +52,26 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     payload: bytes
     first: bytes
 
-    @property
-    def is_tuned(self) -> bool:
-        """Whether the site fine-tunes the shared model.
-
-        That adds no noise, so it takes the site's model out of a privacy guarantee.
-        """
-        chosen = self.settings.model.tuning
-        return not self.settings.privacy.epsilon if chosen is None else chosen
-
-    def federated(self, data: SiloData) -> SiteModel:
-        """Return the shared model as the site has tuned it, or one that the optimizer trained."""
-        settings = self.settings
-        if settings.share == "optimizer":
-            optimizer, steps = read_optimizer(self.payload), self._steps(data)
-            updater = learned_updater(optimizer, settings.training, steps)
-            return _model_of(trained(self._problem(data), updater, self._seed, steps))
+    def model(self, kind: Kept, data: SiloData) -> SiteModel:
+        if kind == "alone":
+            return self._alone(data)
+        if kind == "federated":
+            problem, steps = self._problem(data), self._steps(data)
+            if not steps:
+                return _model_of(Optimizee(problem, self._seed))
+            updater = learned_updater(read_optimizer(self.payload), problem, steps)
+            return _model_of(trained(problem, updater, self._seed, steps))
         shared = read_shared(self.payload)
-        if self.is_tuned and data.rows:
-            shared = self._tuned(shared, data)
-        return as_model(shared, data.schema)
+        return as_model(self._tuned(shared, data) if kind == "tuned" else shared, data.schema)
 
-    def alone(self, data: SiloData) -> SiteModel:
+    def kinds(self, data: SiloData) -> list[Kept]:
+        """Return the models that the site can make. The first is the federation's plain one."""
+        if self.settings.share == "optimizer":
+            return ["federated", "alone"]
+        may_tune = self.settings.model.tuning is not False and data.rows
+        return ["shared", "tuned", "alone"] if may_tune else ["shared", "alone"]
+
+    def _alone(self, data: SiloData) -> SiteModel:
         """Return the best model of the same kind that the site can train on its own rows."""
         if self.settings.share == "model":
             first = read_shared(self.first)
@@ -84,8 +83,9 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             return _model_of(Optimizee(problem, self._seed))
         seeds = [Stream(self._seed, "validation", turn).bits() for turn in range(_VALIDATIONS)]
         validation = Validation(problem, seeds, steps)
-        chosen = best_adamw(lambda rate, decay: validation.loss(partial(AdamW, rate, decay, steps)))
-        return _model_of(trained(problem, partial(AdamW, *chosen, steps), self._seed, steps))
+        adamw = partial(annealed, ShortAdam, problem=problem, steps=steps)
+        chosen = best_choice(ADAMW_GRID, lambda *choice: validation.loss(adamw(choice)))
+        return _model_of(trained(problem, adamw(chosen), self._seed, steps))
 
     @property
     def _seed(self) -> int:

@@ -3,6 +3,8 @@
 from array import array
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from exact_core.data.dataset import Pixels
 from exact_core.data.examples import ImageForm
 from exact_core.data.options import ReadOptions
@@ -47,9 +49,9 @@ class _Rows:
     def read(self, source: Source) -> Answers:
         if schema := self._model.schema.table:
             table = read_table_for(schema, source, self._options, labelled=False)
-            (features, notes), rows = encoded(table, schema), table.rows
+            (features, notes), rows = encoded(table, schema, self._options.ignore), table.rows
         else:
-            data = load_site(self._model.schema, source, self._options)
+            data = load_site(self._model.schema, source, replace(self._options, group="none"))
             features, notes, rows = data.features, [*data.notes], [*range(1, len(data) + 1)]
             self.warnings += data.warnings
         self.notes += notes

@@ -1,9 +1,10 @@
-"""A site's scores, and what they say together. It loads no statistics."""
+"""A site's scores, and what they say together."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -15,7 +16,12 @@ from exact_core.limits import MAX_EXAMPLES
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _Loss = Annotated[float, Meta(ge=0, le=1000)]
 
-_NORMAL_95 = 1.96
+Measure = Literal["auc", "balanced_accuracy"]
+Kept = Literal["shared", "tuned", "federated", "alone"]
+
+MOST_DEGREES = 1e6
+# Two measures are judged, on both sides, and together they may be wrong one time in twenty.
+_TAIL = 0.05 / 4
 
 
 class ModelScores(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -29,18 +35,25 @@ class ModelScores(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     intervals: dict[Annotated[str, Meta(max_length=20)], tuple[_Loss, _Loss]]
 
 
+class Difference(Struct, frozen=True, forbid_unknown_fields=True):
+    """A paired gain, whose error has so many `degrees` of freedom."""
+
+    value: Annotated[float, Meta(ge=-1, le=1)]
+    standard_error: _Share
+    degrees: Annotated[float, Meta(ge=1, le=2 * MOST_DEGREES)]
+
+
 class Gain(Struct, frozen=True, forbid_unknown_fields=True):
-    """A paired gain in AUC.
-
-    Both models saw the same rows, so its error is less than their intervals suggest.
-    """
-
     auc: Annotated[float, Meta(ge=-1, le=1)]
     standard_error: _Share
 
 
 class SiteScores(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """All that a site sends, if it chooses to. `payload` is the digest of what it was handed."""
+    """All that a site sends, if it chooses to. `payload` is the digest of what it was handed.
+
+    `federated` is the `tuned` model where that is clearly better, and else the `shared` one.
+    The first scores that were stored have only a `gain`, and nothing that follows it here.
+    """
 
     silo: SiloNumber
     payload: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$")]
@@ -48,23 +61,49 @@ class SiteScores(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     federated: ModelScores
     alone: ModelScores
     gain: Gain | None
+    gains: dict[Measure, Difference] = {}
+    shared: ModelScores | None = None
+    tuned: ModelScores | None = None
+    kept: Kept | None = None
+
+    @property
+    def models(self) -> dict[Kept, ModelScores]:
+        found: dict[Kept, ModelScores | None] = {"shared": self.shared, "tuned": self.tuned}
+        found |= {"federated": None if self.shared else self.federated, "alone": self.alone}
+        return {name: scores for name, scores in found.items() if scores}
+
+    @property
+    def differences(self) -> dict[Measure, Difference]:
+        if self.gains or not self.gain:
+            return self.gains
+        return {"auc": Difference(self.gain.auc, self.gain.standard_error, degrees=2)}
 
 
 class MeanGain(NamedTuple):
-    """The mean gain in AUC over so many `sites`, with its 95% interval."""
+    """The mean gain over so many `sites`. The intervals of both measures together hold at 95%."""
 
     sites: int
-    auc: float
+    value: float
     low: float
     high: float
 
 
-def mean_gain(scores: Sequence[SiteScores]) -> MeanGain | None:
-    if not (gains := [it.gain for it in scores if it.gain]):
-        return None
-    mean = fmean(gain.auc for gain in gains)
-    margin = _NORMAL_95 * math.hypot(*(gain.standard_error for gain in gains)) / len(gains)
-    return MeanGain(len(gains), mean, mean - margin, mean + margin)
+def mean_gains(scores: Sequence[SiteScores]) -> dict[Measure, MeanGain]:
+    by_measure = defaultdict(list)
+    for site in scores:
+        for measure, difference in site.differences.items():
+            by_measure[measure].append(difference)
+    return {measure: mean_gain(found) for measure, found in by_measure.items()}
+
+
+def mean_gain(gains: Sequence[Difference]) -> MeanGain:
+    from scipy.special import stdtrit  # It is slow to load.
+
+    mean, error = fmean(it.value for it in gains), math.hypot(*(it.standard_error for it in gains))
+    unsure = math.fsum(it.standard_error**4 / it.degrees for it in gains)
+    quantile = -float(stdtrit(error**4 / unsure if unsure else 1, _TAIL))
+    margin = quantile * error / len(gains)
+    return MeanGain(len(gains), mean, max(mean - margin, -1), min(mean + margin, 1))
 
 
 def read_site_scores(content: bytes) -> SiteScores:

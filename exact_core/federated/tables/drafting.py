@@ -1,132 +1,137 @@
-"""Drafting a schema from tables. Its numbers are rounded, and it names no rare value."""
+"""Drafting a schema from tables: only the columns that can be typed with confidence."""
 
-import math
-from collections import Counter
-from collections.abc import Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from exact_core.data.bounds import check_labels
 from exact_core.data.dataset import label_order
 from exact_core.data.notes import first_few
-from exact_core.data.readers.tables.cells import NO_WORD
-from exact_core.data.readers.tables.header import text_of
-from exact_core.data.readers.tables.labels import as_seen
-from exact_core.data.splits import words_in
+from exact_core.data.readers.tables.header import key_of
+from exact_core.data.splits import Part
 from exact_core.errors import DataError
-from exact_core.federated.tables.raw import RawColumn, RawTable
-from exact_core.federated.tables.schema import Category, Number, TableSchema
+from exact_core.federated.tables.column_types import spellings, typed
+from exact_core.federated.tables.encoding import known_values, parts_in
+from exact_core.federated.tables.fit import are_alike, spelling_dispute, unit_dispute
+from exact_core.federated.tables.patients import likely_patients
+from exact_core.federated.tables.raw import RawTable
+from exact_core.federated.tables.schema import NO_GROUPS, Category, Number, TableSchema
 
-_SENTINELS = 0.0, -1.0, -9.0, -99.0, -999.0, 99.0, 999.0, 9999.0
-_LEAST_SHARE_OF_NUMBERS = 0.8
-_MOST_CODES = 5
-_FEWEST_OF_A_CATEGORY, _MOST_CATEGORIES, _LONGEST_CATEGORY = 3, 100, 200
-_TAILS = 0.01, 0.99
+_LEAST_HELD_OUT = 0.05
+# Among the many small sites of one table, some differ by chance.
+_FEWEST_OF_A_SITE = 50
+_MOST_LISTED = 50
 
 
-def draft_schema(tables: Sequence[RawTable]) -> tuple[TableSchema, list[str]]:
-    """Return a schema, and notes on what it guessed. A column need not be in every table."""
-    if len({len(table.columns) for table in tables if not table.has_header}) > 1:
+class Draft(NamedTuple):
+    """`disputes` are on columns whose sites disagree. Those are left out, as the `notes` say."""
+
+    schema: TableSchema
+    notes: list[str]
+    disputes: list[str]
+
+
+def draft_schema(sources: Sequence[RawTable], group: str | None) -> Draft:
+    """Return a draft, in which a column need not be in every table."""
+    if len({len(table.columns) for table in sources if not table.has_header}) > 1:
         raise DataError("the tables differ in their number of columns, so each needs a header")
+    tables = [table.with_labels() for table in sources]
     labels = [table.label for table in tables if table.label]
-    spellings = _spellings(labels)
-    classes = sorted((it for key, it in spellings.items() if key not in NO_WORD), key=label_order)
+    classes = sorted(spellings(labels).values(), key=label_order)
     if len(classes) < 2:
         raise DataError("all rows have the same label; at least 2 classes are needed")
     check_labels(set(classes))
 
-    columns, unfit, notes = {}, [], []
-    for key in dict.fromkeys(key for table in tables for key in table.columns):
-        found = [table.columns[key] for table in tables if key in table.columns]
-        if (column := _column(found)) is None:
-            unfit.append(repr(found[0].name))
-            continue
-        columns[found[0].name] = column
-        if column.missing:
-            notes.append(f"took {first_few(column.missing)} in {found[0].name!r} to mean missing")
-    if unfit:
-        notes.append(
-            f"left out the columns that are empty, ids or free text: {first_few(unfit, 12)}"
-        )
-    if not columns:
-        raise DataError(f"{tables[0].source} has no column of numbers or categories")
-    by_name: dict[str, tuple[str, ...]] = {name: (name,) for name in classes}
-    return TableSchema(label=labels[0].name, classes=by_name, columns=columns), notes
+    notes: list[str] = []
+    group, split = group or _patients(tables, notes), _split(tables, notes)
+    columns = _typed_columns(tables, group, notes)
+    disputes = dict(disputed(tables, columns))
+    notes += (f"left out {name!r}, which {problem}" for name, problem in disputes.items())
+    if not (columns := {name: it for name, it in columns.items() if name not in disputes}):
+        raise DataError("; ".join([f"{tables[0].source} has no column that can be used", *notes]))
+    schema = TableSchema(
+        label=labels[0].name,
+        group=group,
+        split=split,
+        drafted_from=tuple(it for table in sources for it in table.fingerprints()),
+        classes={name: (name,) for name in classes},
+        columns=columns,
+    )
+    return Draft(schema, notes, [f"{name!r} {problem}" for name, problem in disputes.items()])
 
 
-def _spellings(columns: Sequence[RawColumn]) -> dict[str, str]:
-    """Return the commonest spelling of each meaning. A number has its plain form."""
-    written = Counter[tuple[str, str]]()
-    for column in columns:
-        for cell, key, count in zip(column.cells, column.meanings, column.counts, strict=True):
-            text = as_seen(text_of(cell))
-            written[key, text if any(map(str.isalpha, text)) else key] += count
-    return dict(sorted(written, key=lambda pair: (written[pair], pair)))
+def disputed(
+    tables: Sequence[RawTable], columns: dict[str, Number | Category]
+) -> Iterator[tuple[str, str]]:
+    """Yield each column on whose unit, spelling or name the sites seem to disagree, and how."""
+    if len(sites := _sites(tables)) < 2:
+        return
+    holders = {
+        name: {site: it.columns[key] for site, it in sites.items() if key in it.features}
+        for name, key in zip(columns, map(key_of, columns), strict=True)
+    }
+    for name, column in columns.items():
+        if isinstance(column, Category):
+            problem = spelling_dispute(holders[name])
+        else:
+            problem = unit_dispute(
+                {site: known_values(it, column) for site, it in holders[name].items()}
+            )
+        if problem:
+            yield name, problem
+    partial = [name for name in columns if len(holders[name]) < len(sites)]
+    for first, second in combinations(partial, 2):
+        if holders[first].keys().isdisjoint(holders[second]) and are_alike(first, second):
+            yield first, f"may be called {second!r} elsewhere"
+            yield second, f"may be called {first!r} elsewhere"
 
 
-def _column(found: Sequence[RawColumn]) -> Number | Category | None:
-    numbers, texts, findings = Counter[float](), Counter[str](), Counter[str]()
-    for column in found:
-        for code, (number, count) in enumerate(zip(column.numbers, column.counts, strict=True)):
-            if not column.is_gap(code):
-                texts[column.meanings[code]] += count
-                if number is not None and not math.isnan(number):
-                    numbers[number] += count
-            elif column.meanings[code] not in NO_WORD:
-                findings[column.meanings[code]] += count
-    is_numeric = numbers.total() > _LEAST_SHARE_OF_NUMBERS * texts.total()
-    texts += Counter() if is_numeric else findings
-    are_whole = all(number.is_integer() for number in numbers)
-    if is_numeric and are_whole and _is_id(found[0].name, numbers):
+def _sites(tables: Sequence[RawTable]) -> dict[str, RawTable]:
+    if len(tables) != 1 or not tables[0].silo:
+        return {table.source: table for table in tables}
+    keys, places, counts = np.unique(tables[0].silo_keys, return_inverse=True, return_counts=True)
+    large = np.flatnonzero(counts >= _FEWEST_OF_A_SITE)
+    return {str(keys[it]): tables[0].only(places == it) for it in large}
+
+
+def _patients(tables: Sequence[RawTable], notes: list[str]) -> str | None:
+    found = [column for table in tables if (column := likely_patients(table)) and column.repeats]
+    if not found:
         return None
-    common = [key for key, count in texts.most_common() if count >= _FEWEST_OF_A_CATEGORY]
-    are_codes = (
-        len(numbers) <= (_MOST_CODES if are_whole else 2) and len(common) >= len(numbers) - 1
+    notes.append(
+        f"took {found[0].name!r} to name the patients, who are held out whole; "
+        f"give --group {NO_GROUPS} if the rows are independent"
     )
-    if is_numeric and len(numbers) > 1 and not (are_codes and common):
-        return _number(np.repeat(list(numbers), list(numbers.values())))
-    spellings = _spellings(found)
-    kept = (spellings[key] for key in common[:_MOST_CATEGORIES] if len(key) <= _LONGEST_CATEGORY)
-    categories = tuple(sorted(kept, key=label_order))
-    return Category(categories=categories) if categories else None
+    return found[0].name
 
 
-def _is_id(name: str, numbers: Counter[float]) -> bool:
-    words = words_in(name) or [""]
-    is_named_so = bool({"id", "mrn", "index"} & set(words)) or words[-1].endswith("id")
-    counts_rows = len(numbers) == numbers.total() == max(numbers) - min(numbers) + 1
-    return counts_rows or (is_named_so and len(numbers) > numbers.total() / 2)
+def _split(tables: Sequence[RawTable], notes: list[str]) -> str | None:
+    if not (name := next((table.split for table in tables if table.split), None)):
+        return None
+    shares = (np.mean(parts_in(it, name) == Part.TEST) if it.split else 0 for it in tables)
+    if min(shares) >= _LEAST_HELD_OUT:
+        return name
+    notes.append(f"left out {name!r}, which marks too few test rows; a quarter is held out instead")
+    return None
 
 
-def _number(values: NDArray[np.float64]) -> Number:
-    missing = [sentinel for sentinel in _SENTINELS if _stands_apart(sentinel, values)]
-    values = values[~np.isin(values, missing)]
-    low, high = np.quantile(values, _TAILS, method="nearest").tolist()
-    if low == high:
-        low, high = float(values.min()), float(values.max())
-    step = Decimal(5).scaleb(Decimal(high - low).adjusted() - 1)
-
-    def rounded(value: float, unit: Decimal, way: str) -> float:
-        return float((Decimal(repr(value)) / unit).to_integral_value(way) * unit)
-
-    return Number(
-        range=(rounded(low, step, ROUND_FLOOR), rounded(high, step, ROUND_CEILING)),
-        typical=rounded(float(np.quantile(values, 0.5, method="lower")), step / 5, ROUND_HALF_EVEN),
-        missing=tuple(f"{sentinel:g}" for sentinel in missing),
-    )
-
-
-def _stands_apart(sentinel: float, values: NDArray[np.float64]) -> bool:
-    """Tell whether a value, such as a cholesterol of 0, is a code for a gap.
-
-    It is if it lies farther from all other values than their quartiles are apart.
-    """
-    if np.count_nonzero(values == sentinel) < 2:
-        return False
-    others = values[~np.isin(values, _SENTINELS)]
-    if len(np.unique(others)) <= 2 * _MOST_CODES:
-        return False
-    lower, upper = np.quantile(others, (0.25, 0.75), method="nearest")
-    return bool(max(others.min() - sentinel, sentinel - others.max()) > upper - lower)
+def _typed_columns(
+    tables: Sequence[RawTable], group: str | None, notes: list[str]
+) -> dict[str, Number | Category]:
+    columns, unfit = {}, defaultdict(list)
+    for key in dict.fromkeys(key for table in tables for key in table.features):
+        holders = [table for table in tables if key in table.features]
+        name = holders[0].columns[key].name
+        if key == key_of(group or ""):
+            continue
+        if isinstance(column := typed(key, holders, key_of(group or "")), str):
+            unfit[column].append(repr(name))
+            continue
+        columns[name] = column
+        if column.missing:
+            notes.append(f"took {first_few(column.missing)} in {name!r} to mean missing")
+    notes += (f"left out {first_few(it, _MOST_LISTED)}: {reason}" for reason, it in unfit.items())
+    return columns

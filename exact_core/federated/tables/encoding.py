@@ -1,7 +1,7 @@
 """From a table's cells to the features of its schema. A gap loses no row."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +9,18 @@ from numpy.typing import NDArray
 from exact_core.data.bounds import check_amount
 from exact_core.data.dataset import FeatureSet
 from exact_core.data.notes import counted, first_few
-from exact_core.data.readers.tables.cells import NO_WORD
 from exact_core.data.readers.tables.header import key_of, text_of
-from exact_core.data.readers.tables.labels import as_seen
+from exact_core.data.splits import PART_NAMES, Part, Parts
 from exact_core.errors import DataError
-from exact_core.federated.tables.raw import RawColumn, RawTable, meaning_of
+from exact_core.federated.tables.fit import (
+    FEW_CATEGORIES,
+    Values,
+    are_alike,
+    are_too_many,
+    number_misfit,
+)
+from exact_core.federated.tables.patients import patient_keys
+from exact_core.federated.tables.raw import RawColumn, RawTable, is_padded, meaning_of
 from exact_core.federated.tables.schema import Category, Number, TableSchema
 
 Features = NDArray[np.float32]
@@ -21,30 +28,33 @@ Features = NDArray[np.float32]
 _GAP = -1
 
 
-def encoded(table: RawTable, schema: TableSchema) -> tuple[Features, list[str]]:
-    """Return the features as [row][feature], and notes on what was filled in."""
+def encoded(
+    table: RawTable, schema: TableSchema, may_lack: Iterable[str]
+) -> tuple[Features, list[str]]:
+    """Return the features as [row][feature], and notes on what was filled in.
+
+    A table that does not fit the schema is refused.
+    """
     width, count = sum(1 for _ in schema.features()), len(table.rows)
     check_amount(count, width)
     columns: dict[str, Number | Category] = {**schema.numbers, **schema.categories}
-    found = {name: table.columns.get(key_of(name)) for name in columns}
-    lacking = [repr(name) for name, column in found.items() if column is None]
-    if len(lacking) == len(columns):
-        cause = "" if table.has_header else ", since it has no header"
-        raise DataError(f"{table.source} has none of the columns {first_few(lacking)}{cause}")
+    lacking = _checked_lack(table, schema, may_lack)
 
     features, place = np.zeros((count, width), np.float32), 0
     flags, notes = features[:, -len(columns) :], [*table.notes]
+    blank = RawColumn("", [""], np.zeros(count, np.uint32), ".")
     for number, (name, column) in enumerate(columns.items()):
-        raw = found[name] or RawColumn(name, [""], np.zeros(count, np.uint32), ".")
+        raw = blank if name in lacking else table.columns[key_of(name)]
         if isinstance(column, Number):
             values = np.array(list(_numbers(raw, column)))
             gaps = np.isnan(values)
-            features[:, place] = np.where(gaps, column.centre, values).clip(*column.range)[
-                raw.codes
-            ]
+            if problem := number_misfit(known_values(raw, column), column):
+                raise _misfit(table, raw, problem)
+            values = np.where(gaps, column.centre, values).clip(*column.range)
+            features[:, place] = values[raw.codes]
             place += 1
         else:
-            places = np.array(list(_places(raw, column)))
+            places = _places(raw, {it: n for n, it in enumerate(column.categories)})
             gaps = places == _GAP
             filled = np.flatnonzero(~gaps[raw.codes])
             features[filled, place + places[raw.codes[filled]]] = 1
@@ -53,10 +63,9 @@ def encoded(table: RawTable, schema: TableSchema) -> tuple[Features, list[str]]:
         notes += _on_unknown_values(table, raw, column, np.flatnonzero(gaps).tolist())
 
     if lacking:
-        notes.append(f"{table.source} lacks {first_few(lacking)}, which counts as missing there")
-    agreed = set(map(key_of, columns))
-    if extra := [repr(it.name) for key, it in table.columns.items() if key not in agreed]:
-        notes.append(f"{table.source}: left out {first_few(extra)}, which the schema does not list")
+        notes.append(f"{table.source} lacks {_quoted(lacking)}, which counts as missing there")
+    if extra := _unlisted(table, schema):
+        notes.append(f"{table.source}: left out {_quoted(extra)}, which the schema does not list")
     if filled_in := int(flags.sum()) - count * len(lacking):
         notes.append(f"{table.source}: filled in and flagged {counted(filled_in, 'gap')}")
     return features, notes
@@ -64,38 +73,85 @@ def encoded(table: RawTable, schema: TableSchema) -> tuple[Features, list[str]]:
 
 def labelled(table: RawTable, schema: TableSchema) -> FeatureSet:
     """Return the table as labelled features. Only a row without its label or silo is left out."""
-    assert table.label
-    features, notes = encoded(table, schema)
+    kept = table.with_labels()
+    kept = kept.only(kept.silo_keys != "") if kept.silo else kept
+    if not (kept.rows and kept.label):
+        raise DataError(f"{table.source} has no row with a label")
+    features, notes = encoded(kept, schema, schema.columns)
     listed = enumerate(schema.classes.values())
-    known = {meaning_of(value): number for number, values in listed for value in values}
-    if unknown := [it for it in table.label.meanings if it not in known and it not in NO_WORD]:
+    classes = _places(kept.label, {value: number for number, values in listed for value in values})
+    if unknown := [kept.label.meanings[code] for code in np.flatnonzero(classes == _GAP)]:
         raise DataError(
             f"{table.source} does not match the federation: these labels are not among the agreed "
             f"ones: {first_few(unknown)}"
         )
-    classes = np.array([known.get(it, _GAP) for it in table.label.meanings])[table.label.codes]
-    is_kept, keys = classes != _GAP, np.empty(0)
-    if silo := table.silo:
-        keys = np.array([as_seen(text_of(cell)) for cell in silo.cells], object)[silo.codes]
-        is_kept &= keys != ""
-        keys = keys[is_kept]
-    if not is_kept.any():
-        raise DataError(f"{table.source} has no row with a label")
-    if lost := np.array(table.rows)[~is_kept].tolist():
-        what = "a label or a silo" if silo else "a label"
+    if lost := sorted({*table.rows} - {*kept.rows}):
+        what = "a label or a silo" if table.silo else "a label"
         notes.append(
             f"{table.source}: left out {counted(len(lost), 'row')} without {what} "
             f"({first_few(lost)})"
         )
+    if empty := [
+        it.name for it in kept.columns.values() if it.name in schema.columns and not it.tally
+    ]:
+        notes.append(f"{table.source}: {_quoted(empty)} is empty in every row that is kept")
     return FeatureSet(
-        features=features[is_kept],
+        features=features,
         feature_names=tuple(name for name, *_ in schema.features()),
-        silo_keys=tuple(keys),
+        silo_keys=tuple(kept.silo_keys) if kept.silo else (),
+        group_keys=patient_keys(kept, schema),
         labels=tuple(schema.classes),
-        classes=classes[is_kept].astype(np.uint16),
-        parts=table.parts[is_kept],
+        classes=classes[kept.label.codes].astype(np.uint16),
+        parts=parts_in(kept, schema.split),
         notes=tuple(notes),
     )
+
+
+def parts_in(table: RawTable, name: str | None) -> Parts:
+    if not name:
+        return np.full(len(table.rows), Part.TRAINING, np.uint8)
+    if not (column := table.columns.get(key_of(name))):
+        raise DataError(f"{table.source} lacks {name!r}, which says what rows are held out")
+    names = [text_of(cell).lower() for cell in column.cells]
+    if odd := [code for code, it in enumerate(names) if it not in PART_NAMES]:
+        raise DataError(
+            f"{_first_place(table, column, odd[0])}: {names[odd[0]][:40]!r} in {column.name!r} is "
+            "not train, val or test; mend it, or use --ignore"
+        )
+    return np.array([PART_NAMES[it] for it in names], np.uint8)[column.codes]
+
+
+def _checked_lack(table: RawTable, schema: TableSchema, may_lack: Iterable[str]) -> list[str]:
+    """Return the schema's columns that the table lacks, unless one may only have another name."""
+    present = set(table.features)
+    lacking = [name for name in schema.columns if key_of(name) not in present]
+    cause = "" if table.has_header else ", since it has no header"
+    if len(lacking) == len(schema.columns):
+        raise DataError(f"{table.source} has none of the columns {_quoted(lacking)}{cause}")
+    allowed, others = set(map(key_of, may_lack)), _unlisted(table, schema)
+    for name in (it for it in lacking if key_of(it) not in table.columns):
+        if key_of(name) not in allowed:
+            raise DataError(
+                f"{table.source} lacks the column {name!r}{cause}. If that is not known for these "
+                f"rows, give --ignore {name!r}"
+            )
+        if table.label and (alike := [it for it in others if are_alike(name, it)]):
+            raise DataError(
+                f"{table.source} lacks the column {name!r}, but has {alike[0]!r}. Rename it, or "
+                "delete it if it is something else"
+            )
+    return lacking
+
+
+def _unlisted(table: RawTable, schema: TableSchema) -> list[str]:
+    roles = schema.label, schema.group or "", schema.split or "", *schema.columns
+    agreed = set(map(key_of, roles))
+    return [it.name for key, it in table.columns.items() if key not in agreed]
+
+
+def known_values(raw: RawColumn, column: Number) -> Values:
+    values = np.array(list(_numbers(raw, column)))[raw.codes]
+    return np.asarray(values[~np.isnan(values)])
 
 
 def _numbers(raw: RawColumn, column: Number) -> Iterator[float]:
@@ -104,19 +160,48 @@ def _numbers(raw: RawColumn, column: Number) -> Iterator[float]:
         yield math.nan if number is None or meaning in missing else number
 
 
-def _places(raw: RawColumn, column: Category) -> Iterator[int]:
-    known = {meaning_of(category): place for place, category in enumerate(column.categories)}
-    return (known.get(meaning, _GAP) for meaning in raw.meanings)
+def _places(raw: RawColumn, listed: dict[str, int]) -> NDArray[np.intp]:
+    """Return each distinct cell's place. Where no listed value has a leading zero, 01 is 1."""
+    known = {meaning_of(value): place for value, place in listed.items()}
+    meanings = raw.meanings
+    if not any(map(is_padded, listed)):
+        pairs = zip(meanings, raw.numbers, strict=True)
+        meanings = [
+            meaning_of(number or 0.0) if is_padded(it) and number is not None else it
+            for it, number in pairs
+        ]
+    return np.array([known.get(it, _GAP) for it in meanings], np.intp)
 
 
 def _on_unknown_values(
     table: RawTable, raw: RawColumn, column: Number | Category, gaps: list[int]
 ) -> Iterator[str]:
-    """Yield a note on the gaps that the schema did not foresee."""
+    """Yield a note on a few gaps that the schema did not foresee, and refuse many."""
     missing = set(map(meaning_of, column.missing))
-    if codes := [it for it in gaps if not raw.is_gap(it) and raw.meanings[it] not in missing]:
-        cells = first_few([repr(text_of(raw.cells[code])[:40]) for code in codes], 3)
-        row = table.rows[int(np.argmax(raw.codes == codes[0]))]
-        problem = "no number" if isinstance(column, Number) else "no agreed category"
-        place = f"{table.source}, row {row}"
-        yield f"{place}: {cells} in {raw.name!r} is {problem}, and counts as missing"
+    codes = [it for it in gaps if not raw.is_gap(it) and raw.meanings[it] not in missing]
+    if not codes:
+        return
+    cells = first_few([repr(text_of(raw.cells[code])[:40]) for code in codes], 3)
+    problem = "no number" if isinstance(column, Number) else "no agreed category"
+    # Of very many categories, a schema lists only the common ones.
+    has_a_tail = isinstance(column, Category) and len(column.categories) > FEW_CATEGORIES
+    unknown = sum(raw.counts[it] for it in codes)
+    if are_too_many(unknown // (1 + 3 * has_a_tail), raw.filled_count):
+        raise _misfit(table, raw, f"has {cells} in {unknown:,} rows, which is {problem}")
+    place = _first_place(table, raw, codes[0])
+    yield f"{place}: {cells} in {raw.name!r} is {problem}, and counts as missing"
+
+
+def _misfit(table: RawTable, raw: RawColumn, problem: str) -> DataError:
+    return DataError(
+        f"{table.source}: {raw.name!r} {problem}. Mend the table or the schema, or count the "
+        f"column as missing with --ignore {raw.name!r}"
+    )
+
+
+def _first_place(table: RawTable, column: RawColumn, code: int) -> str:
+    return f"{table.source}, row {table.rows[int(np.argmax(column.codes == code))]}"
+
+
+def _quoted(names: list[str]) -> str:
+    return first_few(list(map(repr, names)))

@@ -1,28 +1,31 @@
 """A table's cells as they stand in its file, column by column."""
 
+import hashlib
+import json
 import math
+import re
 from array import array
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from msgspec.structs import replace
+from msgspec import structs
 from numpy.typing import NDArray
 
 from exact_core.data import suffixes
 from exact_core.data.bounds import check_amount
 from exact_core.data.notes import first_few
 from exact_core.data.options import ReadOptions, Request
-from exact_core.data.readers.tables.cells import MISSING, Cell, needs_mark, parse_number
-from exact_core.data.readers.tables.columns import are_pixels, assign_columns, part_column
-from exact_core.data.readers.tables.conventions import decimal_mark, part_in
+from exact_core.data.readers.tables.cells import MISSING, NO_WORD, Cell, needs_mark, parse_number
+from exact_core.data.readers.tables.columns import are_pixels, assign_columns, is_nameless
+from exact_core.data.readers.tables.conventions import decimal_mark
 from exact_core.data.readers.tables.header import Table, find_table, key_of, text_of
 from exact_core.data.readers.tables.image_index import ImageIndex
 from exact_core.data.readers.tables.labels import as_seen
 from exact_core.data.readers.tables.totals import without_totals
 from exact_core.data.sources import Source, find_source
-from exact_core.data.splits import Part, Parts
 from exact_core.errors import DataError
 from exact_core.federated.tables.schema import TableSchema
 
@@ -30,12 +33,21 @@ from exact_core.federated.tables.schema import TableSchema
 _BOUNDS = "<>=\N{LESS-THAN OR EQUAL TO}\N{GREATER-THAN OR EQUAL TO} "
 # Without a header, a small square number of columns says little.
 _FEWEST_NAMELESS_PIXELS = 64
+_PADDED = re.compile(r"0\d")
+_FIRST_ROWS = 20
+
+
+def is_padded(cell: Cell) -> bool:
+    return bool(_PADDED.match(text_of(cell)))
 
 
 def meaning_of(cell: Cell, mark: str = ".") -> str:
-    """Return a key that is equal for 1 and 1.0, and whatever the letter case and spacing."""
+    """Return a key that is equal for 1 and 1.0, and whatever the letter case and spacing.
+
+    A leading zero makes a code, so 042 is not 42.
+    """
     number = parse_number(cell, mark)
-    if number is None or math.isnan(number):
+    if number is None or math.isnan(number) or is_padded(cell):
         return as_seen(text_of(cell)).casefold()
     return repr(number).removesuffix(".0")
 
@@ -66,22 +78,83 @@ class RawColumn:
     def is_gap(self, code: int) -> bool:
         return self.meanings[code] in MISSING
 
+    @cached_property
+    def filled(self) -> list[int]:
+        """The codes that occur, and are no gaps."""
+        return [it for it, count in enumerate(self.counts) if count and not self.is_gap(it)]
+
+    @cached_property
+    def filled_count(self) -> int:
+        return sum(self.counts[it] for it in self.filled)
+
+    @property
+    def repeats(self) -> bool:
+        return len(self.filled) < self.filled_count
+
+    @cached_property
+    def tally(self) -> Counter[str]:
+        """How often each meaning occurs. Among words, `none` and `-` are findings."""
+        found = Counter[str]()
+        for meaning, count in zip(self.meanings, self.counts, strict=True):
+            found[meaning] += 0 if meaning in NO_WORD else count
+        return +found
+
+    @cached_property
+    def values(self) -> NDArray[np.float64]:
+        """Each row's number, or NaN."""
+        return np.array(self.numbers, np.float64)[self.codes]
+
+    def only(self, rows: NDArray[np.bool_]) -> "RawColumn":
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return replace(self, cells=[self.cells[it] for it in used], codes=codes.astype(np.uint32))
+
 
 @dataclass(frozen=True, kw_only=True)
 class RawTable:
     """A table before its schema is applied.
 
-    `rows` are numbered as in a spreadsheet. `columns`, by their keys, could be features.
+    `rows` are numbered as in a spreadsheet. `columns`, by their keys, are all but the label and
+    the silo, and those of `features` could be features. `split` names one that holds parts' names.
     """
 
     source: str
     rows: list[int]
     has_header: bool
     columns: dict[str, RawColumn]
+    features: list[str]
     label: RawColumn | None
     silo: RawColumn | None
-    parts: Parts
+    split: str | None = None
     notes: list[str]
+
+    def only(self, rows: NDArray[np.bool_]) -> "RawTable":
+        if rows.all():
+            return self
+        return replace(
+            self,
+            rows=np.array(self.rows)[rows].tolist(),
+            columns={key: column.only(rows) for key, column in self.columns.items()},
+            label=self.label and self.label.only(rows),
+            silo=self.silo and self.silo.only(rows),
+        )
+
+    def with_labels(self) -> "RawTable":
+        assert self.label
+        return self.only(~np.isin(self.label.meanings, [*NO_WORD])[self.label.codes])
+
+    @property
+    def silo_keys(self) -> NDArray[np.object_]:
+        assert self.silo
+        return np.array([as_seen(text_of(it)) for it in self.silo.cells], object)[self.silo.codes]
+
+    def fingerprints(self) -> list[str]:
+        """Return digests that outlast a new format: one a new order, and one further rows."""
+
+        def digest(table: RawTable) -> str:
+            counts = [sorted(table.columns[it].tally.items()) for it in sorted(table.columns)]
+            return hashlib.sha256(json.dumps(counts).encode()).hexdigest()[:12]
+
+        return [digest(self), digest(self.only(np.arange(len(self.rows)) < _FIRST_ROWS))]
 
 
 def read_features_table(
@@ -100,7 +173,12 @@ def read_features_table(
         may_be_pixels = table.has_header or len(names) >= _FEWEST_NAMELESS_PIXELS
         if not places or (may_be_pixels and are_pixels(names, len(names))):
             return None
-        return _read(str(source), table, options, places, roles.label, roles.silo, roles.part)
+        found = _read(str(source), table, options, places, roles.label, roles.silo)
+        return replace(found, split=None if roles.part is None else table.names[roles.part])
+
+
+def not_a_table(source: Source) -> str:
+    return f"{source} is not a table that can be read; save it as CSV, .xlsx, Parquet or JSON"
 
 
 def read_table_for(
@@ -111,26 +189,33 @@ def read_table_for(
     *,
     labelled: bool = True,
 ) -> RawTable:
-    options = replace(options, label=options.label or schema.label)
+    options = structs.replace(options, label=options.label or schema.label)
     assert options.label
     with find_source(source, options) as location:
         if not (location.has_suffix(*suffixes.TABLES) and location.path.is_file()):
-            raise DataError(f"{source} is not a table, such as a .csv or .xlsx file")
+            raise DataError(not_a_table(source))
         table = find_table(location.path, options, schema.columns if _has_names(schema) else ())
-        if not (table.has_header or labelled) and len(table.names) == len(schema.columns):
-            table = Table(
-                table.grid, [*schema.columns], table.first_row, table.sample, False, False
-            )
+        if not (table.has_header or labelled):
+            table = _without_header(table, schema)
         label = table.place_of(options.label) if labelled else None
         silo = table.place_of(silo_column) if silo_column else None
-        taken = {*map(key_of, (options.label, silo_column or "", *options.ignore))}
-        free = {key: place for key, place in table.places.items() if key not in taken}
         _check_unique(table, schema.columns)
-        agreed = set(map(key_of, schema.columns))
-        others = {key: place for key, place in free.items() if key not in agreed}
-        part = part_column(table, others) if labelled else None
-        places = [place for place in free.values() if place != part]
-        return _read(str(source), table, options, places, label, silo, part)
+        agreed = {*map(key_of, schema.columns)} - {*map(key_of, options.ignore)}
+        places = [place for key, place in table.places.items() if key in agreed]
+        return _read(str(source), table, options, places, label, silo)
+
+
+def _without_header(table: Table, schema: TableSchema) -> Table:
+    """Number the columns as in training, though the label's may be gone."""
+    if _has_names(schema) or not schema.label.isdecimal():
+        return table
+    label, known = int(schema.label), {meaning_of(v) for it in schema.classes.values() for v in it}
+    cells = table.sample_of(label - 1)
+    is_there = all(meaning_of(it) in known or meaning_of(it) in MISSING for it in cells)
+    if is_there and len(table.names) >= max(map(int, schema.columns)):
+        return table
+    numbers = [str(it + (it >= label)) for it in range(1, len(table.names) + 1)]
+    return replace(table, names=numbers)
 
 
 def _has_names(schema: TableSchema) -> bool:
@@ -147,42 +232,51 @@ def _read(
     source: str,
     table: Table,
     options: ReadOptions,
-    places: list[int],
+    features: list[int],
     label: int | None,
     silo: int | None,
-    part: int | None,
 ) -> RawTable:
-    wanted = [place for place in (*places, label, silo) if place is not None]
-    seen: dict[int, dict[Cell, int]] = {place: {} for place in wanted}
+    named = sorted(place for key, place in table.places.items() if not is_nameless(key))
+    wanted = {place for place in (*named, *features, label, silo) if place is not None}
+    check_amount(table.quick_count(), len(wanted))
+    seen: dict[int, dict[Cell, int]] = {place: {} for place in sorted(wanted)}
     codes = {place: array("I") for place in wanted}
     rows: list[int] = []
     totals: list[int] = []
-    parts = bytearray()
     for row in without_totals(table, {0, label or 0}, totals):
         rows.append(row.number)
         check_amount(len(rows), len(wanted))
-        parts.append(Part.TRAINING if part is None else part_in(row, table, part))
         for place, known in seen.items():
             codes[place].append(known.setdefault(row.cells[place], len(known)))
     if not rows:
         raise DataError(f"{source} has no rows")
 
-    needs_it = any(needs_mark(cell) for place in wanted for cell in seen[place])
-    mark = decimal_mark(table, wanted, options) if needs_it else "."
+    marked = (*features, *([] if label is None else [label]))
+    mark = _one_mark(table, {place: seen[place] for place in marked}, options)
     columns = {
-        place: RawColumn(
-            table.names[place], [*seen[place]], np.array(codes[place], np.uint32), mark
-        )
-        for place in wanted
+        place: RawColumn(table.names[place], [*cells], np.array(codes[place], np.uint32), mark)
+        for place, cells in seen.items()
     }
     left_out = f"{source}: left out the totals or averages in row {first_few(totals)}"
     return RawTable(
         source=source,
         rows=rows,
         has_header=table.has_header,
-        columns={key_of(columns[place].name): columns[place] for place in places},
+        columns={key_of(it.name): it for n, it in columns.items() if n not in (label, silo)},
+        features=[key_of(table.names[place]) for place in features],
         label=None if label is None else columns[label],
         silo=None if silo is None else columns[silo],
-        parts=np.frombuffer(parts, np.uint8),
         notes=[left_out] if totals else [],
     )
+
+
+def _one_mark(table: Table, cells: dict[int, dict[Cell, int]], options: ReadOptions) -> str:
+    """Return the decimal mark, and refuse a table with both: no row may decide for the others."""
+    marked = {place: list(filter(needs_mark, known)) for place, known in cells.items()}
+    mark = decimal_mark(table, [*cells], options) if any(marked.values()) else "."
+    for place, numbers in () if options.decimal else marked.items():
+        if strays := {cell for cell in numbers if parse_number(cell, mark) is None}:
+            row = next(row for row in table if row.cells[place] in strays)
+            problem = f"has another decimal mark than the {mark!r} elsewhere; mend the table"
+            raise table.error(row, place, f"{problem}, or give --decimal")
+    return mark

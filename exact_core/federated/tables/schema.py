@@ -10,6 +10,9 @@ from exact_core.formats.document import Reader, Writer
 
 # The format version of all that a federation's files have gained since the first release.
 SINCE = 4
+# And of patients, terms and the other things that came after.
+PATIENTS_SINCE = 5
+NO_GROUPS = "none"
 
 _Text = Annotated[str, Meta(min_length=1, max_length=1000)]
 _Value = Annotated[float, Meta(ge=-1e30, le=1e30)]
@@ -58,13 +61,21 @@ class Category(_Column, frozen=True, kw_only=True):
     categories: Annotated[tuple[_Text, ...], Meta(min_length=1)]
 
 
-class TableSchema(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class TableSchema(
+    Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
     """A table's agreed columns and classes.
 
     `classes` gives each class the values of the `label` column that belong to it.
+    group: the column that names each row's patient.
+    split: the column that says which rows are held out. Without it, lots are drawn.
+    drafted_from: fingerprints of the tables that a draft came from, whose rows it may betray.
     """
 
     label: _Text
+    group: _Text | None = None
+    split: _Text | None = None
+    drafted_from: tuple[_Text, ...] = ()
     classes: Annotated[
         dict[_Text, Annotated[tuple[_Text, ...], Meta(min_length=1)]],
         Meta(min_length=2, max_length=limits.MAX_CLASSES),
@@ -105,6 +116,15 @@ def write_table_schema(writer: Writer, schema: TableSchema) -> None:
         else:
             each("category", column.categories)
         each("missing", column.missing)
+    later = {
+        "group": (schema.group,),
+        "split": (schema.split,),
+        "drafted_from": schema.drafted_from,
+    }
+    for tag, texts in later.items():
+        for text in filter(None, texts):
+            writer.needs(PATIENTS_SINCE)
+            writer.record(tag, text)
 
 
 def read_table_schema(reader: Reader) -> TableSchema:
@@ -126,5 +146,8 @@ def read_table_schema(reader: Reader) -> TableSchema:
         "classes": {name: list(each("value")) for name in each("class")},
         "columns": {name: column() for name in each("column")},
     }
-    schema: TableSchema = reader.checked(parts, TableSchema)
+    later = {tag: reader.value(tag, str) for tag in ("group", "split") if reader.next_is(tag)}
+    if (sources := list(each("drafted_from"))) or later:
+        reader.needs(PATIENTS_SINCE)
+    schema: TableSchema = reader.checked({**parts, **later, "drafted_from": sources}, TableSchema)
     return schema

@@ -15,10 +15,14 @@ from exact_core.federated.tables.raw import meaning_of
 from exact_core.federated.tables.schema import TableSchema
 
 _MOST_BYTES = 16 << 20
+_ON_DRAFTS = b"""\
+# This draft comes from the rows of some tables, so no epsilon can protect those tables under it.
+# Delete drafted_from only when every range, typical value and category is public knowledge.
+"""
 
 
 def schema_text(schema: TableSchema) -> bytes:
-    return msgspec.toml.encode(schema)
+    return (_ON_DRAFTS if schema.drafted_from else b"") + msgspec.toml.encode(schema)
 
 
 def load_schema(path: Path) -> TableSchema:
@@ -40,7 +44,7 @@ def _as_text(value: Any, key: str = "") -> Any:
         return {name: _as_text(each, inner or name) for name, each in value.items()}
     if isinstance(value, list) and key in ("values", "categories", "missing"):
         return [str(each) if isinstance(each, int | float) else each for each in value]
-    return str(value) if key == "label" and isinstance(value, int) else value
+    return str(value) if key in ("label", "group", "split") and isinstance(value, int) else value
 
 
 def _check_distinct(where: str, keys: Iterable[str]) -> None:

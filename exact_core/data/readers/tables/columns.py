@@ -59,21 +59,30 @@ class Columns:
     warnings: Sequence[str] = ()
 
 
+def is_nameless(key: str) -> bool:
+    return bool(_NAMELESS.fullmatch(key))
+
+
 def assign_columns(
     table: Table, request: Request, index: ImageIndex, *, only_images: bool = False
 ) -> Columns:
     """Give each column its role. With `only_images`, a table that lists none gets no columns."""
     options, silo_column, trained_on, _ = request
     keys = list(map(key_of, table.names))
-    nameless = [place for place, key in enumerate(keys) if _NAMELESS.fullmatch(key)]
-    counts = Counter(key for key in keys if not _NAMELESS.fullmatch(key))
+    nameless = [place for place, key in enumerate(keys) if is_nameless(key)]
+    unwanted = set(map(key_of, options.ignore))
+    counts = Counter(key for key in keys if not (is_nameless(key) or key in unwanted))
     if repeated := [key for key, count in counts.items() if count > 1]:
-        raise DataError(f"{table.grid.path} has more than one column named {first_few(repeated)}")
+        raise DataError(
+            f"{table.grid.path} has more than one column named {first_few(repeated)}; "
+            "rename them, or leave them out with --ignore"
+        )
 
     if trained_on and (known := _known_pixels(table, trained_on)):
         return Columns(values=known)
 
     ignored = list(map(table.place_of, options.ignore))
+    ignored += [place for place, key in enumerate(keys) if key in unwanted and place not in ignored]
     ignored += _known_others(table, trained_on) if trained_on else []
     silo = table.place_of(silo_column) if silo_column else None
     group = table.places.get(key_of(options.group)) if options.group else None

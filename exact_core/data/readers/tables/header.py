@@ -16,6 +16,7 @@ from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
 from exact_core.data.readers.tables.cells import (
     MISSING,
     Cell,
+    Delimited,
     Grid,
     MalformedTextError,
     Row,
@@ -27,6 +28,7 @@ from exact_core.data.readers.tables.cells import (
 )
 from exact_core.data.readers.tables.structured import JsonRecords, ParquetRows
 from exact_core.errors import DataError
+from exact_core.limits import MAX_EXAMPLES
 
 USUAL_LABEL_NAMES = ("label", "labels", "class", "target", "category", "y")
 
@@ -82,6 +84,12 @@ class Table:
     @cached_property
     def places(self) -> dict[str, int]:
         return {key_of(name): place for place, name in enumerate(self.names)}
+
+    def quick_count(self) -> int:
+        """Count the rows up to the limit. The count is 0 if it would take as long as reading."""
+        if isinstance(self.grid, Delimited):
+            return self.grid.count_lines(self.first_row + MAX_EXAMPLES) - self.first_row + 1
+        return self.grid.count if isinstance(self.grid, ParquetRows) else 0
 
     def sample_of(self, place: int) -> list[Cell]:
         return [row.cells[place] for row in self.sample if place < len(row.cells)]

@@ -24,7 +24,6 @@ from exact_core.data.readers.tables.cells import (
     MISSING,
     NO_WORD,
     Cell,
-    Delimited,
     Row,
     parse_number,
 )
@@ -39,11 +38,9 @@ from exact_core.data.readers.tables.labels import (
     label_in,
     respell_numeric_labels,
 )
-from exact_core.data.readers.tables.structured import ParquetRows
 from exact_core.data.readers.tables.totals import without_totals
 from exact_core.data.splits import Part
 from exact_core.errors import DataError
-from exact_core.limits import MAX_EXAMPLES
 
 _VALUES_IN_A_BLOCK = 1 << 20
 _MOST_CATEGORIES = 100
@@ -86,7 +83,8 @@ class _RecordParser:
         self._plain_number = lru_cache(1 << 14)(partial(parse_number, mark="."))
 
     def listing(self) -> Listing:
-        total = self._counted_rows()
+        check_amount(total := self._table.quick_count(), self._width)
+        check_resized(total, self._options)
         names, columns = self._table.names, self._columns
         roles = columns.label, columns.part, columns.group, *columns.ignored
         others = [place for place in roles if place is not None]
@@ -136,20 +134,6 @@ class _RecordParser:
         if (place := self._columns.packed) is None:
             return len(self._columns.values)
         return len(packed_cells(next(filter(None, self._table.sample_of(place)), "")))
-
-    def _counted_rows(self) -> int:
-        """Count the rows and check the limits.
-
-        The count is 0 if it would take as long as reading.
-        """
-        grid, above, rows = self._table.grid, self._table.first_row - 1, 0
-        if isinstance(grid, Delimited):
-            rows = grid.count_lines(above + MAX_EXAMPLES + 1) - above
-        elif isinstance(grid, ParquetRows):
-            rows = grid.count
-        check_amount(rows, self._width)
-        check_resized(rows, self._options)
-        return rows
 
     def _records(self) -> Iterator[_Record]:
         columns = self._columns

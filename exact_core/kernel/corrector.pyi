@@ -1,0 +1,19 @@
+from array import array
+
+from typing_extensions import Buffer
+
+WEIGHT_COUNT: int
+HEAD_WEIGHT_COUNT: int
+
+def state_size(count: int) -> int: ...
+
+class Corrector:
+    def __init__(self, weights: array[float]) -> None: ...
+    def step(self, now: Buffer, state: Buffer, parameters: Buffer, gradients: Buffer) -> None: ...
+
+class Tape:
+    def __init__(self, chosen: array[int], parameters: Buffer, steps: int) -> None: ...
+    def observe(self, gradients: Buffer) -> None: ...
+    def add_meta_gradient(
+        self, corrector: Corrector, moments: Buffer, slopes: Buffer, total: array[float]
+    ) -> None: ...
