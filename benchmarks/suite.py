@@ -41,7 +41,8 @@ def training_only(place: int) -> AbstractContextManager[Any]:
     """Puts a design in the usual one's place. It gets the same automatic augmentations."""
 
     def design(self: Layers) -> Design:
-        return breeding.first_population(self._space, self._space.usual)[place]
+        found = breeding.first_population(self._space, self._space.usual)[place]
+        return found if self._space.allows(found) else self._space.usual
 
     def plan(self: Layers, state: LayersState) -> Plan:
         plain = design(self).augmenting(sizing.usual_plan(self.settings, self._size))

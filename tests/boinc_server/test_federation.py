@@ -196,6 +196,12 @@ def test_noisy_sites_reach_the_bytes_of_a_local_run_and_keep_their_limits(
     exact("export", "local", "-o", "local.model")
     assert Path("remote.model").read_bytes() == Path("local.model").read_bytes()
 
+    boinc_server.exact("report", trial.name, "-o", "page.html")
+    page = " ".join(Path("page.html").read_text("utf-8").split())
+    assert "Each patient at b, c, by noise: epsilon 3" in page
+    assert "The rows of a are public." in page
+    assert page.count("Its scores stay at the site") == 2
+
     greedy = submit(*options, "--seed", 1)
     for silo, client in sites.items():
         greedy.enrol(silo, client)

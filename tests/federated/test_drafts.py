@@ -155,7 +155,9 @@ def test_one_test_row_changes_no_other_row():
     common, _ = silos_of(saved(frame()))
     parts = "train", ["test"] + ["train"] * (ROWS - 1)
     plain, marked = (make_site_silo(common, saved(frame(split=it)))[0] for it in parts)
-    assert plain.rows == marked.rows
+    rows = [{*map(bytes, np.reshape(it.rows.values, (len(it.rows), -1)))} for it in (plain, marked)]
+    assert rows[1] <= rows[0]
+    assert len(rows[0] - rows[1]) <= 1
     schema = drafted([saved(frame(split=some(["train", "test"])))], OPTIONS).schema
     _, silos = silos_of("north.csv", table=schema)
     assert sum(len(it.test) for it in silos) == (some(["train", "test"]) == "test").sum()

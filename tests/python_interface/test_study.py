@@ -193,7 +193,7 @@ def test_a_missing_store_is_named_and_not_made(call, tmp_path):
     [
         ("strips", repr, "no study named 'strips'; the store has .*stripes"),
         (FEDERATION, lambda study: study.genomes(), "is a federation, not a search"),
-        (FEDERATION, lambda study: study.model(), "is a federation, not a search"),
+        (FEDERATION, lambda study: study.model(), "each silo has a model of its own"),
         (FEDERATION, lambda study: study.resume(genomes=9), "is a federation, whose .*rounds"),
         (FEDERATION, lambda study: study.resume(rounds=0), "give a total of 1 to"),
         (SEARCH, lambda study: study.model(), "no trained genome yet"),

@@ -103,7 +103,9 @@ def write_stopped_searches(db):
 def write_private_site():
     """A site with a privacy limit, which has answered one job."""
     options = "--share", "model", "--epsilon", 3, "--rounds", 2, "--db", "noisy.db"
-    exact("federate", "run", "patients.csv", "--label", "outcome", "--name", "noisy", *options)
+    public = write_patients(Path("public.csv"), seed=9)
+    exact("federate", "schema", public, "--label", "outcome", "-o", "noisy.toml")
+    exact("federate", "run", "patients.csv", "--schema", "noisy.toml", "--name", "noisy", *options)
     exact("export", "noisy", "-o", "noisy.common", "--db", "noisy.db")
     exact("export", "noisy", "--silo", 1, "-o", "noisy.outcome", "--db", "noisy.db")
     client = write_client_folder(Path("client"), PRIVATE_HOST)

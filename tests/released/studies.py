@@ -6,7 +6,12 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+from exact_boinc.store.database import Store
+from exact_boinc.studies.federation.federation import Federation, get_silo
+from exact_boinc.studies.federation.sites import outcome_for
 from exact_core.data.memory import UNKNOWN
+from exact_core.federated.silo_file import read_silo
+from exact_core.federated.sites.model import write_site_model
 from exact_core.formats.model import read_model, write_model
 from tests.support.cli import exact
 
@@ -67,6 +72,14 @@ def rows(name, *options):
     return list(csv.DictReader(exported(name, ".csv", *options).decode().splitlines()))
 
 
+def tuned_model(name, silo, db):
+    """What releases exported for a site, before it kept the best of its models."""
+    with Store.open(db) as store:
+        federation = Federation.open(store, name)
+        data = read_silo(federation.file(get_silo(federation, silo).data))
+        return write_site_model(outcome_for(federation, silo).model("tuned", data))
+
+
 def observe(name, db):
     """Its status and exports. Drawings and ONNX files may change with their libraries."""
     seen = {"status": status(name, "--db", db), "rows": rows(name, "--db", db)}
@@ -80,12 +93,12 @@ def observe(name, db):
     if seen["status"].get("share") == "model":
         return seen | {
             "model": sha256(exported(name, ".model", "--db", db)),
-            "silo 2": sha256(exported(name, ".model", "--silo", 2, "--db", db)),
+            "silo 2": sha256(tuned_model(name, 2, db)),
         }
     return seen | {
         "optimizer": sha256(exported(name, ".optimizer", "--db", db)),
         "silo 2": sha256(exported(name, ".optimizer", "--silo", 2, "--db", db)),
-        "common": sha256(exported(name, ".common", "--db", db)),
+        "common": sha256(exported(name, ".common", "--yes", "--db", db)),
     }
 
 

@@ -43,9 +43,9 @@ SECTIONS = dict.fromkeys(SCENES, SEARCH) | {
     "all diverged": "nothing",
     "volunteers": f"{SEARCH} volunteers",
     "..": "scores mistakes labels fitness network ancestry hyperparameters population methods",
-    "new federation": "nothing silos",
-    "13 silos": "gains baselines probe mixing silos",
-    "compared": "gains baselines probe mixing silos",
+    "new federation": "account nothing silos",
+    "13 silos": "account gains baselines probe mixing silos",
+    "compared": "account gains baselines probe mixing silos",
 }
 
 
@@ -149,6 +149,18 @@ def test_a_federation_stands_beside_its_baselines(page, open_report):
     assert {"lstm-federated", "adam-tuned", "rmsprop-tuned", "sgd-tuned"} <= set(names)
     assert page.locator("#baselines path title").all_text_contents() == names[::-1]
     assert page.locator("#mixing path").count() == 3 * 3
+
+
+@pytest.mark.parametrize(("media", "width"), [("screen", 360), ("print", 718)])
+def test_a_federations_tables_are_whole_on_a_phone_and_on_paper(page, open_report, media, width):
+    open_report("compared")
+    page.emulate_media(media=media)
+    page.set_viewport_size({"width": width, "height": 330})
+    cut_off = """[...document.querySelectorAll(".scroll")].filter(box =>
+        box.scrollWidth > box.clientWidth + 1 || box.scrollHeight > box.clientHeight + 1
+    ).map(box => box.closest("section").id)"""
+    assert page.evaluate(cut_off) == []
+    assert page.locator("#gains table").count() == 3
 
 
 @pytest.mark.parametrize("topology", ["paper", "layered"])

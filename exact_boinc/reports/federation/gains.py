@@ -54,7 +54,7 @@ def with_interval(scores: ModelScores, measure: str) -> str:
     return f"{value:.3f} ({low:.3f} to {high:.3f})"
 
 
-def score_rows(
+def _score_rows(
     settings: FederationSettings, scores: Mapping[int, SiteScores]
 ) -> list[dict[str, str]]:
     return [
@@ -70,7 +70,7 @@ def score_rows(
 
 
 def describe_gains(settings: FederationSettings, scores: Mapping[int, SiteScores]) -> str:
-    parts = [text_table(score_rows(settings, scores))] if scores else []
+    parts = [text_table(_score_rows(settings, scores))] if scores else []
     parts += ["\n".join(f"{settings.name_of(n)}: {site_verdict(it)}" for n, it in scores.items())]
     parts += [verdict([*scores.values()])] if len(scores) != 1 else []
     return "\n\n".join(filter(None, parts))

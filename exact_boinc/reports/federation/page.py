@@ -30,8 +30,8 @@ def page(federation: Federation, *, live: bool = False, test_all: bool = False, 
             with suppress(DataError):
                 scores = sites.current_scores(federation)
         views["verdict"] = gains.verdict([*scores.values()]) if scores else None
-        views["site_verdicts"] = {silo: gains.site_verdict(it) for silo, it in scores.items()}
-        views["score_rows"] = gains.score_rows(federation.settings, scores)
+        views |= {"scores": scores, "measures": gains.MEASURES}
+        views |= {"site_verdict": gains.site_verdict, "with_interval": gains.with_interval}
     return render("federation.html", federation=federation, live=live, **views)
 
 

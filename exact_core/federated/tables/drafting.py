@@ -114,7 +114,7 @@ def _split(tables: Sequence[RawTable], notes: list[str]) -> str | None:
     shares = (np.mean(parts_in(it, name) == Part.TEST) if it.split else 0 for it in tables)
     if min(shares) >= _LEAST_HELD_OUT:
         return name
-    notes.append(f"left out {name!r}, which marks too few test rows; a quarter is held out instead")
+    notes.append(f"{name!r} marks few test rows, so a quarter of the others is held out too")
     return None
 
 

@@ -102,7 +102,7 @@ def labelled(table: RawTable, schema: TableSchema) -> FeatureSet:
         group_keys=patient_keys(kept, schema),
         labels=tuple(schema.classes),
         classes=classes[kept.label.codes].astype(np.uint16),
-        parts=parts_in(kept, schema.split),
+        parts=parts_in(kept, schema.split or kept.split),
         notes=tuple(notes),
     )
 
@@ -144,7 +144,7 @@ def _checked_lack(table: RawTable, schema: TableSchema, may_lack: Iterable[str])
 
 
 def _unlisted(table: RawTable, schema: TableSchema) -> list[str]:
-    roles = schema.label, schema.group or "", schema.split or "", *schema.columns
+    roles = schema.label, schema.group or "", schema.split or table.split or "", *schema.columns
     agreed = set(map(key_of, roles))
     return [it.name for key, it in table.columns.items() if key not in agreed]
 

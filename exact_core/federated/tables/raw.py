@@ -19,7 +19,12 @@ from exact_core.data.bounds import check_amount
 from exact_core.data.notes import first_few
 from exact_core.data.options import ReadOptions, Request
 from exact_core.data.readers.tables.cells import MISSING, NO_WORD, Cell, needs_mark, parse_number
-from exact_core.data.readers.tables.columns import are_pixels, assign_columns, is_nameless
+from exact_core.data.readers.tables.columns import (
+    PART_COLUMNS,
+    are_pixels,
+    assign_columns,
+    is_nameless,
+)
 from exact_core.data.readers.tables.conventions import decimal_mark
 from exact_core.data.readers.tables.header import Table, find_table, key_of, text_of
 from exact_core.data.readers.tables.image_index import ImageIndex
@@ -202,7 +207,9 @@ def read_table_for(
         _check_unique(table, schema.columns)
         agreed = {*map(key_of, schema.columns)} - {*map(key_of, options.ignore)}
         places = [place for key, place in table.places.items() if key in agreed]
-        return _read(str(source), table, options, places, label, silo)
+        taken = {*map(key_of, (options.label, *schema.columns, *options.ignore))}
+        split = next((it for it in PART_COLUMNS if it in table.places.keys() - taken), None)
+        return replace(_read(str(source), table, options, places, label, silo), split=split)
 
 
 def _without_header(table: Table, schema: TableSchema) -> Table:

@@ -68,7 +68,7 @@ class TableSchema(
 
     `classes` gives each class the values of the `label` column that belong to it.
     group: the column that names each row's patient.
-    split: the column that says which rows are held out. Without it, lots are drawn.
+    split: the column that alone says which rows are held out. Without it, lots are drawn too.
     drafted_from: fingerprints of the tables that a draft came from, whose rows it may betray.
     """
 

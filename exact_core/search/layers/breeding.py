@@ -65,7 +65,12 @@ def first_population(space: Space, usual: Design) -> list[Design]:
         "far apart": {**narrow, **long, **finer(1), "dilation": 2, "depth": 3, "mixup": 0.5},
         "in many channels": {"depthwise": True, "strided": 1, "growth": 0.4, "filter_width": 5},
     }
-    return [space.changed(usual, genes) for genes in guesses.values()]
+    # Under a limit, work that is saved at full size buys many more weights further on.
+    thrifty: list[Genes] = [
+        {"strided": 1, "depth": 1, "stages": usual.stages + 1, "head": "mean"},
+        {"strided": 1, "head": "mean"},
+    ]
+    return [space.changed(usual, it) for it in (*thrifty * space.is_limited, *guesses.values())]
 
 
 def bred(space: Space, ranking: Sequence[Design], stream: Stream) -> Child:

@@ -17,7 +17,7 @@ from exact_core.data.readers.tables.image_index import ImageIndex
 from exact_core.data.splits import PART_NAMES
 from exact_core.errors import DataError
 
-_PART_COLUMNS = ("split", "subset")
+PART_COLUMNS = ("split", "subset")
 # These may mean something else, so they count only if they hold the names of parts.
 _PERHAPS_PART_COLUMNS = ("usage", "set", "data set", "dataset", "partition", "part", "phase")
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})")
@@ -154,7 +154,7 @@ def part_column(table: Table, free: dict[str, int]) -> int | None:
         cells = table.sample_of(free[key])
         return sum(text_of(cell).lower() in PART_NAMES for cell in cells) > 0.9 * len(cells)
 
-    certain = [key for key in _PART_COLUMNS if key in free]
+    certain = [key for key in PART_COLUMNS if key in free]
     likely = [key for key in _PERHAPS_PART_COLUMNS if key in free and names_parts(key)]
     return next((free[key] for key in certain + likely), None)
 
