@@ -142,7 +142,9 @@ def main(
             data = [for_validation(it, seed) for it in data] if validation else data
             sites = list(zip(outcomes(settings, data), data, strict=True))
             ways: dict[str, Kept] = {arm: "shared", f"{arm}, tuned": "tuned"}
-            for name, kind in (ways | {"alone": "alone"} if arm == "federated" else ways).items():
+            if arm == "federated":
+                ways["alone"] = "alone"
+            for name, kind in ways.items():
                 answers = [probabilities(outcome.model(kind, it), it.test) for outcome, it in sites]
                 found[name].append(scored(answers, data))
             if arm == "federated":

@@ -20,6 +20,7 @@ from daemons.boinc.queue import (
     IN_PROGRESS,
     NOTHING_RETURNED,
     NOTHING_SENT,
+    OPEN,
     PINNED,
     UNSETTLED,
     AppQueue,
@@ -73,6 +74,8 @@ class Dispatcher:
 
     def follow(self, active: Sequence[AnyStudy]) -> None:
         """Makes BOINC's queue and the project's folders agree with the state of each study."""
+        with carrying_on("The app's files have no spare"):
+            files.keep_app_files(self._project)
         remaining = list(active)
         for study in active:
             with carrying_on(f"The {study} is held up"):
@@ -131,6 +134,7 @@ class Dispatcher:
         if progress.has_ended:
             self._store.write(partial(_ask_for_confirmation, study=study))
         names = self._store.read(partial(_names, study=study))
+        self._restage(study, names.unsettled)
         unwanted = named(*names.unsettled - names.awaited)
         if progress.has_ended:
             unwanted = its_own & ~named(*names.awaited)
@@ -147,6 +151,25 @@ class Dispatcher:
             # Tasks that no host can take would fill the cushion and the feeder's slots.
             self._queue.hold(its_own & self.too_large)
             self._queue.release(its_own & ~self.too_large)
+
+    def _restage(self, study: AnyStudy, names: set[str]) -> None:
+        """Writes the lost files of open workunits again, and cancels those that cannot have any."""
+        data = {
+            it: self._project.download_path(files.data_file_name(it)) for it in study.data_files()
+        }
+        for digest in (it for it, path in data.items() if names and not path.exists()):
+            files.stage_data(self._project, digest, partial(study.file, digest))
+        lost = [name for name in names if not files.has_job(self._project, name)]
+        for name in self._queue.ids(named(*lost), OPEN) if lost else ():
+            dispatch = self._store.read(partial(dispatches.find, name=name))
+            try:
+                job = lifecycle.rebuild(study, dispatch.number if dispatch else 0)
+            except StudyError:
+                self._queue.cancel(named(name))
+                log.info("[%s] Cancelled: its job file is lost", name)
+            else:
+                files.stage_job(self._project, name, job.content)
+                log.info("[%s] Its job file is written again", name)
 
     def _is_settled(self, study: AnyStudy) -> bool:
         recorded = self._store.read(partial(dispatches.unsettled, study=study))

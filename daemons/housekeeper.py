@@ -13,7 +13,7 @@ from daemons.housekeeping.credit import restore_credit
 from daemons.housekeeping.public_page import write_page
 from daemons.loop import Daemon, Every, Loop, carrying_on, daemon_command
 
-# The chores that go through all tasks.
+# The chores that go through all tasks or files.
 _SWEEPS_PER_LONG_SWEEP = 20
 
 
@@ -34,10 +34,10 @@ class Housekeeper(Daemon):
         chores: list[Callable[[], None]] = [
             *(partial(orphans.withdraw, store, queue) for queue in self.queues),
             *(partial(orphans.purge, store, queue) for queue in self.queues),
-            partial(orphans.remove_files, store, self.queues),
             partial(write_page, store, self.queue),
         ]
         if self._long_sweep.due():
+            chores.append(partial(orphans.remove_files, store, self.queues))
             chores += (
                 partial(chore, store, self.queue) for chore in (restore_credit, award_badges)
             )
@@ -53,7 +53,7 @@ class Housekeeper(Daemon):
     type=click.FloatRange(0, 120),
     default=30.0,
     show_default=True,
-    help="Seconds between sweeps. Every twentieth also sees to badges and to lost credit.",
+    help="Seconds between sweeps. Every twentieth also sees to files, badges and lost credit.",
 )
 def main(loop: Loop, sweep_interval: float) -> None:
     """Clear up after deleted studies and restored backups, and write the page for volunteers."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import click
 
-from daemons.boinc.accounts import account
+from daemons.boinc.accounts import owner_of
 from daemons.boinc.queue import NOTHING_SENT, OPEN, AppQueue
 from daemons.boinc.suite import CNN_APP
 from daemons.dispatcher import Dispatcher, workunits_of
@@ -93,7 +93,7 @@ class WorkGenerator(Daemon):
         progress, store, queue = search.progress(), search.store, self.queue
         if progress.state != "running" or store.read(partial(dispatches.unconfirmed, study=search)):
             return None
-        owner = account(queue, search.owner) if search.owner else None
+        owner = owner_of(queue, search)
         if search.owner and not (owner and owner.gets_hosts_for(search.kind)):
             return None
         waits = workunits_of(search), OPEN, NOTHING_SENT

@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from exact_boinc.store.database import Store
-from exact_boinc.store.engines import DEFAULT_LOCATION
+from exact_boinc.store.engines import DEFAULT_LOCATION, locate
 from exact_boinc.studies.actions import Action, full_status
 from exact_boinc.studies.lifecycle import open_study
 from exact_boinc.studies.study import BadNameError, kind_named
@@ -137,3 +137,11 @@ def place_to_read(db: str | None, name: str) -> Place:
 
 def store_with(db: str | None, name: str) -> AbstractContextManager[Store]:
     return place_to_read(db, name).store_with(name)
+
+
+def confirm_public(what: str, db: str | None, *, yes: bool) -> None:
+    """Says what a submission makes public, and asks. An SQLite store serves no volunteer."""
+    if remote_for(db) or locate(db).get_backend_name() != "sqlite":
+        click.echo(f"{what} will be public: anyone can download them from the project.", err=True)
+        if not yes:
+            click.confirm("Submit them?", abort=True, err=True)

@@ -2,13 +2,14 @@
 
 import hmac
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
 from daemons.boinc import tables
 from daemons.boinc.database import Database, pages
 from daemons.boinc.suite import APP_OF_KIND
+from exact_boinc.studies.study import Study
 
 
 class Account(NamedTuple):
@@ -23,6 +24,11 @@ class Account(NamedTuple):
     manages: frozenset[str] = frozenset()
     quota: float = 0
     most_jobs: int = 0
+    created_at: float = 0
+
+    def owns(self, study: Study[Any]) -> bool:
+        """BOINC gives a number out again after a restore, but only to a younger account."""
+        return study.owner == self.id and self.created_at <= study.created_at
 
     def gets_hosts_for(self, kind: str) -> bool:
         return self.quota > 0 and kind in self.submits
@@ -39,11 +45,11 @@ def account_with_key(database: Database, key: str) -> Account | None:
 
 def account(database: Database, id: int) -> Account | None:
     """Returns an account with the rights that BOINC's pages for remote submission would find."""
-    if not (users := database.rows(select(tables.user.c.name).filter_by(id=id))):
+    if not (users := database.rows(select(tables.user).filter_by(id=id))):
         return None
     name = users[0].name or ""
     if not (rows := database.rows(select(tables.user_submit).filter_by(user_id=id))):
-        return Account(id, name)
+        return Account(id, name, created_at=users[0].create_time)
     [rights], own = rows, tables.user_submit_app.c
     by_app = select(tables.app.c.name, own.manage).join(tables.app, tables.app.c.id == own.app_id)
     granted = {row.name: row.manage for row in database.rows(by_app.where(own.user_id == id))}
@@ -55,7 +61,13 @@ def account(database: Database, id: int) -> Account | None:
         manages=frozenset(kind for kind, app in apps if rights.manage_all or granted.get(app.name)),
         quota=max(rights.quota, 0),
         most_jobs=max(rights.max_jobs_in_progress, 0),
+        created_at=users[0].create_time,
     )
+
+
+def owner_of(database: Database, study: Study[Any]) -> Account | None:
+    found = account(database, study.owner) if study.owner else None
+    return found if found and found.owns(study) else None
 
 
 def users_of(database: Database, hosts: Collection[int]) -> dict[int, int]:

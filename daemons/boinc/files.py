@@ -50,10 +50,33 @@ def data_file_name(digest: str) -> str:
 def stage(path: Path, content: bytes) -> None:
     """Writes a file that the web server can read, whatever the daemon's umask."""
     if not path.parent.is_dir():
-        path.parent.mkdir(exist_ok=True)
-        path.parent.chmod(path.parent.parent.stat().st_mode)
+        _make_folder(path.parent)
     write_atomically(path, content)
     path.chmod(0o644)
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.parent.is_dir():
+        _make_folder(folder.parent)
+    folder.mkdir(exist_ok=True)
+    folder.chmod(folder.parent.stat().st_mode)
+
+
+def has_job(project: Project, name: str) -> bool:
+    path = project.download_path(name)
+    return path.exists() and path.with_name(f"{name}.gz").exists()
+
+
+def keep_app_files(project: Project) -> None:
+    """Keeps a spare of each of the app's files, and puts back any that download/ loses."""
+    download = project.root / project.setting("download_dir")
+    offered, spare = (
+        {it.name for it in folder.glob("exact_*")} for folder in (download, project.spare_app)
+    )
+    for name in spare - offered:
+        stage(download / name, (project.spare_app / name).read_bytes())
+    for name in offered - spare:
+        stage(project.spare_app / name, (download / name).read_bytes())
 
 
 def stage_job(project: Project, name: str, content: bytes) -> None:

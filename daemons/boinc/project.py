@@ -27,6 +27,7 @@ class Project:
         self.templates = self.root / "templates"
         self.public_pages = self.root / "html" / "user" / "exact"
         self.submissions = self.root / "exact_submissions"
+        self.spare_app = self.root / "exact_spare_app"
         self.quarantine = self.root / "exact_set_aside"
         if not self.config_file.is_file():
             raise ProjectError(f"{root} is not a BOINC project: it has no config.xml")

@@ -20,6 +20,7 @@ from daemons.boinc.tables import (
     ServerState,
     ValidateState,
     app,
+    app_version,
     assignment,
     host,
     host_app_version,
@@ -125,8 +126,10 @@ class AppQueue(Database):
             if all(task.validate_state == ValidateState.NEW for task in deferred):
                 yield found
 
-    def has_host(self, host_id: int) -> bool:
-        return bool(self.rows(sa.select(host.c.id).where(host.c.id == host_id)))
+    def has_host(self, host_id: int, since: float | None) -> bool:
+        """Says whether it has existed since that time. A younger one has a lost host's number."""
+        found = self.rows(sa.select(host.c.create_time).where(host.c.id == host_id))
+        return bool(found) and (since is None or found[0].create_time <= since)
 
     def too_large(self) -> Condition:
         """Selects workunits that need more memory or disk than any host has, if there are hosts."""
@@ -163,8 +166,13 @@ class AppQueue(Database):
         return bool(self.rows(query)[0].target_nresults > 1)
 
     def distrust(self, host_ids: Collection[int]) -> None:
-        """Ends the trust in these hosts, so that their tasks are replicated again."""
-        theirs = host_app_version.c.host_id.in_(host_ids)
+        """Ends the trust in these hosts for this app, so that their tasks are replicated again."""
+        version = host_app_version.c.app_version_id
+        # A host's own build has the app's id in the millions (sched/sched_util.h).
+        ours = version.in_(sa.select(app_version.c.id).filter_by(appid=self._app_id)) | (
+            version.op("div")(1_000_000) == self._app_id
+        )
+        theirs = host_app_version.c.host_id.in_(host_ids) & ours
         self.execute(host_app_version.update().where(theirs).values(consecutive_valid=0))
 
     def failure_of(self, failed: Workunit) -> str:

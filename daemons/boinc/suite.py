@@ -26,7 +26,7 @@ COMPARE_HOOK = "exact_validate_compare"
 REJECTED = 65
 
 CNN_APP = App("exact_cnn", "Evolving convolutional networks", has_threads=True)
-ROUND_APP = App("exact_round", "Federated training of an optimizer")
+ROUND_APP = App("exact_round", "Federated learning")
 APP_OF_KIND = {"search": CNN_APP, "federation": ROUND_APP}
 APPS = tuple(APP_OF_KIND.values())
 

@@ -62,6 +62,7 @@ user = Table(
     Column("id", Integer, primary_key=True),
     Column("name", String(191)),
     Column("authenticator", String(191)),
+    Column("create_time", Integer, server_default="0"),
     Column("teamid", Integer, server_default="0"),
     Column("show_hosts", Integer, server_default="1"),
     Column("total_credit", Double, server_default="0"),

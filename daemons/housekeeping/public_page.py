@@ -1,5 +1,7 @@
 """The page for volunteers. It holds no image, label, file name or host."""
 
+import time
+from functools import partial
 from typing import Any
 
 from sqlalchemy import select
@@ -17,6 +19,7 @@ from exact_boinc.studies import lifecycle
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.search import Search
+from exact_boinc.studies.volunteers import FEDERATION_DAEMONS, SEARCH_DAEMONS, silent_daemons
 
 _HELPERS_NAMED = 10
 
@@ -34,9 +37,10 @@ def write_page(store: Store, database: Database) -> None:
     project = database.project
     entries = store.read(lambda _: [_entry(database, *each) for each in public_studies(store)])
     title = project.setting("long_name", "This project")
-    put_page(
-        project, "index.html", render("public.html", project=title, entries=entries, live=False)
-    )
+    # To the hour, so that the page is seldom written anew, and yet shows when nothing tends it.
+    hour = time.time() // 3600 * 3600
+    page = render("public.html", project=title, entries=entries, hour=hour, live=False)
+    put_page(project, "index.html", page)
 
 
 def put_page(project: Project, name: str, text: str) -> str:
@@ -50,7 +54,14 @@ def put_page(project: Project, name: str, text: str) -> str:
 
 def _entry(database: Database, study: AnyStudy, about: str) -> dict[str, Any]:
     now = study.progress()
-    entry = {"name": study.name, "kind": study.kind, "state": study.state(), "about": about}
+    entry: dict[str, Any] = {
+        "name": study.name,
+        "kind": study.kind,
+        "state": study.state(),
+        "about": about,
+    }
+    needed = SEARCH_DAEMONS if isinstance(study, Search) else FEDERATION_DAEMONS
+    entry["silent"] = study.store.read(partial(silent_daemons, wanted=needed))
     if not isinstance(study, Search):
         return entry | {
             "done": now.rounds_done / now.rounds,

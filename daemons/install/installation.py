@@ -116,7 +116,7 @@ def store_changes(project: Project, store_url: str | None = None) -> Iterator[Ch
         with connect(url) as connection:
             version, _ = upgrade.describe(connection)
     else:
-        yield Change([f"create the database {name}"], lambda: _create_database(server, name))
+        yield Change([f"create the database {name}"], lambda: create_database(server, name))
 
     if version and version > upgrade.latest_version():
         raise ProjectError(f"the store {name} was written by a later release; upgrade exact-boinc")
@@ -129,7 +129,7 @@ def store_changes(project: Project, store_url: str | None = None) -> Iterator[Ch
         yield from file_change(project.store_file, content, steps, like=project.config_file)
 
 
-def _create_database(server: URL, name: str) -> None:
+def create_database(server: URL, name: str) -> None:
     with connect(server) as connection:
         user, _, host = connection.scalars(select(func.current_user())).one().rpartition("@")
         try:

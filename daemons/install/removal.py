@@ -100,7 +100,7 @@ def _file_changes(project: Project) -> Iterator[Change]:
     )
     patterns += [f"{pattern}.backup-*" for pattern in patterns]
     patterns += (f"{kind}_*/{it.name}.*" for kind in ("pid", "log") for it in suite.DAEMONS)
-    folders = [project.public_pages, project.submissions, project.quarantine]
+    folders = [project.public_pages, project.submissions, project.quarantine, project.spare_app]
     folders += (files.replay_file(project, "any").parent, files.agreed_file(project, "any").parent)
     groups = {
         "files of workunits and data sets": list(files.lying_about(project)),

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 
-from daemons.boinc.accounts import account
+from daemons.boinc.accounts import owner_of
+from daemons.boinc.files import data_file_name, has_job
 from daemons.boinc.project import Project
-from daemons.boinc.queue import ASSIMILATED, NOTHING_SENT, OPEN, AppQueue
+from daemons.boinc.queue import ASSIMILATED, NOTHING_SENT, OPEN, AppQueue, named
 from daemons.boinc.suite import APP_OF_KIND
 from daemons.dispatcher import workunits_of
 from daemons.install.findings import Finding
@@ -15,7 +16,7 @@ from exact_boinc.studies import dispatches, lifecycle
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.search import Search
-from exact_boinc.studies.volunteers import SEARCH_DAEMONS, DaemonName, silent_daemons
+from exact_boinc.studies.volunteers import FEDERATION_DAEMONS, SEARCH_DAEMONS, silent_daemons
 from exact_core.data.notes import counted
 
 _LONG_WAIT_SECONDS = 6 * 3600
@@ -35,9 +36,7 @@ def stalls(project: Project, store: Store) -> Iterator[Finding]:
 
 def _of_any(study: AnyStudy, queue: AppQueue) -> Iterator[Finding]:
     store, its_own = study.store, workunits_of(study)
-    needed: tuple[DaemonName, ...] = (
-        SEARCH_DAEMONS if isinstance(study, Search) else ("meta-learner",)
-    )
+    needed = SEARCH_DAEMONS if isinstance(study, Search) else FEDERATION_DAEMONS
     for daemon in store.read(partial(silent_daemons, wanted=needed)):
         fix = "run bin/start; if the daemon runs, read its log"
         yield Finding(f"waits for the {daemon}, which has given no sign of life lately", fix)
@@ -52,6 +51,14 @@ def _of_any(study: AnyStudy, queue: AppQueue) -> Iterator[Finding]:
             "as after a restore from a backup",
             "run bin/start, and the daemons replace those jobs",
         )
+    project, open_names = queue.project, queue.ids(its_own, OPEN)
+    has_data = all(project.download_path(data_file_name(it)).exists() for it in study.data_files())
+    lacking = [name for name in open_names if not (has_data and has_job(project, name))]
+    if lacking and queue.ids(named(*lacking), OPEN):
+        yield Finding(
+            f"has {counted(len(lacking), 'open workunit')} whose files are missing from download/",
+            "run bin/start, and the daemons write those files again",
+        )
     if queue.ids(its_own, OPEN, NOTHING_SENT, queue.too_large()):
         yield Finding(
             "has tasks that need more memory or disk space than any host has",
@@ -63,7 +70,7 @@ def _of_any(study: AnyStudy, queue: AppQueue) -> Iterator[Finding]:
 
 
 def _of_search(search: Search, queue: AppQueue) -> Iterator[Finding]:
-    owner = account(queue, search.owner) if search.owner else None
+    owner = owner_of(queue, search)
     if search.owner and not (owner and owner.gets_hosts_for(search.kind)):
         yield Finding(
             f"gets no jobs: its owner, account {search.owner}, has no quota or no right to it",

@@ -29,13 +29,16 @@ class _Service:
     @cached_property
     def _thread(self) -> threading.Thread:
         """The server's thread, started within a pass so that it waits for the store and port."""
-        server = create_server(
-            service_app(self._loop.store, Database(self._loop.project), self._limits),
-            host="127.0.0.1",
-            port=self._port,
-            threads=_THREADS,
-            max_request_body_size=2 * PIECE_BYTES,
-        )
+        try:
+            server = create_server(
+                service_app(self._loop.store, Database(self._loop.project), self._limits),
+                host="127.0.0.1",
+                port=self._port,
+                threads=_THREADS,
+                max_request_body_size=2 * PIECE_BYTES,
+            )
+        except OSError as error:
+            raise OSError(error.errno, f"{error.strerror}: port {self._port}; see --port") from None
         thread = threading.Thread(target=server.run, daemon=True)
         thread.start()
         log.info("Listening on 127.0.0.1:%d", self._port)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -30,6 +31,8 @@ class Metrics(Collector):
     def __init__(self, store: Store, project: Project) -> None:
         self._store = store
         self._queues = [AppQueue(project, app.name) for app in APP_OF_KIND.values()]
+        # By kind, state and study. A counter must not fall when a study is deleted.
+        self._ended = Counter[tuple[Any, ...]]()
         self._registry = CollectorRegistry()
         self._registry.register(self)
 
@@ -50,12 +53,15 @@ class Metrics(Collector):
     def _of_the_store(self, connection: Connection) -> Iterator[Metric]:
         ended = CounterMetricFamily("exact_tasks", "That have ended.", labels=["app", "outcome"])
         query = (
-            select(studies.c.kind, tasks.c.state, func.count())
+            select(studies.c.kind, tasks.c.state, studies.c.created_at, func.count())
             .join_from(tasks, workunits, workunits.c.id == tasks.c.workunit_id)
             .join(studies, studies.c.id == workunits.c.study_id)
-            .group_by(studies.c.kind, tasks.c.state)
+            .group_by(studies.c.kind, tasks.c.state, studies.c.created_at)
         )
-        counts = {(kind, state): count for kind, state, count in connection.execute(query)}
+        self._ended |= Counter({tuple(row[:-1]): row[-1] for row in connection.execute(query)})
+        counts = Counter[tuple[str, str]]()
+        for (kind, state, _), count in self._ended.items():
+            counts[kind, state] += count
         for kind, app in APP_OF_KIND.items():
             for outcome in _OUTCOMES:
                 ended.add_metric([app.name, outcome], counts.get((kind, outcome), 0))

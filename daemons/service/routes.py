@@ -33,7 +33,7 @@ from exact_boinc.store import tables
 from exact_boinc.store.database import Store
 from exact_boinc.store.engines import StoreError
 from exact_boinc.studies import lifecycle, owned_rows
-from exact_boinc.studies.actions import Action, Resume, full_status
+from exact_boinc.studies.actions import Action, Publish, Resume, full_status
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_core.errors import ExactError
 
@@ -98,7 +98,8 @@ class _Routes:
 
     def act(self) -> Response:
         study, action = self._study(), msgspec.json.decode(request.data, type=Action)
-        if isinstance(action, Resume) and study.kind not in g.account.manages:
+        is_public = isinstance(action, Publish) and action.about is not None
+        if (is_public or isinstance(action, Resume)) and study.kind not in g.account.manages:
             _need_right(study.kind)
         action.apply(study)
         log.info("Account %d: %s the %s", g.account.id, type(action).__name__.lower(), study)
@@ -123,6 +124,8 @@ class _Routes:
 
     def upload(self, digest: str) -> Response:
         upload, limits = self._upload(digest), self._limits
+        if request.method == "DELETE":
+            upload.remove()
         if request.method == "PUT":
             piece, place = request.data, _query(_Piece)
             if (size := max(place.total, place.offset + len(piece))) > limits.upload_bytes:
@@ -143,11 +146,11 @@ class _Routes:
         upload = self._upload(request.args.get("upload", ""))
         self._charge(_HEAVY_REQUESTS, "files and submissions")
         with self._unpacking:
-            self._check_room(upload.received)
-            submission = read_submission(upload.content())
-            answer = self._create(submission)
-        upload.remove()
-        log.info("Account %d: submit %r", g.account.id, answer.name)
+            answer = upload.receipt()
+            if not (answer and self._own_named(answer.name)):
+                self._check_room(upload.received)
+                upload.settle(answer := self._create(read_submission(upload.content())))
+                log.info("Account %d: submit %r", g.account.id, answer.name)
         return jsonify(answer)
 
     def _create(self, submission: Submission) -> Receipt:
@@ -177,10 +180,13 @@ class _Routes:
 
     def _named(self, name: str) -> AnyStudy:
         """Returns the named study. Another account's is answered like one that does not exist."""
-        found = lifecycle.list_studies(self._store, name=name) if name.isprintable() else []
-        if not (found and _may_touch(found[0])):
+        if not (found := self._own_named(name)):
             abort(HTTPStatus.NOT_FOUND, f"you have no study named {name[:200]!r} on this project")
         return found[0]
+
+    def _own_named(self, name: str) -> list[AnyStudy]:
+        found = lifecycle.list_studies(self._store, name=name) if name.isprintable() else []
+        return list(filter(_may_touch, found))
 
     def _upload(self, digest: str) -> Upload:
         if not g.account.submits:
@@ -188,7 +194,7 @@ class _Routes:
         return Upload(self._database.project, g.account.id, msgspec.convert(digest, _Digest))
 
     def _check_room(self, more: int) -> None:
-        own = lifecycle.list_studies(self._store, owner=g.account.id)
+        own = filter(g.account.owns, lifecycle.list_studies(self._store, owner=g.account.id))
         if (used := sum(map(owned_rows.stored_bytes, own))) + more > self._limits.owner_bytes:
             abort(
                 HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -219,7 +225,7 @@ def service_app(store: Store, database: Database, limits: Limits) -> Flask:
     api.get("/study/export")(routes.export)
     api.get("/study/report")(routes.report)
     api.get("/study/store")(routes.store)
-    api.route("/uploads/<digest>", methods=["GET", "PUT"])(routes.upload)
+    api.route("/uploads/<digest>", methods=["GET", "PUT", "DELETE"])(routes.upload)
     app.register_blueprint(api)
     app.get("/metrics")(lambda: Response(metrics.text(), content_type=CONTENT_TYPE_LATEST))
     app.register_error_handler(Exception, _refusal)
@@ -228,7 +234,7 @@ def service_app(store: Store, database: Database, limits: Limits) -> Flask:
 
 
 def _may_touch(study: AnyStudy) -> bool:
-    return study.owner == g.account.id or study.kind in g.account.manages
+    return g.account.owns(study) or study.kind in g.account.manages
 
 
 def _need_right(kind: str) -> None:

@@ -42,7 +42,10 @@ class RemoteProject:
         self.url = project_url(url)
         if not (key.isascii() and key.isalnum()):
             raise RemoteError("that is no account key; a weak one, with an underscore, will not do")
-        self._key = key
+        self._key, self._session = key, requests.Session()
+        # A proxy would see a key that goes to the loopback address in the clear.
+        self._session.trust_env = urlsplit(self.url).scheme == "https"
+        self._session.headers["Connection"] = "close"
 
     def account(self) -> dict[str, Any]:
         return dict(self._ask("GET", "account").json())
@@ -98,6 +101,8 @@ class RemoteProject:
                 received, pauses = answer.json()["received"], iter(_PAUSES)
                 show(received, len(content))
         name, text, remarks = self._ask("POST", "studies", upload=digest).json()
+        with suppress(RemoteError):  # From now on, the same submission is meant as another study.
+            self._ask("DELETE", route)
         return name, text, remarks
 
     def _ask(
@@ -108,7 +113,7 @@ class RemoteProject:
             return request
 
         try:
-            answer = requests.request(
+            answer = self._session.request(
                 method,
                 f"{self.url}{PREFIX}/{route}",
                 params=query,

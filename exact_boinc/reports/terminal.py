@@ -1,5 +1,6 @@
 """Output for a terminal or a log: progress on standard error, and plain tables."""
 
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 _REDRAW_SECONDS = 0.2
 _LOG_SECONDS = 10.0
 _SLOW_SECONDS = 2.0
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 @contextmanager
@@ -70,7 +72,7 @@ def slow_progress(title: str) -> Iterator[Callable[[int, int], None]]:
 
 def text_table(rows: Sequence[Mapping[str, str]]) -> str:
     """Lays out rows that map the same headings to their cells, without any empty column."""
-    columns = [[heading, *(row[heading] for row in rows)] for heading in rows[0]]
+    columns = [[heading, *(_harmless(row[heading]) for row in rows)] for heading in rows[0]]
     padded = [_padded(column) for column in columns if any(column[1:])]
     return "\n".join("  ".join(line).rstrip() for line in zip(*padded, strict=True))
 
@@ -85,4 +87,10 @@ def status_text(status: Mapping[str, Any], lines: Mapping[str, str]) -> str:
     trouble = {"failed": status["failure"], "diagnosis": status.get("diagnosis")}
     lines = {**lines, **{heading: text for heading, text in trouble.items() if text}}
     title = f"{status['kind'].capitalize()} {status['name']}: {status['state']}"
-    return "\n".join([title, *(f"  {heading:<11}{text}" for heading, text in lines.items())])
+    shown = [title, *(f"  {heading:<11}{text}" for heading, text in lines.items())]
+    return "\n".join(map(_harmless, shown))
+
+
+def _harmless(text: str) -> str:
+    """Spells out control characters, with which a submitter's text could command the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -14,7 +14,8 @@ from exact_core.job_kind import JobCost
 StudyT = TypeVar("StudyT", bound=Study[Any])
 SpecT = TypeVar("SpecT")
 
-HasHost = Callable[[int], bool]
+HasHost = Callable[[int, float | None], bool]
+"""Says whether the project has a host, and has had it since the time when it was enrolled."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,7 +53,7 @@ def failure(study: AnyStudy) -> str | None:
 
 def issue(
     study: AnyStudy,
-    has_host: HasHost = lambda host: False,
+    has_host: HasHost = lambda host, since: False,
     on_issue: OnIssue = lambda connection, job: None,
 ) -> Job[Any] | None:
     """Returns a new job, if the study is running and has one. A job for a host needs `has_host`."""

@@ -14,6 +14,7 @@ from exact_boinc.studies.study import Study
 
 DaemonName = Literal["work generator", "assimilator", "meta-learner", "housekeeper", "service"]
 SEARCH_DAEMONS: tuple[DaemonName, ...] = "work generator", "assimilator"
+FEDERATION_DAEMONS: tuple[DaemonName, ...] = ("meta-learner",)
 
 # Long enough for a slow pass, and for two machines' clocks to differ.
 _SILENCE_SECONDS = 300

@@ -26,6 +26,7 @@ from exact_cli.commands import sites
 from exact_cli.federation_options import FederationRequest, federation_options, show_notes
 from exact_cli.foreground import command_line, run_in_foreground, show_status, start_workers
 from exact_cli.store_lookup import (
+    confirm_public,
     place_to_change,
     place_to_read,
     project_option,
@@ -161,7 +162,8 @@ def _suggest(command: str, name: str, purpose: str) -> None:
     show_default=True,
     help="Workunits that may fail for one silo before a deadline.",
 )
-def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -> None:
+@options.yes_option
+def submit(request: FederationRequest, private: dict[int, str], yes: bool, **limits: Any) -> None:
     """Queue a federation for the hosts of a BOINC project.
 
     DATA is as for run, and becomes public: it gives the silos that are not private. With --schema
@@ -178,6 +180,8 @@ def submit(request: FederationRequest, private: dict[int, str], **limits: Any) -
         hosts=hosts,
         **limits,
     )
+    if request.sources:
+        confirm_public(f"The rows of {first_few(request.sources)}", request.db, yes=yes)
     if project := remote_for(request.db):
         name, text, _ = project.submit(submission)
         click.echo(text)

@@ -7,14 +7,15 @@ from pathlib import Path
 import click
 
 from daemons.libraries import require_server_libraries
-from exact_cli.options import json_option
+from exact_cli.options import EXISTING_FILE, json_option, output_option, yes_option
+from exact_core.files import check_output
 
 _project_folder = click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 
 
 @click.group()
 def project() -> None:
-    """Install the suite in a BOINC project, check it, or take it out."""
+    """Install the suite in a BOINC project, check it, back it up, or take it out."""
     if os.name != "posix":  # The commands import what Windows lacks, so they do it late.
         raise click.ClickException("a BOINC project runs on Linux; give this command there")
 
@@ -78,7 +79,7 @@ def install(
 
 @project.command()
 @_project_folder
-@click.option("--yes", is_flag=True, help="Do not ask first.")
+@yes_option
 @click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
 def uninstall(folder: Path, yes: bool, dry_run: bool) -> None:
     """Take the suite out of the stopped project in DIR. The store and all credit stay."""
@@ -97,6 +98,36 @@ def uninstall(folder: Path, yes: bool, dry_run: bool) -> None:
         for change in changes:
             change.apply()
     click.echo("Uninstalled. The studies are still in the store.", err=True)
+
+
+@project.command()
+@_project_folder
+@output_option
+def backup(folder: Path, output: Path) -> None:
+    """Write both databases and the files of the project in DIR to one file, even while it runs."""
+    require_server_libraries()
+    from daemons.backup.archive import write_backup
+    from daemons.boinc.project import Project
+
+    target = Project(folder)
+    check_output(output, [target.config_file, target.store_file])
+    write_backup(target, output)
+    click.echo(f"Wrote {output}. It holds the project's keys and passwords.")
+
+
+@project.command()
+@_project_folder
+@click.argument("file", type=EXISTING_FILE)
+def restore(folder: Path, file: Path) -> None:
+    """Put a backup, or a dump of either database, in the place of the project in DIR.
+
+    This checks FILE, stops the project, backs it up as it is, restores, and starts it again.
+    """
+    require_server_libraries()
+    from daemons.backup import restoring
+
+    for step in restoring.restore(folder, file):
+        click.echo(step)
 
 
 @project.command()

@@ -13,10 +13,11 @@ from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.request import MAX_JOB_MINUTES, USUAL_JOB_MINUTES, SearchRequest
 from exact_boinc.studies.search.search import Search
 from exact_cli.foreground import run_in_foreground, start_workers
-from exact_cli.options import db_option, mpi_option, workers_option
+from exact_cli.options import db_option, mpi_option, workers_option, yes_option
 from exact_cli.search_options import note, read_images, search_options
-from exact_cli.store_lookup import remote_for, store_with
+from exact_cli.store_lookup import confirm_public, remote_for, store_with
 from exact_core.configuration import Table
+from exact_core.data.notes import counted
 from exact_core.data.options import ReadOptions
 from exact_core.kernel.cpu import active_path
 from exact_core.limits import MAX_EPOCHS
@@ -54,17 +55,19 @@ def run(
 )
 @click.option(
     "--job-minutes",
-    type=click.IntRange(1, MAX_JOB_MINUTES),
+    type=click.FloatRange(0, MAX_JOB_MINUTES, min_open=True),
     metavar="M",
     help="Make each job take about this long on a usual host.  "
     f"[default: {USUAL_JOB_MINUTES}, unless the preset or --config fixes the epochs]",
 )
+@yes_option
 def submit(
     request: SearchRequest,
     read_options: ReadOptions,
     db: str | None,
     epochs: int | None,
-    job_minutes: int | None,
+    job_minutes: float | None,
+    yes: bool,
 ) -> None:
     """Queue a search for the volunteers of a BOINC project.
 
@@ -78,6 +81,8 @@ def submit(
         changes["training"] = changes.get("training", {}) | {"epochs": epochs}
     request = replace(request, changes=changes, job_minutes=job_minutes)
     data = request.split(read_images(request, read_options), note)
+    public = counted(len(data.pack.training) + len(data.pack.validation) // 4, "image")
+    confirm_public(f"About {public} of {request.source}, with their classes,", db, yes=yes)
     if project := remote_for(db):
         with slow_progress("uploading") as show:
             _, text, remarks = project.submit(search_submission(request, data), show)

@@ -13,7 +13,7 @@ from exact_core.search.settings import MAX_GENOMES
 HOST_OPERATIONS_PER_SECOND = 25e9
 # With fewer, a few hosts that never answer would hold a search up until their deadline.
 ALWAYS_IN_FLIGHT = 10
-_MOMENT_MINUTES = 1e-3
+_MOMENT_MINUTES, _MOST_MINUTES = 1e-3, 100 * 365 * 1440
 
 
 class Budget(Struct, frozen=True):
@@ -27,8 +27,10 @@ class Budget(Struct, frozen=True):
             raise SettingsError(
                 f"the budget must be 1 to {MAX_GENOMES:,} genomes, not {self.genomes}"
             )
-        if self.minutes is not None and not 0 < self.minutes < math.inf:
-            raise SettingsError(f"the budget must be more than 0 minutes, not {self.minutes}")
+        if self.minutes is not None and not 0 < self.minutes <= _MOST_MINUTES:
+            raise SettingsError(
+                f"the budget must be more than 0 minutes, and at most a century, not {self.minutes}"
+            )
         # A caller's numbers may be NumPy's, which JSON cannot hold.
         force_setattr(self, "genomes", self.genomes and math.ceil(self.genomes))
         force_setattr(self, "minutes", self.minutes and float(self.minutes))

@@ -30,7 +30,7 @@ class Trial:
     def __init__(self, server, store, options):
         self.server, self.name = server, f"test-{time.time_ns()}"
         private = "--private", 2, "--private", 3
-        server.exact("federate", "submit", *DATA, "--name", self.name, *private, *options)
+        server.exact("federate", "submit", "--yes", *DATA, "--name", self.name, *private, *options)
         server.exact("export", self.name, "-o", "agreed.common")
         self.federation = Federation.open(store, self.name)
         self._own = f"name like 'exact-f{self.federation.id}-%'"
@@ -138,7 +138,7 @@ def test_two_private_sites_reach_the_local_bytes_and_upload_no_data(boinc_server
 
 
 def test_a_mismatch_a_broken_validator_and_kills_only_delay_it(boinc_server, submit, sites):
-    exact("federate", "submit", *DATA, "--name", "another", "--seed", 1)
+    exact("federate", "submit", "--yes", *DATA, "--name", "another", "--seed", 1)
     exact("export", "another", "-o", "another.common")
     trial = submit("--min-silos", 3, "--attempts", 1)
     hook = boinc_server.project.bin / INIT_HOOK

@@ -1,13 +1,17 @@
 """Owners, backups and deletion on an unmodified BOINC server, with real clients."""
 
 import json
+import shutil
 import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+from sqlalchemy import make_url
 
+from exact_cli.main import main
 from tests.released.inputs import write_stripes
 from tests.support.boinc_client import wait_until
 from tests.support.cli import exact, refusal
@@ -64,7 +68,17 @@ def scientist(boinc_server, tmp_path, monkeypatch):
 
 def submit(run, genomes):
     name = f"test-{time.time_ns()}"
-    run("submit", "stripes.npz", "--name", name, "--genomes", genomes, "--config", "short.toml")
+    run(
+        "submit",
+        "--yes",
+        "stripes.npz",
+        "--name",
+        name,
+        "--genomes",
+        genomes,
+        "--config",
+        "short.toml",
+    )
     return name
 
 
@@ -132,3 +146,35 @@ def test_a_search_outlives_a_restore_of_each_database(boinc_server, scientist):
     reach(24)
     assert status(run, name)["state"] == "finished"
     assert "verified" in run("verify", name)
+
+
+def test_a_search_outlives_the_loss_of_both_databases_and_all_downloads(
+    boinc_server, scientist, tmp_path
+):
+    def reach(count):
+        wait_until(
+            lambda: time.sleep(1) or status(run, name)["genomes_evaluated"] >= count,
+            f"{count} genomes",
+            seconds=600,
+        )
+
+    def serves():
+        return CliRunner().invoke(main, ["status", name]).exit_code == 0
+
+    run, root = scientist(1), boinc_server.project.root
+    with boinc_server.new_client(tmp_path / "large", cpus=8):
+        name = submit(run, 36)
+        reach(6)
+        exact("project", "backup", root, "-o", "project.backup")
+        reach(status(run, name)["genomes_evaluated"] + 6)
+        for database in make_url(boinc_server.db).database, boinc_server.engine.url.database:
+            boinc_server.sql(f"drop database {database}")
+        boinc_server.engine.dispose()
+        shutil.rmtree(root / "download")
+        print(exact("project", "restore", root, "project.backup"))
+        [(first,)] = boinc_server.sql("select coalesce(max(id), 0) from result")
+        wait_until(lambda: time.sleep(1) or serves(), "the service")
+        reach(36)
+    assert not boinc_server.tasks(f"id > {first} and outcome = 3 and exit_status <> 202")
+    assert "verified" in run("verify", name)
+    exact("project", "check", root)

@@ -57,7 +57,7 @@ def test_windows_hosts_get_work_from_windows_10_and_sse3_up(boinc_server, tmp_pa
     boinc_server.stop()
     boinc_server.start()
     name = f"test-{boinc_server.new_account()}"
-    boinc_server.exact("submit", "mnist-sample", "--name", name)
+    boinc_server.exact("submit", "--yes", "mnist-sample", "--name", name)
     try:
         sent = wait_until(lambda: classes_sent(10, "10.00.19045.00"), "a task")
         assert sent == {"exact_wrapped_windows_x86_64"}

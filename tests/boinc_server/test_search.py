@@ -9,11 +9,13 @@ from collections import Counter
 from contextlib import ExitStack
 from functools import partial
 
+import numpy as np
 import pytest
 
 from daemons.boinc.suite import INIT_HOOK, hook_scripts
 from exact_boinc.store.database import Store
 from exact_boinc.studies.dispatches import unsettled
+from exact_boinc.studies.search.decisions import get_state
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.volunteers import volunteer_work
 from tests.support.boinc_client import wait_until
@@ -64,7 +66,7 @@ def submit(boinc_server, tmp_path):
         name = f"test-{time.time_ns()}"
         (tmp_path / "short.toml").write_text(SHORT_JOBS.format(replicas=replicas, images=images))
         options = "--name", name, "--genomes", genomes, "--config", tmp_path / "short.toml"
-        boinc_server.exact("submit", "mnist-sample", *options)
+        boinc_server.exact("submit", "--yes", "mnist-sample", *options)
         cleanup.callback(boinc_server.exact, "cancel", name)
         return Submitted(boinc_server, store, name)
 
@@ -213,3 +215,24 @@ def test_pause_resume_and_cancel(boinc_server, submit, attach):
     submitted.wait_until_settled()
     assert [workunit.error_mask for workunit in submitted.workunits()] == [16] * 6
     assert volunteer_work(submitted.search).unsent == 0
+
+
+def test_a_bred_design_wins_the_race_and_verifies(boinc_server, attach, tmp_path):
+    """The class is a wave's frequency, under noise that the usual network learns by heart."""
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=500)
+    phases = np.arange(96) * (0.25 + 0.05 * labels[:, None]) + rng.uniform(0, 7, (500, 1))
+    np.savez(tmp_path / "waves.npz", x=np.sin(phases) + rng.normal(0, 1.3, (500, 96)), y=labels)
+    name = f"test-{time.time_ns()}"
+    boinc_server.exact("submit", "--yes", tmp_path / "waves.npz", "--name", name, "--genomes", 100)
+    for number in range(3):
+        attach(f"host-{number}", cpus=3)
+    with Store.open(boinc_server.db) as store:
+        (submitted := Submitted(boinc_server, store, name)).wait_until_settled()
+        status, race = (
+            submitted.status(),
+            store.read(lambda it: get_state(it, submitted.search)).race,
+        )
+    print(status["tried"], race.challenger)
+    assert race.challenger
+    assert status["best"]["digest"] in boinc_server.exact("verify", name)

@@ -5,6 +5,7 @@ import pytest
 from exact_boinc.studies.actions import Delete, Publish
 from tests.fixtures.browser import FLAWS
 from tests.reports.scenes import MARKUP
+from tests.support.cli import exact
 from tests.support.stores import leftovers
 
 
@@ -105,3 +106,21 @@ def test_badges_are_awarded_once(backend, published, keep_house):
     ]
     site = backend.project.public_pages.parent
     assert all((site / row.image_url).is_file() for row in held)
+
+
+def test_the_pages_show_a_search_without_daemons_as_stalled(
+    backend, search, generate, assimilate, keep_house, tmp_path
+):
+    def pages():
+        keep_house()
+        exact("report", search.name, "-o", tmp_path / "page.html", *db)
+        paths = tmp_path / "page.html", backend.project.public_pages / "index.html"
+        return [">stalled<" in path.read_text("utf-8") for path in paths]
+
+    exact(
+        "publish", search.name, "--about", "Stripes", *(db := ("--db", backend.project.store_url))
+    )
+    assert pages() == [True, True]
+    generate()
+    assimilate()
+    assert pages() == [False, False]

@@ -110,7 +110,7 @@ def test_a_scientist_does_everything_with_a_key(backend, loop, log_in, advance):
     write_stripes(Path("stripes.npz"))
     log_in(OWNER)
     assert stat.S_IMODE(login_file().stat().st_mode) == 0o600
-    assert "Submitted mine" in exact("submit", "stripes.npz", "--name", "mine", *SMALL)
+    assert "Submitted mine" in exact("submit", "--yes", "stripes.npz", "--name", "mine", *SMALL)
     exact("pause", "mine")
     assert json.loads(exact("status", "mine", "--json"))["state"] == "paused"
     exact("resume", "mine", "--genomes", "3")
@@ -139,7 +139,7 @@ def test_a_scientist_does_everything_with_a_key(backend, loop, log_in, advance):
 def test_a_change_never_falls_through_from_the_folders_store_to_the_project(url, log_in, loop):
     write_stripes(Path("cells.npz"))
     log_in(OWNER)
-    exact("submit", "cells.npz", *SMALL)
+    exact("submit", "--yes", "cells.npz", *SMALL)
     with Store.open("exact.db", create=True) as own:
         small_search(own, name="cells")
         assert exact("delete", "cells", "--yes") == f"Deleted cells from the store {own.name}.\n"
@@ -169,7 +169,7 @@ def test_a_projects_report_and_public_page_give_away_no_more(backend, log_in, ad
         tmp_path / "cells", "{label}/{number}.png"
     )
     log_in(OWNER)
-    exact("submit", tmp_path / "cells", *SMALL)
+    exact("submit", "--yes", tmp_path / "cells", *SMALL)
     exact("publish", "cells", "--about", "Cells.")
     advance()
 
@@ -196,7 +196,9 @@ def test_so_does_the_owner_of_a_federation(log_in):
     Path("quick.toml").write_text(QUICK_TOML)
     log_in(OWNER)
     data = "patients.csv", "--label", "outcome", "--config", "quick.toml"
-    assert "enrolling" in exact("federate", "submit", *data, "--name", "f", "--private", "2")
+    assert "enrolling" in exact(
+        "federate", "submit", "--yes", *data, "--name", "f", "--private", "2"
+    )
     assert "running" in exact("federate", "enrol", "f", 2, 17)
     exact("export", "f", "-o", "agreed.common")
     assert Path("agreed.common").read_bytes().startswith(b"exact silo")
@@ -213,20 +215,20 @@ def test_an_upload_survives_broken_connections(url, monkeypatch, loop):
     """One piece is lost on its way, the answer to another is, and then the command is ended."""
     monkeypatch.setattr(client, "PIECE_BYTES", 1000)
     monkeypatch.setattr(client, "_PAUSES", (0,))
-    offsets, real = [], requests.request
+    offsets, real = [], requests.Session.request
 
-    def flaky(method, address, **options):
+    def flaky(session, method, address, **options):
         if method != "PUT":
-            return real(method, address, **options)
+            return real(session, method, address, **options)
         offsets.append(options["params"]["offset"])
         if len(offsets) == 7:
             raise KeyboardInterrupt
-        answer = len(offsets) != 2 and real(method, address, **options)
+        answer = len(offsets) != 2 and real(session, method, address, **options)
         if len(offsets) in (2, 4):
             raise requests.ConnectionError
         return answer
 
-    monkeypatch.setattr(requests, "request", flaky)
+    monkeypatch.setattr(requests.Session, "request", flaky)
     project, whole = client.RemoteProject(url, f"key{OWNER}"), read_submission(submission())
     with suppress(KeyboardInterrupt):
         project.submit(whole)
@@ -351,3 +353,52 @@ def test_the_metrics_follow_the_queue(ask, backend, submit, generate, assimilate
     assert now["exact_oldest_job_age_seconds", "exact_cnn"] >= 500
     assert [now["exact_tasks_total", "exact_cnn", it] for it in ("valid", "invalid")] == [2, 1]
     assert now["exact_daemon_last_seen_timestamp_seconds", "assimilator"] > 0
+
+
+def test_a_later_account_with_an_owners_number_owns_nothing(backend, ask):
+    assert send(ask, OWNER, submission()).status_code == 200
+    backend.sql("update user set create_time = unix_timestamp() + 5 where id = :id", id=OWNER)
+    assert ask(OWNER, "GET", "studies").json == []
+    assert ask(OWNER, "GET", "study/store", name="stripes").status_code == 404
+
+
+def test_submissions_at_once_make_a_study_each_and_a_repeated_one_no_second(ask):
+    contents = [submission(name) for name in ("a", "b", None)]
+    digests = [hashlib.sha256(it).hexdigest() for it in contents]
+    for half in 0, 1:
+        for content, digest in zip(contents, digests, strict=True):
+            piece = content[100:] if half else content[:100]
+            ask(OWNER, "PUT", f"uploads/{digest}", piece, offset=100 * half, total=len(content))
+    assert [ask(OWNER, "POST", "studies", upload=it).json[0] for it in digests] == [
+        "a",
+        "b",
+        "stripes",
+    ]
+    assert send(ask, OWNER, contents[2]).json[0] == "stripes"
+    ask(OWNER, "DELETE", f"uploads/{digests[2]}")
+    assert send(ask, OWNER, contents[2]).json[0] == "stripes-2"
+
+
+def test_submit_says_what_becomes_public_and_asks(log_in):
+    write_stripes(Path("stripes.npz"))
+    log_in(OWNER)
+    assert "will be public" in refusal("submit", "stripes.npz", *SMALL)
+    assert json.loads(exact("status", "--json")) == []
+
+
+def test_no_proxy_gets_a_key_in_the_clear(url, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.setattr(client, "_TIMEOUT_SECONDS", 5)
+        assert client.RemoteProject(url, f"key{OWNER}").account()["id"] == OWNER
+
+
+def test_a_withdrawn_account_cannot_publish_and_no_text_or_number_does_harm(backend, ask, loop):
+    send(ask, OWNER, submission(asked={"source": "\x1b[2Jdata"}))
+    assert "\\x1b[2Jdata" in exact("status", "stripes", "--db", backend.project.store_url)
+    forever = b'{"action": "resume", "minutes": 1e308}'
+    assert ask(OWNER, "POST", "study", forever, name="stripes").status_code == 400
+    backend.sql("delete from user_submit where user_id = :id", id=OWNER)
+    publish = b'{"action": "publish", "about": "Stripes"}'
+    assert ask(OWNER, "POST", "study", publish, name="stripes").status_code == 403

@@ -18,7 +18,9 @@ from tests.support.datasets import noise
 
 def submitted(db, *options):
     """What the command printed, and its warnings."""
-    outcome = CliRunner().invoke(main, ["submit", "mnist-sample", "--db", str(db), *options])
+    outcome = CliRunner().invoke(
+        main, ["submit", "--yes", "mnist-sample", "--db", str(db), *options]
+    )
     assert outcome.exit_code == 0, outcome.output
     return outcome.stdout, outcome.stderr
 
@@ -72,7 +74,7 @@ def test_only_many_long_jobs_on_enough_images_buy_a_wider_network(tmp_path):
 
     def width(images, *options):
         name = next(names)
-        exact("submit", tmp_path / f"{images}.npz", "--db", db, "--name", name, *options)
+        exact("submit", "--yes", tmp_path / f"{images}.npz", "--db", db, "--name", name, *options)
         with Store.open(db) as store:
             return Search.open(store, name).settings.layers.width
 
@@ -86,6 +88,6 @@ def test_only_many_long_jobs_on_enough_images_buy_a_wider_network(tmp_path):
 def test_contradictory_options_create_nothing(tmp_path):
     db = tmp_path / "exact.db"
     assert "not both" in refusal(
-        "submit", "mnist-sample", "--db", db, "--epochs", 1, "--job-minutes", 1
+        "submit", "--yes", "mnist-sample", "--db", db, "--epochs", 1, "--job-minutes", 1
     )
     assert not db.exists()

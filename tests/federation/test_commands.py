@@ -78,7 +78,7 @@ def test_a_command_for_every_study_is_refused_under_federate_by_its_right_name(c
 
 def test_silos_from_a_column_from_files_and_from_a_skewed_split(quick):
     def silos_of(name, *arguments):
-        exact("federate", "submit", *arguments, "--label", "outcome", "--name", name)
+        exact("federate", "submit", "--yes", *arguments, "--label", "outcome", "--name", name)
         return [silo["rows"] for silo in status(name)["silos"]]
 
     wards = [[*row, "north" if n % 4 else "south"] for n, row in enumerate(patients(400))]

@@ -332,3 +332,10 @@ def test_the_page_names_a_silo_that_missed_an_earlier_round(submit, tend, loop):
     tend()
     assert trial.federation.state() == "finished"
     assert "left out of round 1: missed the deadline" in views.page(trial.federation)
+
+
+def test_a_later_host_with_an_enrolled_ones_number_gets_no_job(backend, submit, tend):
+    trial = submit()
+    backend.sql("update host set create_time = unix_timestamp() + 5 where id = 12")
+    tend()
+    assert (len(trial.workunits(2)), len(trial.workunits(3))) == (0, 1)

@@ -10,7 +10,19 @@ from tests.support.federations import assert_only_weights_curve_and_counts, writ
 def test_public_and_private_silos_over_boinc(backend, tend, quick, client_folder):
     db, site_files = ["--db", backend.project.store_url], {}
     quick = [*quick, "--names", "north,south,west"]
-    exact("federate", "submit", *quick, "--name", "remote", "--private", 2, "--private", 3, *db)
+    exact(
+        "federate",
+        "submit",
+        "--yes",
+        *quick,
+        "--name",
+        "remote",
+        "--private",
+        2,
+        "--private",
+        3,
+        *db,
+    )
     exact("export", "remote", "-o", "agreed.common", *db)
     for silo, host in (2, 12), (3, 13):
         table = write_patients(Path(f"site{silo}.csv"), 40 * silo, seed=silo)

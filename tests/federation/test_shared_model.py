@@ -253,6 +253,7 @@ def private(backend, tend, clinics, client_folder):
         exact(
             "federate",
             "submit",
+            "--yes",
             "--schema",
             "schema.toml",
             "--share",

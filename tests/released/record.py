@@ -128,7 +128,7 @@ def write_boinc_studies(project):
 
     db = "--db", project.db
     private = "--private", f"3={PRIVATE_HOST}", "--hidden", "3,4,3x2,3", "--rounds", 3
-    exact("federate", "submit", *PATIENTS, *private, "--name", "queued-federation", *db)
+    exact("federate", "submit", "--yes", *PATIENTS, *private, "--name", "queued-federation", *db)
     exact("export", "queued-federation", "-o", "agreed.common", *db)
     client = write_client_folder(Path("client"), PRIVATE_HOST)
     site = write_patients(Path("site.csv"), 50, seed=5)
@@ -146,7 +146,7 @@ def write_boinc_studies(project):
     [silo] = client.glob("exact_private/*")
     shutil.copyfile(silo, "site.silo")
     shutil.rmtree(client)
-    exact("submit", *FAST, "--name", "queued-search", "--genomes", 24, *db)
+    exact("submit", "--yes", *FAST, "--name", "queued-search", "--genomes", 24, *db)
 
     project.one_pass(*DAEMONS)
     project.work(Path("site.silo").read_bytes())

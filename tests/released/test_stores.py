@@ -159,3 +159,15 @@ def test_deleting_every_study_empties_the_store(store):
         exact("delete", study["name"], "--yes", "--db", db)
     with Store.open(db) as opened:
         assert leftovers(opened) == {}
+
+
+def test_a_releases_dump_is_restored_over_a_newer_store(
+    released, expected, backend, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("MYSQL_UNIX_PORT", backend.environment["MYSQL_UNIX_PORT"])
+    Store.open(db := backend.project.store_url, create=True).close()
+    # The archive's dump was made without comments, and a whole one ends in one.
+    dump = tmp_path / "store.sql"
+    dump.write_bytes((released / "store.sql").read_bytes() + b"-- Dump completed\n")
+    exact("project", "restore", backend.project.root, dump)
+    assert_holds(studies.observe("paper", db), expected["mariadb"]["opened"]["paper"])

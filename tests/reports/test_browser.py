@@ -306,7 +306,17 @@ def test_a_search_on_boinc_in_mariadb_from_submission_to_its_commands(
     monkeypatch.setenv("EXACT_DB", backend.project.store_file.read_text())
     files = specimens({"a": 40, "b": 20}, signal=4).write_folder(tmp_path / "cells")
     exact(
-        "submit", "cells", "--name", "my cells", "--group", r"p\d+", "--genomes", 4, "--epochs", 1
+        "submit",
+        "--yes",
+        "cells",
+        "--name",
+        "my cells",
+        "--group",
+        r"p\d+",
+        "--genomes",
+        4,
+        "--epochs",
+        1,
     )
     queue = AppQueue(backend.project, CNN_APP.name)
     page.clock.install()

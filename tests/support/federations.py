@@ -59,7 +59,7 @@ def quick_federation(store, folder, **changes):
 
 def round_jobs(federation):
     """Issues the open round's jobs, and returns all that are in flight."""
-    while issue(federation, lambda host: True):
+    while issue(federation, lambda host, since: True):
         pass
     return [rebuild(federation, number) for number in in_flight(federation)]
 

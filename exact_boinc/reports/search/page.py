@@ -52,7 +52,8 @@ def _snapshot(search: Search) -> dict[str, Any]:
     views = {
         "progress": progress,
         "current_state": search.state(),
-        "work": volunteer_work(search) if search.engine == "boinc" else None,
+        "work": (work := volunteer_work(search) if search.engine == "boinc" else None),
+        "silent": work.silent_daemons if work and progress.state == "running" else [],
         "diverged": sum(genome.state == "diverged" for genome in genomes),
         "members": members,
         "failure": failure(search),

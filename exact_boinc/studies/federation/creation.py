@@ -1,6 +1,7 @@
 """Setting a federation up: its files in the store, and a host for each private silo."""
 
 import secrets
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -179,6 +180,9 @@ def enrol(federation: Federation, number: int, host: int) -> None:
                     "a host can hold only one silo of a federation"
                 )
         update_silo(connection, federation, number, host=host)
+        progress = federation.progress()
+        progress.enrolled_at = progress.enrolled_at | {str(number): time.time()}
+        federation.save(connection, progress)
         for each in participants(federation, silo=number, result=None):
             kept = each.job if host == silo.host else None
             update_participant(connection, federation, each, job=kept, failures=0, problem=None)

@@ -32,6 +32,7 @@ class FederationProgress(Progress, kw_only=True):
     `optimizer` (the global payload of either kind), `comparison` and `scores` name blobs.
 
     deadline: of the open round on BOINC; None until its first job is sent, and during a pause.
+    enrolled_at: by the silos' numbers.
     """
 
     rounds: int
@@ -41,6 +42,7 @@ class FederationProgress(Progress, kw_only=True):
     deadline: float | None = None
     comparison: str | None = None
     scores: str | None = None
+    enrolled_at: dict[str, float] = msgspec.field(default_factory=dict)
 
     @property
     def open_round(self) -> int | None:

@@ -17,7 +17,7 @@ from exact_boinc.studies.federation.rounds import (
     participants,
 )
 from exact_boinc.studies.study import StudyError
-from exact_boinc.studies.volunteers import silent_daemons
+from exact_boinc.studies.volunteers import FEDERATION_DAEMONS, silent_daemons
 from exact_core.federated.models.files import read_shared
 from exact_core.federated.models.recipe import local_steps
 from exact_core.formats.document import digest_of
@@ -116,7 +116,9 @@ def summary(federation: Federation, _: bool) -> dict[str, Any]:
             "rounds": now.rounds,
             "deadline": now.deadline,
             "min_silos": federation.policy.min_silos if on_boinc else None,
-            "silent_daemons": silent_daemons(connection, ["meta-learner"]) if needs_daemon else [],
+            "silent_daemons": silent_daemons(connection, FEDERATION_DAEMONS)
+            if needs_daemon
+            else [],
             "digest": digest_of(federation.file(now.optimizer)) if last else None,
             "silos": [
                 _describe(

@@ -37,7 +37,7 @@ class SearchRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     changes: Annotated[dict[Text, _Value | _Section], _Few] = field(default_factory=dict)
     budget: Budget = NO_BUDGET
     seed: int = 0
-    job_minutes: Annotated[int, Meta(ge=1, le=MAX_JOB_MINUTES)] | None = None
+    job_minutes: Annotated[float, Meta(gt=0, le=MAX_JOB_MINUTES)] | None = None
     learn_from: Text | None = None
     start_from: Start | None = None
     optimizer: bytes | None = None

@@ -5,7 +5,10 @@ TABLES = {
         id int primary key auto_increment,
         name varchar(191) not null unique,
         target_nresults smallint not null default 0""",
-    "host_app_version": "host_id int not null, consecutive_valid int not null",
+    "host_app_version": """
+        host_id int not null,
+        app_version_id int not null,
+        consecutive_valid int not null""",
     "host": """
         id int primary key,
         userid int not null default 0,
