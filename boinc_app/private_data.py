@@ -10,7 +10,7 @@ from boinc_app.failures import TaskError
 from exact_core.errors import DataError, FormatError
 from exact_core.exit_status import ExitStatus
 from exact_core.federated.privacy.ledger import LimitError
-from exact_core.federated.privacy.serving import serve
+from exact_core.federated.serving import serve
 
 _REFUSALS = {DataError: ExitStatus.NOT_AS_AGREED, FormatError: ExitStatus.NOT_A_SILO_FILE}
 

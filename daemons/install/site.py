@@ -14,7 +14,8 @@ from daemons.boinc.suite import PRIVATE_DATA_FLAG, ROUND_APP, plan_class
 from daemons.install.xml_file import Element, XmlFile, text_of
 from exact_core.errors import ExactError
 from exact_core.federated.privacy.ledger import Ledger
-from exact_core.federated.rows import Limit, SiloData
+from exact_core.federated.privacy.terms import Limit
+from exact_core.federated.rows import SiloData
 from exact_core.federated.silo_file import agreement_of, write_silo
 from exact_core.files import write_atomically
 from exact_core.limits import MAX_PRIVATE_SILO_BYTES

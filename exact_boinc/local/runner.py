@@ -16,7 +16,7 @@ from exact_boinc.studies.kind import Job
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_boinc.studies.study import StudyError
 from exact_core.errors import ExactError
-from exact_core.federated.privacy.serving import serve
+from exact_core.federated.serving import serve
 
 _WATCH_SECONDS = 0.5
 _FAILURES_IN_A_ROW = 5

@@ -123,7 +123,7 @@ def _introduce(federation: Federation, data: FederationData) -> None:
         click.echo(f"{heading}: {text}", err=True)
     files = [file for silo in federation.noisy if (file := data.silos[silo - 1])]
     if files and (terms := terms_of(federation)) and terms.noise:
-        from exact_core.federated.privacy.forecast import forecast
+        from exact_core.federated.forecast import forecast
 
         work = terms.work.rounds, terms.work.steps, terms.silos
         click.echo(forecast(read_silo(files[0]), terms.noise, *work), err=True)

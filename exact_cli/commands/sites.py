@@ -109,9 +109,9 @@ def join(
     """
     from daemons.install.site import find_site
     from exact_boinc.reports.federation.plain_words import describe_terms
-    from exact_core.federated.privacy import limits
+    from exact_core.federated import site_limit
+    from exact_core.federated.forecast import forecast
     from exact_core.federated.privacy.accountant import limit_for
-    from exact_core.federated.privacy.forecast import forecast
     from exact_core.federated.silos import make_site_silo
 
     asked = with_changes(Privacy(), {"epsilon": epsilon, "delta": delta})
@@ -123,7 +123,7 @@ def join(
     path, brought = site.silo_file(agreed), [Path(source)] * is_silo_file(Path(source))
     own = limit_for(asked.epsilon, asked.delta) if asked.epsilon else None
     brought = brought if silo.limit else []
-    limit = limits.settled_limit([path, *brought], own, agreed.limit, may_raise=raise_limit)
+    limit = site_limit.settled_limit([path, *brought], own, agreed.limit, may_raise=raise_limit)
     if not (limit or waive_privacy):
         raise DataError(
             "this federation adds no noise, so its owner may be able to recover the site's rows. "
@@ -136,11 +136,11 @@ def join(
         if not yes:
             click.confirm("Join all the same?", abort=True, err=True)
     spent = {name: cost for file in brought for name, cost in Ledger(file).entries().items()}
-    site.install(limits.with_limit(silo, limit, path), limit, spent)
+    site.install(site_limit.with_limit(silo, limit, path), limit, spent)
     click.echo(
         f"{silo.count:,} rows fit the federation, and are kept in {path}\n"
         f"{len(silo.test):,} of them are held out.\n"
-        f"{limits.describe_limit(limit, agreed.limit, path)}\n"
+        f"{site_limit.describe_limit(limit, agreed.limit, path)}\n"
         f"{site.app_config} points the app at them. To apply that: boinccmd --read_cc_config\n"
         f"Ask the federation's owner to enrol host {site.host}."
     )

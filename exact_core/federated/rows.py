@@ -12,14 +12,12 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from exact_core.data.examples import ImageForm
-from exact_core.federated.privacy.terms import Terms
+from exact_core.federated.privacy.terms import Limit, Terms
 from exact_core.federated.tables.schema import TableSchema
 from exact_core.kernel.rng import Stream
 
 FOLDS = 4
 _MOST_VALIDATION_ROWS = 4096
-
-Positive = Annotated[float, Meta(gt=0, le=1e12)]
 
 
 @dataclass(frozen=True)
@@ -99,14 +97,6 @@ class Schema:
 
     def widths(self, hidden: Sequence[int]) -> tuple[int, ...]:
         return (len(self.features), *hidden, len(self.labels))
-
-
-class Limit(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
-    """A site's privacy limit. `budget` is the same limit in the ledger's unit."""
-
-    epsilon: Positive
-    delta: Annotated[float, Meta(gt=0, lt=1)]
-    budget: Positive
 
 
 class Count(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):

@@ -20,8 +20,8 @@ from exact_core import limits
 from exact_core.data.examples import ImageForm
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.errors import DataError, FormatError
-from exact_core.federated.privacy.terms import read_terms, write_terms
-from exact_core.federated.rows import Count, Holdout, Limit, Rows, Schema, SiloData
+from exact_core.federated.privacy.terms import Limit, read_terms, write_terms
+from exact_core.federated.rows import Count, Holdout, Rows, Schema, SiloData
 from exact_core.federated.settings import MAX_WIDTH
 from exact_core.federated.tables.schema import (
     PATIENTS_SINCE,

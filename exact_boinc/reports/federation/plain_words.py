@@ -2,8 +2,8 @@
 
 from exact_boinc.studies.federation.federation import Federation, list_silos
 from exact_core.data.notes import counted, first_few, spell_shape
-from exact_core.federated.privacy.terms import Terms
-from exact_core.federated.rows import Limit, Schema
+from exact_core.federated.privacy.terms import Limit, Terms
+from exact_core.federated.rows import Schema
 from exact_core.federated.settings import Share
 
 _MOST_NAMED = 12

@@ -10,7 +10,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from scipy.special import log_ndtr, ndtr
 
 from exact_core.federated.privacy.noise import Noise
-from exact_core.federated.rows import Limit
+from exact_core.federated.privacy.terms import Limit
 
 _SHARE_FOR_THE_COUNT = 0.02
 # Few digits, so that every machine finds the same ones.

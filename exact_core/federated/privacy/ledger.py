@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import astuple
 
 from exact_core.errors import ExactError
-from exact_core.federated.rows import Limit
+from exact_core.federated.privacy.terms import Limit
 
 _NUMBER = rb"(0x[01]\.[0-9a-f]+p[-+]\d{1,3})"
 _ENTRY = re.compile(rb"([0-9a-f]{64}) %s \." % _NUMBER)

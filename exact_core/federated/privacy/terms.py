@@ -13,6 +13,16 @@ from exact_core.formats.document import Reader, Writer
 _Token = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}$")]
 _Count = Annotated[int, Meta(ge=1, le=1 << 40)]
 
+_Positive = Annotated[float, Meta(gt=0, le=1e12)]
+
+
+class Limit(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    """A site's privacy limit. `budget` is the same limit in the ledger's unit."""
+
+    epsilon: _Positive
+    delta: Annotated[float, Meta(gt=0, lt=1)]
+    budget: _Positive
+
 
 class Work(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """What a federation asks of a site: in each of its `rounds`, `runs` of so many `steps`.

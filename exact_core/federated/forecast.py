@@ -9,6 +9,7 @@ from msgspec import structs
 
 from exact_core.assessment.measures import auc_of
 from exact_core.federated.models.files import read_shared
+from exact_core.federated.models.run import MODEL_ROUND
 from exact_core.federated.payloads import PAYLOADS, JobInputs
 from exact_core.federated.privacy.noise import Noise
 from exact_core.federated.rows import SiloData
@@ -16,7 +17,7 @@ from exact_core.federated.settings import FederationSettings, federation_setting
 from exact_core.federated.silo_file import agreement_of, write_silo
 from exact_core.federated.sites.evaluation import probabilities
 from exact_core.federated.sites.outcome import as_model
-from exact_core.jobs import run_job
+from exact_core.job_kind import run_to_end
 from exact_core.kernel.rng import Stream
 
 _DRAWS = 3
@@ -61,7 +62,8 @@ def _auc(silo: SiloData, settings: FederationSettings, noise: Noise, draw: int) 
         _, job = kind.job(
             JobInputs(settings, silo.schema, agreement, round, 1, None, noise, shared)
         )
-        shared = kind.aggregate(settings, {1: (run_job(job, data), job)}, shared).overall
+        result = run_to_end(MODEL_ROUND.start(job, data, 1))
+        shared = kind.aggregate(settings, {1: (result, job)}, shared).overall
     if not silo.test:
         return None
     table = probabilities(as_model(read_shared(shared), silo.schema), silo.test)

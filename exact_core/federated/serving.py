@@ -4,17 +4,20 @@ from pathlib import Path
 
 from exact_core.errors import DataError, FormatError
 from exact_core.federated.models.files import ModelJob
-from exact_core.federated.models.run import privacy_costs
+from exact_core.federated.models.run import MODEL_ROUND, privacy_costs
 from exact_core.federated.privacy.ledger import Ledger, LimitError
+from exact_core.federated.privacy.terms import Limit
+from exact_core.federated.round import ROUND
 from exact_core.federated.round_files import RoundJob
-from exact_core.federated.rows import Limit, SiloData
+from exact_core.federated.rows import SiloData
 from exact_core.federated.silo_file import check_agreement, read_silo
-from exact_core.jobs import kind_of
+from exact_core.formats.document import file_type_of
 
 
 def serve(content: bytes, file: Path) -> bytes:
     """Return the silo file for a job that the site has agreed to, once the ledger has its cost."""
-    job, data = kind_of(content).read(content), file.read_bytes()
+    kind = MODEL_ROUND if file_type_of(content) == MODEL_ROUND.file_type else ROUND
+    job, data = kind.read(content), file.read_bytes()
     try:
         silo = read_silo(data)
     except FormatError:

@@ -7,7 +7,8 @@ from pathlib import Path
 from exact_core.errors import FormatError
 from exact_core.federated.privacy.accountant import epsilon_of
 from exact_core.federated.privacy.ledger import Ledger, LimitError
-from exact_core.federated.rows import Limit, SiloData
+from exact_core.federated.privacy.terms import Limit
+from exact_core.federated.rows import SiloData
 from exact_core.federated.silo_file import read_silo
 from exact_core.formats.pack import data_digest
 
