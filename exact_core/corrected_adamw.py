@@ -13,7 +13,9 @@ from exact_core.kernel.corrector import Corrector, state_size
 from exact_core.kernel.descent import add_scaled
 from exact_core.kernel.elementary import exp, log
 
-MEAN_DECAY, SQUARE_DECAY, EPSILON, WEIGHT_DECAY = 0.9, 0.95, 1e-4, 0.1
+MEAN_DECAY, SQUARE_DECAY, WEIGHT_DECAY = 0.9, 0.95, 0.1
+# With less, weights that hardly get a gradient take full steps, and some federations learn badly.
+EPSILON = 1e-2
 # Floating-point operations for one parameter and one step.
 STEP_OPERATIONS = 200
 

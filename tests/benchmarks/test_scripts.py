@@ -286,3 +286,8 @@ def test_site_gains_sets_a_federation_beside_pooled_rows(run, tmp_path, monkeypa
     output = run(*tables, "--label", "outcome", "--splits", 2, "--arm", "federated")
     [federated], [pooled] = (numbers(f"{arm} . #", output) for arm in ("federated", "pooled"))
     assert federated == pytest.approx(pooled, abs=0.03)
+
+
+def test_skewed_labs_learn_together_and_alone(run, small_images):
+    output = run(small_images, "--rows", 60, 15, "--rounds", 1, "--seeds", 1)
+    assert all(numbers(f"{arm} . #%", output)[0] > 60 for arm in ("shared", "tuned", "alone"))

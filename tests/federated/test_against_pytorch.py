@@ -137,7 +137,7 @@ def test_the_tuned_rule_and_the_untrained_optimizer_are_pytorchs_adamw(is_learne
     sizes = [45, 5, 15, 3]
     parts = [it.clone() for it in twin.parameters.split(sizes)]
     groups = [{"params": it, "weight_decay": 0.1 * (n % 2 == 0)} for n, it in enumerate(parts)]
-    theirs = torch.optim.AdamW(groups, lr=0.05, betas=(0.9, 0.95), eps=1e-4)
+    theirs = torch.optim.AdamW(groups, lr=0.05, betas=(0.9, 0.95), eps=1e-2)
     schedule = torch.optim.lr_scheduler.LinearLR(theirs, 1, 0, 12)
     for twin.step in range(12):
         for part, gradient in zip(parts, twin.loss_and_gradient()[1].split(sizes), strict=True):

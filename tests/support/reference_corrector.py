@@ -29,7 +29,7 @@ def train(model, widths, rows, weights, rate, steps):
         step, gradient, still = model.step, gradient.detach(), model.parameters.detach()
         losses.append(loss.item())
         mean, square = 0.9 * mean + 0.1 * gradient, 0.95 * square + 0.05 * gradient**2
-        size = (square / (1 - 0.95 ** (step + 1))).sqrt() + 1e-4
+        size = (square / (1 - 0.95 ** (step + 1))).sqrt() + 1e-2
         direction = mean / (1 - 0.9 ** (step + 1)) / size
         if step % 5 == 0:
             one = torch.ones_like(fan_in)

@@ -1,7 +1,7 @@
 /* One step of one vector of coordinates, whose state's rows lie LANES apart. */
 
 #define ROW(row) (state + (row) * LANES)
-#define EPSILON 1e-4f
+#define EPSILON 1e-2f
 /* No factor is farther from one than e to this power. */
 #define REACH 4.0f
 
