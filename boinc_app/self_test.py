@@ -20,7 +20,7 @@ DIGESTS = {
     sample_training: "f3fe5ed68aae0d4121320db7142a7dd1518d7b6c5bb3f749f50bda412b990470",
     sample_layer_training: "f9aac3719a05ee4779424f97148e6782a0ee3c8bca93aa6aab8c605cb5fda7bd",
     sample_round: "147fbf78b8ba2930586c79e90b374450a4f1ef609c589a3baa51ecf9d7ecacbf",
-    sample_corrected_round: "86a9a3b554d7f34d23376bfb9f103f9ea5117f728052d46f68c19e4493de763a",
+    sample_corrected_round: "2c7e0123d5d2af6019116f2306b675e088277edc63e2d7190d4a620e25bc5f27",
 }
 
 
