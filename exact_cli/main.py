@@ -46,7 +46,9 @@ _COMMANDS = {
     "predict": _Entry(
         "predict", "Classify images or a table's rows, and print CSV: input, label, probability."
     ),
-    "project": _Entry("project", "Install the suite in a BOINC project, check it, or take it out."),
+    "project": _Entry(
+        "project", "Install the suite in a BOINC project, check it, back it up, or take it out."
+    ),
     "publish": _Entry("results", "Show a study on the project's page for volunteers."),
     "report": _Entry(
         "results",
