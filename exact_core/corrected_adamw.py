@@ -25,7 +25,7 @@ _USUAL_ROWS, _USUAL_FAN_IN = 200, 30
 _LARGEST_LOG = 4.0
 # By then Adam's bias correction is over.
 _SETTLED = 1000
-_OPEN_ENDED_SHARE = 0.1
+_OPEN_ENDED_SHARE = 0.3
 
 
 class Tensor(NamedTuple):

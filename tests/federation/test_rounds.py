@@ -78,7 +78,7 @@ def test_a_public_silo_cannot_claim_more_rows_than_it_has(federation):
 
 def test_no_silos_own_weights_outlast_their_round(store, tmp_path):
     # With this seed no silo is screened out, so each has a mixture of its own.
-    federation = finish(quick_federation(store, tmp_path, seed=6, aggregate="pearson"))
+    federation = finish(quick_federation(store, tmp_path, seed=5, aggregate="pearson"))
     files, optimizers = 2 + 3, 1 + 3
     assert blob_count(store) == files + optimizers
     resume(federation, rounds=4)

@@ -77,9 +77,7 @@ def tuned_model(name, silo, db):
     with Store.open(db) as store:
         federation = Federation.open(store, name)
         data = read_silo(federation.file(get_silo(federation, silo).data))
-        outcome = outcome_for(federation, silo)
-        kind = "shared" if outcome.settings.privacy.epsilon else "tuned"
-        return write_site_model(outcome.model(kind, data))
+        return write_site_model(outcome_for(federation, silo).model("tuned", data))
 
 
 def observe(name, db):

@@ -32,7 +32,7 @@ from exact_core.job_kind import run_to_end
 from exact_core.kernel.descent import add_scaled
 from exact_core.kernel.rng import Stream
 
-_OWN_STEPS, _VALIDATIONS = 200, 4
+_OWN_STEPS, _OWN_BATCH, _VALIDATIONS = 200, 128, 4
 # A site's own rows move the shared model as far as they outweigh this penalty.
 _TUNING_PENALTY = 100.0
 # A network is tuned as in the last of so many rounds.
@@ -96,7 +96,10 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         training = settings.training
         if settings.share == "model":
             training = MetaTraining(
-                horizon=_OWN_STEPS, activation="relu", initial_deviation=initial_deviation(hidden)
+                horizon=_OWN_STEPS,
+                batch_size=_OWN_BATCH,
+                activation="relu",
+                initial_deviation=initial_deviation(hidden),
             )
         return TrainingProblem(data.schema, hidden, data.rows, training)
 
