@@ -1,7 +1,5 @@
 """What a data set holds, and what about it may mislead a search."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -12,6 +10,7 @@ from exact_core.data.dataset import DataSet, FeatureSet, ImageSet, label_order
 from exact_core.data.duplicates import copy_notes, near_duplicates, repeated_rows
 from exact_core.data.groups import NO_GROUP
 from exact_core.data.notes import counted, first_few
+from exact_core.data.readers.tables.labels import bare_label
 from exact_core.data.splits import Part, Parts, divided_groups
 from exact_core.errors import DataError
 
@@ -130,14 +129,8 @@ def _group_warnings(data: DataSet) -> Iterator[str]:
 def _spelled_alike(names: Iterable[str]) -> list[str]:
     spellings = defaultdict(list)
     for name in names:
-        spellings[_bare(name)].append(repr(name))
+        spellings[bare_label(name)].append(repr(name))
     return [" and ".join(found) for found in spellings.values() if len(found) > 1]
-
-
-def _bare(label: str) -> str:
-    """Strip a label of what varies with the typist. Signs and points within stay: A- is not A+."""
-    text = unicodedata.normalize("NFKC", label).casefold().rstrip(". ")
-    return re.sub(r"[\s_'\"\u2018-\u201f]|(?<=[^\W\d])[-\u2010-\u2015](?=\w)", "", text)
 
 
 def _counts(data: DataSet, part: Part) -> dict[str, int]:

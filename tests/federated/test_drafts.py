@@ -229,3 +229,13 @@ def test_too_many_sites_are_refused_and_two_have_no_median():
     run = "federate", "run", saved(table), "--label", "outcome", *MODEL
     assert "1,001 sites" in refusal(*run, "--silo-column", "site")
     assert "three silos" in refusal(*run, "--hidden", "0,0", "--aggregate", "median")
+
+
+@pytest.mark.parametrize("slip", ["lived.", "'lived'", "\uff4c\uff49\uff56\uff45\uff44"])
+def test_a_typists_slip_makes_no_class(slip):
+    table = frame(outcome=some(["lived", "died"]))
+    clean = silos_of(saved(table))[1]
+    table.loc[table.index[table.outcome == "lived"][0], "outcome"] = slip
+    common, silos = silos_of(saved(table))
+    assert common.schema.labels == ("died", "lived")
+    assert [it.rows for it in silos] == [it.rows for it in clean]

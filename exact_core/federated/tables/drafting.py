@@ -11,13 +11,14 @@ from exact_core.data.bounds import check_labels
 from exact_core.data.dataset import label_order
 from exact_core.data.notes import first_few
 from exact_core.data.readers.tables.header import key_of
+from exact_core.data.readers.tables.labels import bare_label
 from exact_core.data.splits import Part
 from exact_core.errors import DataError
 from exact_core.federated.tables.column_types import spellings, typed
 from exact_core.federated.tables.encoding import known_values, parts_in
 from exact_core.federated.tables.fit import are_alike, spelling_dispute, unit_dispute
 from exact_core.federated.tables.patients import likely_patients
-from exact_core.federated.tables.raw import RawTable
+from exact_core.federated.tables.raw import RawColumn, RawTable
 from exact_core.federated.tables.schema import NO_GROUPS, Category, Number, TableSchema
 
 _LEAST_HELD_OUT = 0.05
@@ -40,7 +41,7 @@ def draft_schema(sources: Sequence[RawTable], group: str | None) -> Draft:
         raise DataError("the tables differ in their number of columns, so each needs a header")
     tables = [table.with_labels() for table in sources]
     labels = [table.label for table in tables if table.label]
-    classes = sorted(spellings(labels).values(), key=label_order)
+    classes = _classes(labels)
     if len(classes) < 2:
         raise DataError("all rows have the same label; at least 2 classes are needed")
     check_labels(set(classes))
@@ -57,10 +58,18 @@ def draft_schema(sources: Sequence[RawTable], group: str | None) -> Draft:
         group=group,
         split=split,
         drafted_from=tuple(it for table in sources for it in table.fingerprints()),
-        classes={name: (name,) for name in classes},
+        classes=classes,
         columns=columns,
     )
     return Draft(schema, notes, [f"{name!r} {problem}" for name, problem in disputes.items()])
+
+
+def _classes(labels: Sequence[RawColumn]) -> dict[str, tuple[str, ...]]:
+    """Return each class's spellings. It is named by the commonest."""
+    written, alike = spellings(labels), defaultdict(list)
+    for key in sorted(written, key=lambda key: -sum(it.tally[key] for it in labels)):
+        alike[bare_label(written[key])].append(written[key])
+    return {it[0]: tuple(it) for it in sorted(alike.values(), key=lambda it: label_order(it[0]))}
 
 
 def disputed(

@@ -48,6 +48,12 @@ def as_seen(name: str) -> str:
     return " ".join(name.translate(INVISIBLE).split())
 
 
+def bare_label(label: str) -> str:
+    """Strip a label of what varies with the typist. Signs and points within stay: A- is not A+."""
+    text = unicodedata.normalize("NFKC", label).casefold().rstrip(". ")
+    return re.sub(r"[\s_'\"\u2018-\u201f]|(?<=[^\W\d])[-\u2010-\u2015](?=\w)", "", text)
+
+
 def group_key(name: str) -> str:
     """Normalise a group's name. pandas writes 12 as 12.0 in a column with gaps."""
     key = unicodedata.normalize("NFKC", as_seen(name)).casefold()
