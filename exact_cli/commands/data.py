@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -24,7 +25,11 @@ from exact_core.federated.sources import drafted, load_as_federated
 
 
 def _load_either(source: str, options: ReadOptions) -> DataSet:
-    is_table = source.lower().endswith(suffixes.TABLES) and drafted([source], options)
+    try:
+        is_table = source.lower().endswith(suffixes.TABLES) and drafted([source], options)
+    except DataError as error:
+        found = load_either(source, options)
+        return replace(found, warnings=(f"a federation would stop: {error}", *found.warnings))
     return (load_as_federated if is_table else load_either)(source, options)
 
 

@@ -104,6 +104,8 @@ def _copy_warnings(data: ImageSet, parts: Parts) -> Iterator[str]:
 
 
 def _group_count(data: DataSet) -> int | None:
+    if isinstance(data, FeatureSet) and data.group_keys:
+        return len({*data.group_keys} - {""})
     has_loners = isinstance(data, ImageSet) and NO_GROUP in data.group_names
     return None if data.groups is None else int(data.groups.max()) + 1 - has_loners
 

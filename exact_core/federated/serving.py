@@ -1,6 +1,7 @@
 """Which jobs a site's silo file may answer. Every refusal is a fixed sentence, since it is sent."""
 
 from pathlib import Path
+from typing import Any
 
 from exact_core.errors import DataError, FormatError
 from exact_core.federated.models.files import ModelJob
@@ -12,11 +13,15 @@ from exact_core.federated.round_files import RoundJob
 from exact_core.federated.rows import SiloData
 from exact_core.federated.silo_file import check_agreement, read_silo
 from exact_core.formats.document import file_type_of
+from exact_core.job_kind import JobKind
+
+_KINDS: dict[str, JobKind[Any, Any]] = {it.file_type: it for it in (ROUND, MODEL_ROUND)}
 
 
 def serve(content: bytes, file: Path) -> bytes:
     """Return the silo file for a job that the site has agreed to, once the ledger has its cost."""
-    kind = MODEL_ROUND if file_type_of(content) == MODEL_ROUND.file_type else ROUND
+    if not (kind := _KINDS.get(file_type_of(content))):
+        raise DataError("this job is no federation's")
     job, data = kind.read(content), file.read_bytes()
     try:
         silo = read_silo(data)

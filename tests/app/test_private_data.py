@@ -79,5 +79,5 @@ class TestFrozenApp:
         """Its result would hold a model's weights."""
         job, pack = job_files(learnable_pack())
         slot = make_slot(job, None)
-        assert slot.run(PRIVATE_DATA_FLAG, *files(pack)) == ExitStatus.FAILED
-        assert "details are withheld" in slot.stderr
+        assert slot.run(PRIVATE_DATA_FLAG, *files(pack)) == ExitStatus.NOT_AS_AGREED
+        assert "this job is no federation's" in slot.stderr

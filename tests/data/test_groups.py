@@ -239,3 +239,10 @@ def test_a_patients_number_is_one_group_however_it_is_spelled(tmp_path, options)
         "".join(",".join(map(str, line)) + "\n" for line in lines), encoding="utf-8"
     )
     assert inspected(path, *options)["groups"] == 5
+
+
+def test_pixels_beside_a_patients_number_are_images(tmp_path):
+    rows = [[n % 2, n // 4, *image.ravel()] for n, image in enumerate(noise(40, 4, 4))]
+    lines = [["label", "patient", *(f"pixel{n}" for n in range(16))], *rows]
+    (path := tmp_path / "rows.csv").write_text("\n".join(",".join(map(str, it)) for it in lines))
+    assert inspected(path)["shape"] == [1, 4, 4]

@@ -46,7 +46,7 @@ def test_a_table_is_shown_as_pixels_or_features(tmp_path):
     named = write_rows(tmp_path / "b.csv", [["digit", *"abcdefghijklmnop"], *rows])
     np.savez(tmp_path / "c.npz", x=pixels.reshape(3, 4, 4), y=range(3))
     assert inspect(numbered, "--label", "digit") == inspect(tmp_path / "c.npz")
-    assert inspect(named, "--label", "digit")["shape"] == [16]
+    assert inspect(named, "--label", "digit")["shape"] == [2 * 16], "each has a flag for gaps"
     assert inspect(named, "--label", "digit", "--as", "images")["shape"] == [1, 4, 4]
 
 
@@ -61,7 +61,9 @@ def test_bad_arguments_are_explained(tmp_path):
 def test_labels_that_differ_by_a_slip_are_pointed_out(tmp_path):
     labels = "T-cell", "t cell.", "O'Neil", "O\N{RIGHT SINGLE QUOTATION MARK}Neil", "A-", "A+", "A"
     rows = [["x", "label"], *enumerate([*labels, "1", "-1", "1.5", "15"])]
-    _, alike = inspect(write_rows(tmp_path / "a.csv", rows))["warnings"]
+    table = write_rows(tmp_path / "a.csv", rows)
+    assert len(inspect(table)["classes"]) == 9, "a draft joins them"
+    [alike] = (it for it in inspect(table, "--as", "images")["warnings"] if "alike" in it)
     assert alike.endswith(f": {labels[2]!r} and {labels[3]!r}, 'T-cell' and 't cell.'")
 
 

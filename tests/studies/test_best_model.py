@@ -117,6 +117,6 @@ def test_a_federation_on_random_labels_says_that_it_learned_nothing(has_signal):
 
 def test_an_optimizer_that_lowers_no_loss_is_said_to():
     write_patients(Path("patients.csv"))
-    Path("idle.toml").write_text(QUICK_TOML.replace("meta_rate = 0.02", "meta_rate = 1e-9"))
+    Path("idle.toml").write_text("scale = 1e-9\n" + QUICK_TOML)
     said = exact("federate", "run", "patients.csv", "--label", "outcome", "--config", "idle.toml")
     assert "the optimizer has learned nothing" in said

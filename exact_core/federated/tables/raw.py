@@ -172,7 +172,7 @@ def read_features_table(
         if not (location.has_suffix(*suffixes.TABLES) and location.path.is_file()):
             return None
         table, index = find_table(location.path, options), ImageIndex(location.path.parent)
-        roles = assign_columns(table, Request(options, silo_column), index)
+        roles = assign_columns(table, Request(options, silo_column, finds_groups=True), index)
         places = sorted((*roles.values, *roles.categories))
         names = [table.names[place] for place in roles.values]
         may_be_pixels = table.has_header or len(names) >= _FEWEST_NAMELESS_PIXELS
