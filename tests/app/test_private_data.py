@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from boinc_app.failures import TaskError
+from boinc_app.failures import TaskError, describe
 from boinc_app.private_data import read_private_silo
 from daemons.boinc.suite import PRIVATE_DATA_FLAG
 from exact_core.exit_status import ExitStatus
@@ -35,6 +35,13 @@ def files(tmp_path):
 
 def test_the_file_that_fits_the_job_is_taken(files):
     assert read_private_silo(JOB, files(None, OTHER_LABELS, b"x", SILO)) == SILO
+
+
+def test_an_unforeseen_error_of_a_private_task_quotes_nothing():
+    error = ValueError("warfarin")
+    assert "warfarin" in describe(error, private=False)
+    assert describe(error, private=True).startswith("ValueError; details are withheld")
+    assert "warfarin" not in describe(error, private=True)
 
 
 REFUSALS = {
