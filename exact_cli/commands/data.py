@@ -21,16 +21,16 @@ from exact_core.data.options import ReadOptions
 from exact_core.data.pipeline import load_either, load_images
 from exact_core.data.summary import DataSummary, summarise
 from exact_core.errors import DataError
-from exact_core.federated.sources import drafted, load_as_federated
+from exact_core.federated.sources import drafted, load_as_federated, load_drafted
 
 
 def _load_either(source: str, options: ReadOptions) -> DataSet:
     try:
-        is_table = source.lower().endswith(suffixes.TABLES) and drafted([source], options)
+        draft = drafted([source], options) if source.lower().endswith(suffixes.TABLES) else None
     except DataError as error:
         found = load_either(source, options)
         return replace(found, warnings=(f"a federation would stop: {error}", *found.warnings))
-    return (load_as_federated if is_table else load_either)(source, options)
+    return load_drafted(draft, source, options) if draft else load_either(source, options)
 
 
 _LOADERS: dict[str | None, Callable[[str, ReadOptions], DataSet]] = {

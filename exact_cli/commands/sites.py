@@ -120,9 +120,9 @@ def join(
     show_notes(notes)
     if terms := agreed.terms:
         click.echo(describe_terms(terms, agreed.schema, agreed.limit))
-    path, brought = site.silo_file(agreed), [Path(source)] * is_silo_file(Path(source))
+    path = site.silo_file(agreed)
     own = limit_for(asked.epsilon, asked.delta) if asked.epsilon else None
-    brought = brought if silo.limit else []
+    brought = [Path(source)] if silo.limit and is_silo_file(Path(source)) else []
     limit = site_limit.settled_limit([path, *brought], own, agreed.limit, may_raise=raise_limit)
     if not (limit or waive_privacy):
         raise DataError(

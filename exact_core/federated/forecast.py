@@ -56,16 +56,16 @@ def _scaled(noise: Noise, factor: float) -> Noise:
 
 
 def _auc(silo: SiloData, settings: FederationSettings, noise: Noise, draw: int) -> float | None:
+    if not silo.test:
+        return None
     kind, data = PAYLOADS["model"], write_silo(replace(silo, secret=f"{draw:064}"))
     shared, agreement = kind.first(settings, silo.schema, None), agreement_of(silo)
-    for round in range(1, settings.rounds + 1) if silo.test else ():
+    for round in range(1, settings.rounds + 1):
         _, job = kind.job(
             JobInputs(settings, silo.schema, agreement, round, 1, None, noise, shared)
         )
         result = run_to_end(MODEL_ROUND.start(job, data, 1))
         shared = kind.aggregate(settings, {1: (result, job)}, shared).overall
-    if not silo.test:
-        return None
     table = probabilities(as_model(read_shared(shared), silo.schema), silo.test)
     auc = auc_of(table, np.array(silo.test.classes, np.intp))
     return auc.value if auc else None

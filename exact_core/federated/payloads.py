@@ -150,10 +150,11 @@ def _next_models(settings: FederationSettings, answered: Answered, last: bytes) 
     results = {silo: read_model_result(*files) for silo, files in answered.items()}
     shared = read_shared(last)
     momentum = server_momentum(settings, shared.design)
-    last_model, job = shared, read_model_job(max(answered.items())[1][1])
+    last_model = shared
     shared, shares = aggregate_models(settings.aggregate, results, shared, momentum)
     if settings.privacy.epsilon:
-        shared = with_odds_first(shared, last_model, job.position)
+        _, job = answered[max(answered)]
+        shared = with_odds_first(shared, last_model, read_model_job(job).position)
     screened = {silo: "diverged" for silo, result in results.items() if not result.parameters}
     content, silos = write_shared(shared), settings.silos
     return Aggregated(

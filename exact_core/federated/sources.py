@@ -37,8 +37,11 @@ def drafted(
 
 def load_as_federated(source: Source, options: ReadOptions) -> FeatureSet:
     """Read one source as a federation without a schema would."""
-    if not (draft := drafted([source], options)):
-        return load_features(source, options)
+    draft = drafted([source], options)
+    return load_drafted(draft, source, options) if draft else load_features(source, options)
+
+
+def load_drafted(draft: Draft, source: Source, options: ReadOptions) -> FeatureSet:
     data = _labelled(read_table_for(draft.schema, source, options), draft.schema, options)
     return replace(data, notes=(*draft.notes, *data.notes))
 

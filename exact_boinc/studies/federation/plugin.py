@@ -33,8 +33,8 @@ def _next_job(connection: Connection, federation: Federation, has_host: HasHost)
         if rounds.is_abandoned(federation, each):
             continue
         # BOINC would take the workunit, and keep it for ever without a word.
-        since = federation.progress().enrolled_at.get(str(each.silo))
-        if (host := silos[each.silo - 1].host) and not has_host(host, since):
+        host = silos[each.silo - 1].host
+        if host and not has_host(host, federation.progress().enrolled_at.get(str(each.silo))):
             problem = f"the project has no host {host}"
             update_participant(connection, federation, each, problem=problem)
             continue

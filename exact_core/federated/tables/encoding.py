@@ -48,7 +48,7 @@ def encoded(
         if isinstance(column, Number):
             values = np.array(list(_numbers(raw, column)))
             gaps = np.isnan(values)
-            if problem := number_misfit(known_values(raw, column), column):
+            if problem := number_misfit(values[raw.codes[~gaps[raw.codes]]], column):
                 raise _misfit(table, raw, problem)
             values = np.where(gaps, column.centre, values).clip(*column.range)
             features[:, place] = values[raw.codes]
