@@ -1,32 +1,37 @@
-"""The daemons on MariaDB at the paper's scale, with synthetic results.
+"""A load test of the daemons on MariaDB, with synthetic results.
 
     python -m benchmarks.daemon_scale
-    python -m benchmarks.daemon_scale --preset fast --data cifar10.npz --genomes 450 --batch 10
+    python -m benchmarks.daemon_scale --preset fast --data cifar10.npz --results 500 --in-flight 100
 
 Under `paper` the genomes are of the paper's size. Under `fast` each result is merged. The rest of
-the server is the tests' stand-in. The first command needs about 12 GB in the temp folder.
+the server is the tests' stand-in. The first command needs about 6 GB in the temp folder.
 """
 
 import gzip
-import math
+import multiprocessing
+import os
 import random
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import click
+import psutil
 
 from daemons.assimilator import Assimilator
 from daemons.boinc import files
+from daemons.boinc.project import Project as Folder
 from daemons.boinc.queue import AppQueue
 from daemons.boinc.suite import CNN_APP, INIT_HOOK
-from daemons.boinc.uploads import read_upload
-from daemons.loop import Loop
+from daemons.boinc.uploads import read_compressed
+from daemons.loop import Loop, Shard
 from daemons.work_generator import WorkGenerator
 from exact_boinc.store.database import Store
 from exact_boinc.studies import dispatches
@@ -37,7 +42,7 @@ from exact_boinc.studies.search.request import SearchRequest
 from exact_boinc.studies.search.results import model
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import QUORUM
-from exact_core.configuration import read_toml
+from exact_core.configuration import Table
 from exact_core.data.examples import PreparedData
 from exact_core.data.pipeline import load_images
 from exact_core.formats.model import Model
@@ -50,7 +55,7 @@ from exact_core.search.merging import moved
 from exact_core.search.presets import load_settings
 from exact_core.search.scoring import Arrival
 from exact_core.training.evaluation import evaluate, network_of
-from exact_core.training.network import complete_weights
+from exact_core.training.network import complete_weights, in_bfloat16
 from exact_core.transfer.start import Start
 from tests.support.backend.server import StandIn
 from tests.support.mariadb import MariaDB
@@ -63,6 +68,35 @@ CLIENT_GZIP_LEVEL = 6
 class Pass(NamedTuple):
     genomes: int
     seconds: float
+    locked_seconds: float = 0
+    memory: float = 0
+    disk: float = 0
+
+
+def measured(do_pass: Callable[[], object]) -> Pass:
+    """Times a pass, and its share in the write lock, with any wait for that."""
+    locked, transact = list[float](), Store._transact
+
+    def timing(store: Store, *arguments: Any, writes: bool) -> Any:
+        start = time.perf_counter()
+        outcome = transact(store, *arguments, writes=writes)  # type: ignore[misc]
+        locked.append(writes * (time.perf_counter() - start))
+        return outcome
+
+    # A synthetic result's claimed score is false.
+    with patch.object(Store, "_transact", timing), patch.object(Arrival, "check_claim"):
+        return Pass(0, timed(do_pass), sum(locked), psutil.Process().memory_info().rss)
+
+
+@cache
+def assimilator(root: Path, shard: Shard) -> Assimilator:
+    loop = Loop(Folder(root), one_pass=True, sleep_interval=0)
+    queue = AppQueue(loop.project, CNN_APP.name)
+    return Assimilator(loop, queue, shard=shard, sweep_interval=SWEEP_SECONDS)
+
+
+def assimilate_shard(root: Path, shard: Shard) -> Pass:
+    return measured(assimilator(root, shard).do_pass)
 
 
 def untrained(topology: str, data: PreparedData) -> Start:
@@ -82,11 +116,14 @@ def untrained(topology: str, data: PreparedData) -> Start:
 class Project:
     """The daemons, timed pass by pass, and volunteers who take all work at once."""
 
-    def __init__(self, backend: StandIn, search: Callable[[Store], Search], batch: int) -> None:
+    def __init__(
+        self, backend: StandIn, search: Callable[[Store], Search], batch: int, copies: int
+    ) -> None:
         self.backend, self.batch = backend, batch
         self.loop = Loop(backend.project, one_pass=True, sleep_interval=0)
         self.queue = AppQueue(backend.project, CNN_APP.name)
-        self.assimilator = Assimilator(self.loop, self.queue, sweep_interval=SWEEP_SECONDS)
+        fresh = multiprocessing.get_context("spawn")
+        self.assimilators = [ProcessPoolExecutor(1, fresh) for _ in range(copies)]
         self.search = search(self.loop.store)
         self.generated: list[Pass] = []
         self.assimilated: list[Pass] = []
@@ -94,8 +131,8 @@ class Project:
 
     def generate(self, count: int) -> None:
         before = self.search.progress().in_flight
-        seconds = timed(WorkGenerator(self.loop, self.queue, QUORUM * count).do_pass)
-        self.generated.append(Pass(self.search.progress().in_flight - before, seconds))
+        done = measured(WorkGenerator(self.loop, self.queue, QUORUM * count).do_pass)
+        self.generated.append(done._replace(genomes=self.search.progress().in_flight - before))
         for replica in range(QUORUM):
             self.backend.sql(
                 "insert into result (appid, workunitid, name, xml_doc_in, server_state, hostid,"
@@ -122,7 +159,14 @@ class Project:
             "update workunit set assimilate_state = 1, canonical_resultid ="
             f" (select min(id) from result where workunitid = workunit.id) where id {span}"
         )
-        self.assimilated.append(Pass(len(oldest), timed(self.assimilator.do_pass)))
+        root, copies = self.backend.project.root, len(self.assimilators)
+        started = [
+            process.submit(assimilate_shard, root, (copies, place))
+            for place, process in enumerate(self.assimilators)
+        ]
+        _, seconds, locked, memory, _ = zip(*(it.result() for it in started), strict=True)
+        disk = megabytes(root / "download") + megabytes(self.backend.database_folder)
+        self.assimilated.append(Pass(len(oldest), max(seconds), sum(locked), max(memory), disk))
         self.backend.sql(
             f"update workunit set file_delete_state = 2, transition_time = 0 where id {span}"
         )
@@ -141,6 +185,7 @@ class Project:
             job = rebuild(search, record.number).spec
             start = complete_weights(job.weights, genome, job.seed)
             weights = moved(genome, start, 0.01 * job.plan.rate_multiplier(0.5), weights, start)
+            weights = in_bfloat16(weights)
         result = Trained(
             1, Score(1.0, 1, 1), Score(error, 1, search.data.validation_images), weights
         )
@@ -149,19 +194,19 @@ class Project:
         path.write_bytes(gzip.compress(write_result(result, record.job_digest, genome), 1))
         return path
 
-    def run(self, in_flight: int) -> None:
+    def run(self, in_flight: int, results: int) -> None:
+        """Measures so many results, while as many jobs replace them."""
         # Only a trained population passes weights on, so the clock starts once there is one.
         while self.search.progress().evaluated < self.search.settings.population.size:
             self.generate(self.batch)
             self.assimilate(self.batch)
+        while (room := in_flight - self.search.progress().in_flight) > 0:
+            self.generate(room)
         self.generated.clear()
         self.assimilated.clear()
-        while (now := self.search.progress()).state == "running":
-            left = (now.budget.genomes or 0) - now.evaluated - now.in_flight
-            if room := min(in_flight - now.in_flight, left, self.batch):
-                self.generate(room)
-            else:
-                self.assimilate(self.batch)
+        for _ in range(results // self.batch):
+            self.assimilate(self.batch)
+            self.generate(self.batch)
 
     def recomputation_seconds(self) -> float:
         best, few = model(self.search), self.search.strategy.scorer.selection_images
@@ -175,13 +220,14 @@ class Project:
         project = self.backend.project
         files.stage_job(project, workunit.name, rebuild(self.search, best.number).content)
         upload, job = self.upload(workunit.name), project.download_path(workunit.name)
-        upload.write_bytes(gzip.compress(read_upload(upload), CLIENT_GZIP_LEVEL))
+        upload.write_bytes(gzip.compress(read_compressed(upload), CLIENT_GZIP_LEVEL))
 
         def validate() -> None:
             assert self.backend.hook(INIT_HOOK, upload) == 0
 
-        seconds = statistics.median(timed(validate) for _ in range(repeats))
-        return seconds, job.with_name(f"{job.name}.gz").stat().st_size, upload.stat().st_size
+        with self.backend.warm_validator():
+            seconds = statistics.median(timed(validate) for _ in range(repeats))
+        return seconds, job.stat().st_size, upload.stat().st_size
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -190,46 +236,48 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def megabytes(mariadb: MariaDB, database: str) -> float:
-    tables = Path(mariadb.folder, "data", database).iterdir()
-    return sum(table.stat().st_size for table in tables) / 1e6
+def megabytes(folder: Path) -> float:
+    return sum(it.stat().st_size for it in folder.rglob("*") if it.is_file()) / 1e6
 
 
-def rates(passes: list[Pass]) -> str:
-    """Genomes a second in each fifth of the passes."""
+def by_fifth(title: str, passes: list[Pass], measure: Callable[[Pass, Pass], float]) -> str:
+    """`measure` takes a fifth's totals and its last pass."""
     fifths = [passes[len(passes) * n // 5 : len(passes) * (n + 1) // 5] for n in range(5)]
-    totals = [Pass(*map(sum, zip(*fifth, strict=True))) for fifth in fifths]
-    return "".join(f"{total.genomes / total.seconds:8.1f}" for total in totals)
+    values = (measure(Pass(*map(sum, zip(*it, strict=True))), it[-1]) for it in fifths)
+    return f"{title:42}" + "".join(f"{value:9.1f}" for value in values)
 
 
 @click.command(help=__doc__)
-@click.option("--genomes", default=12_500, show_default=True)
+@click.option("--results", default=5000, show_default=True)
+@click.option("--in-flight", default=5500, show_default=True)
 @click.option("--preset", type=click.Choice(["paper", "fast"]), default="paper", show_default=True)
 @click.option("--data", "source", default="mnist-sample", show_default=True)
-@click.option("--config", type=click.Path(path_type=Path), help="Changes to the preset.")
+@click.option("--width", default=32, show_default=True, help="Of the network, under fast.")
 @click.option("--batch", default=100, show_default=True, help="Genomes in a daemon's pass.")
+@click.option("--assimilators", "copies", default=1, show_default=True)
 @click.option("--topology", type=click.Choice(BUILT_IN), default="paper", show_default=True)
 @click.option("--repeats", default=9, show_default=True, help="Of the validator's calls.")
 def main(
-    genomes: int,
+    results: int,
+    in_flight: int,
     preset: str,
     source: str,
-    config: Path | None,
+    width: int,
     batch: int,
+    copies: int,
     topology: str,
     repeats: int,
 ) -> None:
-    changes = read_toml(config) if config else {}
-    settings, start = load_settings(preset, changes), None
-    if genomes < (least := batch * (math.ceil(settings.population.size / batch) + 5)):
-        raise click.UsageError(f"a pass in each fifth of the run takes {least} genomes or more")
-    data = load_images(source).prepare(settings.data.validation)
+    if results < 5 * batch or in_flight < batch:
+        raise click.UsageError("the batch must fit in flight, and five times into the results")
+    data = load_images(source).prepare(load_settings(preset, {}).data.validation)
+    changes: Table = {"layers": {"width": width}, "training": {"epochs": 1}}
+    start = None
     if preset == "paper":
         # Selection must go by the synthetic scores. What the real scoring costs is measured apart.
-        changes, start = changes | {"data": {"hidden": 0}}, untrained(topology, data)
-    request = SearchRequest(
-        preset=preset, changes=changes, budget=Budget(genomes), start_from=start
-    )
+        changes, start = {"data": {"hidden": 0}}, untrained(topology, data)
+    budget = Budget(20 * (in_flight + results))
+    request = SearchRequest(preset=preset, changes=changes, budget=budget, start_from=start)
 
     def search(store: Store) -> Search:
         return create_search(store, request, data, engine="boinc")
@@ -239,38 +287,34 @@ def main(
         stack.callback(mariadb.remove)
         root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         backend = StandIn(root, mariadb)
+        os.environ.update(backend.environment)
         # MariaDB's defaults, in place of the tests' lighter settings.
         mariadb.execute("SET GLOBAL innodb_flush_log_at_trx_commit = 1")
         mariadb.execute(f"SET GLOBAL innodb_log_file_size = {96 << 20}")
-        stack.enter_context(patch.object(Arrival, "check_claim"))
-        project = Project(backend, search, batch)
-        in_flight = min(genomes * 5500 // 12_500, project.search.most_in_flight() or genomes)
-        project.run(in_flight)
+        mariadb.execute(f"SET GLOBAL innodb_buffer_pool_size = {128 << 20}")
+        project = Project(backend, search, batch, copies)
+        for process in project.assimilators:
+            stack.enter_context(process)
+        project.run(in_flight, results)
+        click.echo("\n".join(report(project, repeats)))
 
-        found = records.genomes(project.search)
-        assert [genome.state for genome in found] == ["trained"] * genomes
-        database = str(project.loop.store.url.database)
-        largest = megabytes(mariadb, database)
-        # InnoDB reuses freed pages, but its files shrink only so.
-        mariadb.execute(f"OPTIMIZE TABLE {database}.exact_blob_chunks")
-        first, last = found[: genomes // 5], found[-genomes // 5 :]
-        click.echo(f"{genomes:,} genomes, {in_flight:,} in flight")
-        for title, part in ("first", first), ("last", last):
-            weights = statistics.mean(genome.cost.weights for genome in part)
-            edges = statistics.mean(genome.cost.edges for genome in part)
-            click.echo(f"{title} fifth: {weights:,.0f} weights and {edges:,.0f} edges on average")
-        click.echo(f"inserted: {statistics.mean(genome.inserted for genome in found):.0%}")
-        click.echo(f"merged: {statistics.mean(bool(genome.merge) for genome in found):.0%}")
-        click.echo("genomes a second, in each fifth of a daemon's passes")
-        click.echo(f"  work generator {rates(project.generated)}")
-        click.echo(f"  assimilator    {rates(project.assimilated)}")
-        click.echo(
-            f"store: {largest:,.0f} MB of files, {megabytes(mariadb, database):,.0f} MB in use"
-        )
-        click.echo(f"scoring: {project.recomputation_seconds():.2f} s for 5,000 images")
-        seconds, down, up = project.one_task(repeats)
-        click.echo(f"validator: {1 / seconds:.1f} tasks a second")
-        click.echo(f"a job: {down:,} bytes down and {up:,} up")
+
+def report(project: Project, repeats: int) -> Iterator[str]:
+    found = [it for it in records.genomes(project.search) if it.state == "trained"]
+    yield f"{len(found):,} results, and {project.search.progress().in_flight:,} jobs in flight"
+    yield f"weights: {statistics.mean(genome.cost.weights for genome in found):,.0f}"
+    yield f"inserted: {statistics.mean(genome.inserted for genome in found):.0%}"
+    yield f"merged: {statistics.mean(bool(genome.merge) for genome in found):.0%}"
+    for name, passes in ("work generator", project.generated), ("assimilator", project.assimilated):
+        yield by_fifth(f"{name}, genomes/s", passes, lambda it, _: it.genomes / it.seconds)
+        locked = f"{name}, ms of the write lock each"
+        yield by_fifth(locked, passes, lambda it, _: 1e3 * it.locked_seconds / it.genomes)
+        yield by_fifth(f"{name}, MB of memory", passes, lambda _, last: last.memory / 1e6)
+    yield by_fifth("disk, MB", project.assimilated, lambda _, last: last.disk)
+    yield f"scoring: {project.recomputation_seconds():.2f} s for 5,000 images"
+    seconds, down, up = project.one_task(repeats)
+    yield f"validator: {1 / seconds:.1f} tasks a second"
+    yield f"a job: {down:,} bytes down and {up:,} up"
 
 
 if __name__ == "__main__":

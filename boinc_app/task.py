@@ -11,10 +11,11 @@ from typing import NoReturn, Protocol
 
 from boinc_app.checkpoints import Checkpoints
 from boinc_app.failures import TaskError, describe, passing_shortage
-from boinc_app.init_data import threads_granted
+from boinc_app.init_data import keep_cpu_time, threads_granted
 from boinc_app.private_data import read_private_silo
 from boinc_app.self_test import choose_sound_path
 from exact_core.exit_status import ExitStatus
+from exact_core.files import GZIP_START, begins_with
 
 POSTPONE_SECONDS = 600
 
@@ -50,24 +51,27 @@ def run_task(
 
 
 def _compute(client: Client, private_files: Callable[[], list[Path]] | None, threads: int) -> None:
-    job = client.resolve("job").read_bytes()
+    job = _read(client.resolve("job"))
     if private_files:
         data = read_private_silo(job, private_files())
     else:
-        data = _read_data(client.resolve("data"))
+        data = _read(client.resolve("data"))
     checkpoints = Checkpoints(Path.cwd())
     run = checkpoints.resume(job, data, threads)
     while not run.done:
         client.report_progress(run.progress)
         if client.accept_quit():
             checkpoints.save(run)
+            keep_cpu_time(Path.cwd())
             client.quit()
         client.checkpoint_if_due(lambda: checkpoints.save(run))
         run.advance()
     _write_result(client.resolve("result"), run.result())
 
 
-def _read_data(path: Path) -> bytes:
+def _read(path: Path) -> bytes:
+    if not begins_with(path, GZIP_START):  # A workunit that an earlier release made.
+        return path.read_bytes()
     # Unlike `gzip.decompress`, this never holds the data twice.
     with gzip.open(path) as compressed, BytesIO() as data:
         shutil.copyfileobj(compressed, data)

@@ -5,23 +5,37 @@ up again, and the study, which knows that it has the result, ignores it.
 """
 
 import logging
-import shutil
-from contextlib import suppress
+from collections import defaultdict
+from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import islice
 from typing import ClassVar
 
 import click
 from sqlalchemy import Connection
 
 from daemons.boinc import files
-from daemons.boinc.project import Project, ProjectError
-from daemons.boinc.queue import AppQueue, in_shard
+from daemons.boinc.project import ProjectError
+from daemons.boinc.queue import AppQueue, Condition, in_shard
 from daemons.boinc.suite import CNN_APP
 from daemons.boinc.workunits import Workunit
-from daemons.loop import SERVER_FAULTS, Daemon, Every, Loop, carrying_on, daemon_command, log_fault
+from daemons.loop import (
+    SERVER_FAULTS,
+    WHOLE,
+    Daemon,
+    Every,
+    Loop,
+    Shard,
+    carrying_on,
+    daemon_command,
+    log_fault,
+    shard_option,
+)
+from daemons.quarantine import quarantine
 from exact_boinc.studies import dispatches
 from exact_boinc.studies.dispatches import Dispatch, TaskRecord
-from exact_boinc.studies.lifecycle import AnyStudy, assimilate, in_flight
+from exact_boinc.studies.kind import Answer
+from exact_boinc.studies.lifecycle import AnyStudy, assimilate_some, in_flight
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import ResultError, StudyError
 from exact_boinc.studies.volunteers import DaemonName
@@ -32,7 +46,17 @@ log = logging.getLogger(__name__)
 # A result whose handling kills the process must not keep the daemon down for good.
 _MOST_ATTEMPTS = 5
 _FORGOTTEN = "its result was lost when the store was restored from a backup"
-_MOST_QUARANTINED, _MOST_QUARANTINED_BYTES = 200, 2_000_000_000
+_BATCH = 32
+
+
+@dataclass
+class _Case:
+    """A workunit in hand. It has `news` once it is dealt with."""
+
+    workunit: Workunit
+    dispatch: Dispatch
+    news: str | None = None
+    problem: str | None = None
 
 
 class Assimilator(Daemon):
@@ -44,77 +68,91 @@ class Assimilator(Daemon):
         loop: Loop,
         queue: AppQueue,
         *,
-        shard: tuple[int, int] = (1, 0),
+        shard: Shard = WHOLE,
         sweep_interval: float = 0,
     ) -> None:
         super().__init__(loop, queue, shard)
         self._sweep = Every(sweep_interval)
 
+    @property
+    def my_workunits(self) -> Condition:
+        return in_shard(*self.shard)
+
     def work(self) -> bool:
-        done = 0
-        for workunit in self.queue.ready(in_shard(*self.shard)):
-            if self.loop.stopping():
-                return False
-            label = f"[WU#{workunit.id} {workunit.name}]"
-            with carrying_on(f"{label} Left for the next pass"):
-                news = self._handle(workunit)
-                self.queue.mark_assimilated(workunit.id)
-                log.info("%s %s", label, news)
-                done += 1
+        done, ready = 0, self.queue.ready(self.my_workunits)
+        while workunits := list(islice(ready, _BATCH)):
+            for cases in self._batches(workunits):
+                if self.loop.stopping():
+                    return False
+                with carrying_on(f"{_label(cases[0].workunit)} Left for the next pass"):
+                    done += self._handle(self._study(cases[0].dispatch.study_id), cases)
             self._sweep_if_due()
         self._sweep_if_due()
         log.debug("Assimilated %d workunits", done)
         return done > 0
 
-    def _handle(self, workunit: Workunit) -> str:
-        store = self.loop.store
-        dispatch = store.read(partial(dispatches.find, name=workunit.name))
-        if dispatch is None:
-            return "Ignored: its study was deleted, or restored from before it"
-        study = self._study(dispatch.study_id)
-        problem = None
-        if workunit.canonical is None:
-            problem = self.queue.failure_of(workunit)
-            news = f"Failed: {problem}"
-        else:
-            try:
-                news = f"The {study}: {self._assimilate(study, dispatch, workunit)}"
-            except SERVER_FAULTS:
-                raise
-            except Exception as error:
-                if not isinstance(error, ExactError):
-                    log_fault(f"[WU#{workunit.id} {workunit.name}] Unexpected error", error)
-                problem = str(error) or repr(error)
-                news = _quarantine(self.loop.project, workunit, problem)
-                if isinstance(error, ResultError):
-                    self.queue.distrust(workunit.valid_hosts)
+    def _batches(self, workunits: list[Workunit]) -> list[list[_Case]]:
+        """Groups them by study. One that may have killed the daemon before is on its own."""
+        batches = defaultdict(list)
+        for workunit in workunits:
+            if dispatch := self.loop.store.read(partial(dispatches.find, name=workunit.name)):
+                key = dispatch.study_id, dispatch.attempts and dispatch.id
+                batches[key].append(_Case(workunit, dispatch))
+            else:
+                self.queue.mark_assimilated([workunit.id])
+                reason = "its study was deleted, or restored from before it"
+                log.info("%s Ignored: %s", _label(workunit), reason)
+        return list(batches.values())
 
-        def record(connection: Connection) -> None:
-            if dispatch.boinc_id is None:
-                dispatches.confirm(connection, study, {workunit.name: workunit.id})
-            dispatches.replace_tasks(connection, {dispatch.id: _task_records(workunit)})
-            if problem is not None:
-                dispatches.fail(
-                    connection, study, dispatch, problem, failed=not workunit.is_cancelled
-                )
+    def _handle(self, study: AnyStudy, cases: list[_Case]) -> int:
+        for case in cases:
+            if case.workunit.canonical is None:
+                case.problem = self.queue.failure_of(case.workunit)
+                case.news = f"Failed: {case.problem}"
+        waiting = [case for case in cases if not case.news]
+        self._count_attempt(waiting, 1)
+        while waiting:
+            first = waiting[0]
+            with carrying_on(f"{_label(first.workunit)} Left for the next pass"):
+                self._assimilate(study, waiting)
+            waiting = [case for case in waiting[1:] if not case.news]
+        done = [case for case in cases if case.news]
+        self.loop.store.write(partial(_record, study=study, cases=done))
+        self.queue.mark_assimilated([case.workunit.id for case in done])
+        for case in done:
+            log.info("%s %s", _label(case.workunit), case.news)
+        return len(done)
 
-        store.write(record)
-        return news
+    def _count_attempt(self, cases: list[_Case], more: int) -> None:
+        if cases:
+            ids, attempts = [it.dispatch.id for it in cases], cases[0].dispatch.attempts + more
+            self.loop.store.write(partial(dispatches.update, ids=ids, attempts=attempts))
 
-    def _assimilate(self, study: AnyStudy, dispatch: Dispatch, workunit: Workunit) -> str:
-        if dispatch.attempts >= _MOST_ATTEMPTS:
-            raise ProjectError(f"the {self.name} died on this result {dispatch.attempts} times")
-        store = self.loop.store
-        store.write(lambda c: dispatches.update(c, [dispatch.id], attempts=dispatch.attempts + 1))
+    def _assimilate(self, study: AnyStudy, cases: list[_Case]) -> None:
+        """Deals with the first case, and with as many of the next as the study takes at once."""
+        project, first = self.loop.project, cases[0]
+        answers = [Answer(it.dispatch.number, partial(it.workunit.upload, project)) for it in cases]
         try:
-            upload = workunit.upload(self.loop.project)
-            fate = assimilate(study, dispatch.number, upload, trusted=False)
+            if (attempts := first.dispatch.attempts) >= _MOST_ATTEMPTS:
+                raise ProjectError(f"the {self.name} died on this result {attempts} times")
+            fates = assimilate_some(study, answers, trusted=False)
         except SERVER_FAULTS:
-            store.write(lambda c: dispatches.update(c, [dispatch.id], attempts=dispatch.attempts))
+            self._count_attempt([first], 0)
             raise
-        if fate == "refuted":
-            self.queue.distrust(store.read(partial(dispatches.earlier_hosts, dispatch=dispatch)))
-        return fate
+        except Exception as error:
+            if not isinstance(error, ExactError):
+                log_fault(f"{_label(first.workunit)} Unexpected error", error)
+            first.problem = str(error) or repr(error)
+            quarantine(project, first.workunit, first.problem)
+            if isinstance(error, ResultError):
+                self.queue.distrust(first.workunit.valid_hosts)
+            first.news = f"Quarantined: {first.problem}"
+            return
+        for case, fate in zip(cases, fates, strict=False):
+            if fate == "refuted":
+                earlier = partial(dispatches.earlier_hosts, dispatch=case.dispatch)
+                self.queue.distrust(self.loop.store.read(earlier))
+            case.news = f"The {study}: {fate}"
 
     def _study(self, id: int) -> AnyStudy:
         if not (found := self.study_type.find(self.loop.store, id=id)):
@@ -124,18 +162,18 @@ class Assimilator(Daemon):
     def _sweep_if_due(self) -> None:
         if self._sweep.due():
             self.show_life()
-            for name in self.queue.revalidate_deferred(in_shard(*self.shard)):
+            self.queue.decide_checks(self.my_workunits)
+            for name in self.queue.revalidate_deferred(self.my_workunits):
                 log.info("[%s] Offered to the validator again", name)
             self._update_records()
 
     def _update_records(self) -> None:
         """Copies the state of tasks to the store, and closes workunits that BOINC is done with."""
         store = self.loop.store
-        modulus, remainder = self.shard
         unseen = {
             (dispatch.boinc_id, dispatch.name): dispatch
             for dispatch in store.read(partial(dispatches.under_way, kind=self.study_type.kind))
-            if dispatch.boinc_id and dispatch.boinc_id % modulus == remainder
+            if dispatch.boinc_id and self.is_mine(dispatch.boinc_id)
         }
         recorded = store.read(dispatches.unsettled_tasks)
         changed, settled, assimilated = {}, [], []
@@ -147,7 +185,7 @@ class Assimilator(Daemon):
             if workunit.is_assimilated:
                 assimilated.append(dispatch)
             if workunit.is_settled:
-                with carrying_on(f"[WU#{workunit.id} {workunit.name}] Its files stay for now"):
+                with carrying_on(f"{_label(workunit)} Its files stay for now"):
                     workunit.remove_uploads(self.loop.project)
                     files.unstage(self.loop.project, workunit.name)
                     settled.append(dispatch.id)
@@ -186,24 +224,19 @@ def _with_its_caches(study: AnyStudy) -> AnyStudy:
     return study
 
 
-def _quarantine(project: Project, workunit: Workunit, reason: str) -> str:
-    """Keeps the reason, the job and the result, before BOINC deletes the files."""
-    folder = project.quarantine / str(workunit.id)
-    folder.mkdir(parents=True, exist_ok=True)
-    hosts = ", ".join(map(str, workunit.valid_hosts))
-    note = f"{workunit.name}: {reason}\nHosts that returned the result: {hosts or 'none'}\n"
-    (folder / "reason").write_text(note, encoding="utf-8", errors="replace")
-    with suppress(OSError):
-        shutil.copyfile(project.download_path(workunit.name), folder / "job")
-    with suppress(OSError, ProjectError):
-        (folder / "result").write_bytes(workunit.upload(project))
-    by_age = sorted(folder.parent.glob("[0-9]*"), key=lambda kept: kept.stat().st_mtime)
-    size = 0
-    for count, kept in enumerate(reversed(by_age), 1):
-        size += sum(file.stat().st_size for file in kept.iterdir())
-        if count > _MOST_QUARANTINED or size > _MOST_QUARANTINED_BYTES:
-            shutil.rmtree(kept, ignore_errors=True)
-    return f"Quarantined: {reason}"
+def _label(workunit: Workunit) -> str:
+    return f"[WU#{workunit.id} {workunit.name}]"
+
+
+def _record(connection: Connection, study: AnyStudy, cases: list[_Case]) -> None:
+    unconfirmed = (it.workunit for it in cases if it.dispatch.boinc_id is None)
+    dispatches.confirm(connection, study, {it.name: it.id for it in unconfirmed})
+    tasks = {case.dispatch.id: _task_records(case.workunit) for case in cases}
+    dispatches.replace_tasks(connection, tasks)
+    for case in cases:
+        if case.problem is not None:
+            has_failed = not case.workunit.is_cancelled
+            dispatches.fail(connection, study, case.dispatch, case.problem, failed=has_failed)
 
 
 def _task_records(workunit: Workunit) -> set[TaskRecord]:
@@ -217,14 +250,7 @@ def _task_records(workunit: Workunit) -> set[TaskRecord]:
 
 
 @daemon_command
-@click.option(
-    "--mod",
-    "shard",
-    type=(click.IntRange(min=1), click.IntRange(min=0)),
-    default=(1, 0),
-    metavar="N I",
-    help="Handle only workunits whose id is I modulo N.",
-)
+@shard_option
 @click.option(
     "--sweep_interval",
     type=click.FloatRange(0, 120),
@@ -232,10 +258,8 @@ def _task_records(workunit: Workunit) -> set[TaskRecord]:
     show_default=True,
     help="Seconds between sweeps, which retry deferred results and refresh `exact status`.",
 )
-def main(loop: Loop, shard: tuple[int, int], sweep_interval: float) -> None:
+def main(loop: Loop, shard: Shard, sweep_interval: float) -> None:
     """Assimilate validated results into their searches."""
-    if shard[1] >= shard[0]:
-        raise click.BadParameter("I must be less than N", param_hint="--mod")
     queue = AppQueue(loop.project, CNN_APP.name)
     loop.run(Assimilator(loop, queue, shard=shard, sweep_interval=sweep_interval).do_pass)
 

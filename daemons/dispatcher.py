@@ -5,7 +5,6 @@ So after a crash at any point, the next pass can tell what is missing and makes 
 """
 
 import logging
-import secrets
 from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import chain
@@ -41,8 +40,6 @@ log = logging.getLogger(__name__)
 
 # BOINC sends no task that it expects to be late, and replaces one that is.
 _SHORTEST_TASK_SECONDS = 600
-# BOINC checks a host ever more seldom as its record grows. This puts a floor under that.
-JOBS_PER_SPOT_CHECK = 50
 
 
 def workunits_of(study: AnyStudy) -> Condition:
@@ -72,12 +69,12 @@ class Dispatcher:
     def too_large(self) -> Condition:
         return self._queue.too_large()
 
-    def follow(self, active: Sequence[AnyStudy]) -> None:
-        """Makes BOINC's queue and the project's folders agree with the state of each study."""
+    def follow(self, own: Sequence[AnyStudy], active: Sequence[AnyStudy]) -> None:
+        """Makes BOINC's queue and the project's folders agree with each of its `own` studies."""
         with carrying_on("The app's files have no spare"):
             files.keep_app_files(self._project)
         remaining = list(active)
-        for study in active:
+        for study in own:
             with carrying_on(f"The {study} is held up"):
                 self._follow(study)
                 if study.progress().has_ended and self._is_settled(study):
@@ -106,10 +103,7 @@ class Dispatcher:
 
     def issue(self, study: AnyStudy, share: float = 1) -> bool:
         """Prepares the study's next job; False if it has none."""
-
-        is_checked = not secrets.randbelow(JOBS_PER_SPOT_CHECK)
-        replicas = QUORUM if is_checked or not self._is_adaptive else study.replicas
-
+        replicas = study.replicas if self._is_adaptive else QUORUM
         name = ""
 
         def record(connection: Connection, job: Job[Any]) -> None:

@@ -18,6 +18,7 @@ from daemons.boinc.project import Project
 from daemons.boinc.queue import AppQueue
 from exact_boinc.store.database import Store
 from exact_boinc.store.engines import StoreError, StoreUnavailable
+from exact_boinc.studies.lifecycle import AnyStudy
 from exact_boinc.studies.volunteers import DaemonName, beat
 from exact_core.errors import ExactError
 
@@ -25,6 +26,9 @@ log = logging.getLogger(__name__)
 
 # Errors that say nothing about the item in hand, which is therefore tried again later.
 SERVER_FAULTS = (OSError, MemoryError, StoreError)
+
+Shard = tuple[int, int]
+WHOLE: Shard = 1, 0
 
 _LOG_LEVELS = {1: logging.ERROR, 2: logging.INFO, 3: logging.DEBUG, 4: logging.DEBUG}
 _LONGEST_BACKOFF = 60.0
@@ -85,7 +89,7 @@ class Daemon(ABC):
 
     name: ClassVar[DaemonName]
 
-    def __init__(self, loop: Loop, queue: AppQueue, shard: tuple[int, int] = (1, 0)) -> None:
+    def __init__(self, loop: Loop, queue: AppQueue, shard: Shard = WHOLE) -> None:
         self.loop, self.queue, self.shard = loop, queue, shard
 
     def do_pass(self) -> bool:
@@ -98,6 +102,12 @@ class Daemon(ABC):
     @abstractmethod
     def work(self) -> bool:
         """Does one pass's work, and returns whether there may be more to do at once."""
+
+    def is_mine(self, number: int) -> bool:
+        return number % self.shard[0] == self.shard[1]
+
+    def serves(self, study: AnyStudy) -> bool:
+        return self.is_mine(int(study.tag[1:]))
 
     def show_life(self) -> None:
         self.loop.store.write(partial(beat, daemon=self.name))
@@ -133,6 +143,23 @@ def carrying_on(context: str) -> Iterator[None]:
         raise
     except Exception as error:
         log_fault(context, error)
+
+
+def _checked_shard(_: click.Context, __: click.Parameter, shard: Shard) -> Shard:
+    if shard[1] >= shard[0]:
+        raise click.BadParameter("I must be less than N")
+    return shard
+
+
+shard_option = click.option(
+    "--mod",
+    "shard",
+    type=(click.IntRange(min=1), click.IntRange(min=0)),
+    default=WHOLE,
+    callback=_checked_shard,
+    metavar="N I",
+    help="Be copy I of N, counted from 0, which share the work.",
+)
 
 
 def daemon_command(main: Callable[..., None]) -> click.Command:

@@ -2,17 +2,17 @@
 
     python -m daemons.validator PROJECT OUTPUT [OTHER_OUTPUT]
 
-It runs once for every result, so it reads only files and imports little.
+It reads only files. `warm_validator` spares the hooks a start of Python for each question.
 """
 
 import sys
 from functools import partial
 from pathlib import Path
 
-from daemons.boinc.files import read_agreed, workunit_name_of
+from daemons.boinc.files import read_agreed, read_job_file, workunit_name_of
 from daemons.boinc.project import Project
 from daemons.boinc.suite import REJECTED
-from daemons.boinc.uploads import read_upload
+from daemons.boinc.uploads import read_compressed
 from daemons.divergence import really_diverges
 from exact_core import jobs
 from exact_core.errors import ExactError, FormatError
@@ -29,11 +29,11 @@ def check(project: Project, output: Path) -> None:
     A missing upload is no verdict: the server's storage may be what failed.
     """
     workunit = workunit_name_of(output)
-    content = project.download_path(workunit).read_bytes()
+    content = read_job_file(project, workunit)
     kind = jobs.kind_of(content)
     job = kind.read(content)
     try:
-        upload = read_upload(output, kind.largest_result(job))
+        upload = read_compressed(output, kind.largest_result(job))
         result = kind.check(upload, job, content, partial(read_agreed, project))
     except FormatError as error:
         raise RejectionError(str(error)) from None
@@ -46,7 +46,7 @@ def check(project: Project, output: Path) -> None:
 def main(root: Path, output: Path, other: Path | None = None) -> int:
     try:
         if other:
-            return 0 if read_upload(output) == read_upload(other) else REJECTED
+            return 0 if read_compressed(output) == read_compressed(other) else REJECTED
         check(Project(root), output)
     except RejectionError as reason:
         print(f"{output.name} is rejected: {reason}", file=sys.stderr)

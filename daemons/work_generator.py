@@ -12,7 +12,7 @@ from daemons.boinc.accounts import owner_of
 from daemons.boinc.queue import NOTHING_SENT, OPEN, AppQueue
 from daemons.boinc.suite import CNN_APP
 from daemons.dispatcher import Dispatcher, workunits_of
-from daemons.loop import Daemon, Loop, carrying_on, daemon_command
+from daemons.loop import WHOLE, Daemon, Loop, Shard, carrying_on, daemon_command, shard_option
 from daemons.shares import Claim, shares, waiting_allowed
 from exact_boinc.studies import dispatches
 from exact_boinc.studies.search.hosts import watch_hosts
@@ -31,8 +31,8 @@ _SHUNNED_AFTER_SECONDS = 3600
 class WorkGenerator(Daemon):
     name = "work generator"
 
-    def __init__(self, loop: Loop, queue: AppQueue, cushion: int) -> None:
-        super().__init__(loop, queue)
+    def __init__(self, loop: Loop, queue: AppQueue, cushion: int, shard: Shard = WHOLE) -> None:
+        super().__init__(loop, queue, shard)
         self._cushion = cushion
 
     def work(self) -> bool:
@@ -40,11 +40,12 @@ class WorkGenerator(Daemon):
         self.show_life()
         searches = Search.find(store, engine="boinc", active=True)
         dispatcher = Dispatcher(store, self.queue)
-        dispatcher.follow(searches)
-        for search in searches:
+        own, overload = list(filter(self.serves, searches)), self.queue.overload()
+        dispatcher.follow(own, searches)
+        for search in own:
             dispatcher.recover(search)
             with carrying_on(f"The hosts of {search} go unwatched"):
-                for number in watch_hosts(search):
+                for number in watch_hosts(search, overload):
                     log.info("Genome %d of %s is late, and is replaced", number, search)
         dispatcher.send()
         unsent = self.queue.unsent()
@@ -65,7 +66,8 @@ class WorkGenerator(Daemon):
 
         def has_room(search: Search) -> bool:
             most = (owner := owners[search]) and owner.most_jobs
-            return room[search] > 0 and not (most and busy[search.owner] >= most)
+            is_full = bool(most) and busy[search.owner] >= (most or 0)
+            return self.serves(search) and room[search] > 0 and not is_full
 
         def share_start(search: Search) -> float:
             start = partial(dispatches.next_share_start, study=search, share=share[search])
@@ -134,6 +136,7 @@ def _portions(demands: list[_Demand]) -> tuple[dict[Search, float], dict[Search,
 
 
 @daemon_command
+@shard_option
 @click.option(
     "--cushion",
     type=click.IntRange(min=QUORUM),
@@ -141,9 +144,9 @@ def _portions(demands: list[_Demand]) -> tuple[dict[Search, float], dict[Search,
     show_default=True,
     help="How many unsent tasks to keep ready, over all searches.",
 )
-def main(loop: Loop, cushion: int) -> None:
+def main(loop: Loop, shard: Shard, cushion: int) -> None:
     """Keep a cushion of unsent work, shared fairly among the submitted searches."""
-    loop.run(WorkGenerator(loop, AppQueue(loop.project, CNN_APP.name), cushion).do_pass)
+    loop.run(WorkGenerator(loop, AppQueue(loop.project, CNN_APP.name), cushion, shard).do_pass)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from typing import TypeVar
 from exact_core.errors import ExactError, FormatError
 from exact_core.limits import MAX_DOCUMENT_BYTES
 
+GZIP_START = b"\x1f\x8b"
+
 _SQLITE_MARK = b"SQLite format 3\0"
 _LOCK_PAUSES = 0.01, 0.05, 0.2, 0.5, 1, 1, 2
 

@@ -17,7 +17,6 @@ from exact_core.files import replace
 
 STORE, BOINC, FOLDER, ORIGIN = "store.sql", "boinc.sql", "project", "origin"
 STORE_PREFIX = "exact_"
-GZIP_START = b"\x1f\x8b"
 
 # The folders themselves are kept, for their rights.
 _PASSING = re.compile(r"(log_[^/]*|pid_[^/]*|exact_submissions|exact_set_aside)/|.*\.backup$")

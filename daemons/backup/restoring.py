@@ -11,13 +11,14 @@ from contextlib import closing
 from pathlib import Path
 
 from daemons.backup import archive, dumps
-from daemons.boinc import suite
+from daemons.boinc import files, suite
 from daemons.boinc.project import Project, ProjectError
 from daemons.boinc.queue import UNSETTLED, AppQueue
-from daemons.install.installation import file_changes
+from daemons.install.installation import connect, file_changes
+from daemons.install.versions import register_again
 from exact_boinc.store.database import Store
 from exact_boinc.store.engines import locate
-from exact_core.files import begins_with
+from exact_core.files import GZIP_START, begins_with
 
 # The versions in BOINC's database are signed with the backup's keys.
 _ALWAYS_RESTORED = "keys"
@@ -30,7 +31,7 @@ def restore(root: Path, path: Path) -> Iterator[str]:
         prefix=".exact-restore-", dir=root if root.is_dir() else root.parent
     ) as name:
         folder, had_project = Path(name), (root / "config.xml").exists()
-        if is_whole := begins_with(path, archive.GZIP_START):
+        if is_whole := begins_with(path, GZIP_START):
             archive.unpack(path, folder)
             origin = Path(os.fsdecode((folder / archive.ORIGIN).read_bytes()))
             if not had_project and origin != root:
@@ -52,7 +53,12 @@ def restore(root: Path, path: Path) -> Iterator[str]:
         change.apply()
     if any(of_boinc):
         _forget_work(project)
-    if _run(project, "start"):
+    files.keep_app_files(project)
+    with connect(locate(project.database_url)) as connection:
+        is_current = register_again(project, connection)
+    if not is_current:
+        yield "the project's app is an earlier release's: run exact project install, and bin/start"
+    elif _run(project, "start"):
         yield "started the daemons"
 
 

@@ -107,7 +107,9 @@ def _shared_options(alike: list[Order]) -> dict[str, object]:
         "credit": max(credit_for(first.resources.fpops_est), _LEAST_CREDIT),
         "delay_bound": first.deadline or min(_SHORTEST_DEADLINE + slow_seconds, _LONGEST_DEADLINE),
         **{f"rsc_{name}": value for name, value in largest._asdict().items()},
-        **dict.fromkeys(("min_quorum", "target_nresults"), 1 if first.host else first.replicas),
+        # A lone result waits for `AppQueue.decide_checks`.
+        "min_quorum": 1 if first.host else QUORUM,
+        "target_nresults": 1 if first.host else first.replicas,
         **({**_NO_RETRIES, "target_host": first.host} if first.host else _RETRIES),
         **({"wu_template": f"templates/{first.template}"} if first.template else {}),
     }

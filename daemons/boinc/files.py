@@ -10,13 +10,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import imagecodecs
+
 from daemons.boinc.project import Project, ProjectError
+from daemons.boinc.uploads import read_compressed
 from exact_core.errors import FormatError
 from exact_core.federated.silo_file import agreement_of, read_silo
 from exact_core.files import write_atomically
 
-# The default would save an eighth more of the bytes, and take most of the time to make a job.
-_JOB_GZIP_LEVEL = 3
+# Level 6 would save a tenth more of a job's bytes, and take most of the time to make it.
+_JOB_GZIP_LEVEL = 2
 
 OWN_NAME = re.compile(r"exact-(?:data-[0-9a-f]{32}|[a-z]\d+-[a-z0-9-]+-[0-9a-f]{12})")
 
@@ -63,8 +66,7 @@ def _make_folder(folder: Path) -> None:
 
 
 def has_job(project: Project, name: str) -> bool:
-    path = project.download_path(name)
-    return path.exists() and path.with_name(f"{name}.gz").exists()
+    return project.download_path(name).exists()
 
 
 def keep_app_files(project: Project) -> None:
@@ -80,13 +82,12 @@ def keep_app_files(project: Project) -> None:
 
 
 def stage_job(project: Project, name: str, content: bytes) -> None:
-    """Writes a job file and its compressed copy for download.
+    stage(project.download_path(name), bytes(imagecodecs.gzip_encode(content, _JOB_GZIP_LEVEL)))
 
-    Clients fetch the compressed copy, and check it against the plain one's checksum.
-    """
-    path = project.download_path(name)
-    stage(path, content)
-    stage(path.with_name(f"{name}.gz"), gzip.compress(content, _JOB_GZIP_LEVEL, mtime=0))
+
+def read_job_file(project: Project, name: str) -> bytes:
+    """Raises `FormatError` for a damaged file. An earlier release's is not compressed."""
+    return read_compressed(project.download_path(name))
 
 
 def stage_data(project: Project, digest: str, load: Callable[[], bytes]) -> str:

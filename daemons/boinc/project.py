@@ -1,4 +1,4 @@
-"""A BOINC project folder. It imports little, because the validator's hooks start once a call."""
+"""A BOINC project folder."""
 
 import hashlib
 import os
@@ -28,6 +28,7 @@ class Project:
         self.public_pages = self.root / "html" / "user" / "exact"
         self.submissions = self.root / "exact_submissions"
         self.spare_app = self.root / "exact_spare_app"
+        self.app_versions = self.root / "exact_app_versions.json"
         self.quarantine = self.root / "exact_set_aside"
         if not self.config_file.is_file():
             raise ProjectError(f"{root} is not a BOINC project: it has no config.xml")

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import secrets
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -29,9 +30,14 @@ from daemons.boinc.tables import (
 )
 from daemons.boinc.workunits import Task, Workunit
 from exact_boinc.store.engines import lock_name
+from exact_boinc.studies.study import QUORUM
 
 Condition = sa.ColumnElement[bool]
 
+# BOINC checks a host ever more seldom as its record grows. This puts a floor under that.
+JOBS_PER_SPOT_CHECK = 50
+
+_BACKLOG_AFTER_SECONDS, _MOST_OVERLOAD = 60, 8
 # The scheduler's default share of a host's memory, and how long a silent host still counts.
 _USABLE_MEMORY, _HOST_SILENCE_SECONDS = 0.9, 30 * 86_400
 # The lines of the app's stderr that say why it failed.
@@ -54,6 +60,12 @@ def named(*names: str) -> Condition:
     return workunit.c.name.in_(names)
 
 
+def of_studies_in_shard(modulus: int, remainder: int) -> Condition:
+    """Goes by the number in the study's tag, which follows `exact-` and a letter."""
+    number = sa.func.substring_index(sa.func.substr(workunit.c.name, len("exact-s") + 1), "-", 1)
+    return sa.cast(number, sa.Integer) % modulus == remainder
+
+
 def in_shard(modulus: int, remainder: int) -> Condition:
     return workunit.c.id % modulus == remainder
 
@@ -66,6 +78,9 @@ UNSETTLED = workunit.c.file_delete_state < FileDeleteState.DONE
 NOTHING_SENT = ~_has_task(result.c.server_state > ServerState.UNSENT)
 IN_PROGRESS = _has_task(result.c.server_state == ServerState.IN_PROGRESS)
 NOTHING_RETURNED = ~_has_task(result.c.outcome == Outcome.SUCCESS)
+_AWAITS_VERDICT = (result.c.outcome == Outcome.SUCCESS) & (
+    result.c.validate_state == ValidateState.NEW
+)
 
 
 class AppQueue(Database):
@@ -165,6 +180,31 @@ class AppQueue(Database):
         query = sa.select(app.c.target_nresults).where(app.c.id == self._app_id)
         return bool(self.rows(query)[0].target_nresults > 1)
 
+    def decide_checks(self, *conditions: Condition) -> None:
+        """Lets each lone result go to the validator, or by chance orders a second one.
+
+        Until then all lone tasks look alike, to their hosts and on the project's web site.
+        """
+        lone = set(
+            self.ids(
+                *conditions,
+                OPEN,
+                workunit.c.target_nresults < workunit.c.min_quorum,
+                workunit.c.transition_time > _NOW,  # Otherwise the transitioner is at work on it.
+                _has_task(_AWAITS_VERDICT),
+            ).values()
+        )
+        checked = {it for it in lone if not secrets.randbelow(JOBS_PER_SPOT_CHECK)}
+        self._update(checked, target_nresults=QUORUM, transition_time=_NOW)
+        self._update(lone - checked, min_quorum=1, transition_time=_NOW)
+
+    def overload(self) -> float:
+        """Returns how many times longer jobs should be, by the results that the server owes."""
+        is_old = result.c.received_time.between(1, _NOW - _BACKLOG_AFTER_SECONDS)
+        owed = len(self.ids(READY | (workunit.c.need_validate == 1), _has_task(is_old)))
+        on_hosts = len(self.ids(OPEN, IN_PROGRESS)) if owed else 0
+        return min(1 + 2 * owed / max(on_hosts, 1), _MOST_OVERLOAD)
+
     def distrust(self, host_ids: Collection[int]) -> None:
         """Ends the trust in these hosts for this app, so that their tasks are replicated again."""
         version = host_app_version.c.app_version_id
@@ -191,8 +231,8 @@ class AppQueue(Database):
         cause = "".join(filter(str.isprintable, "; ".join(_REFUSAL.findall(stderr))))
         return f"{name} failed with status {task.exit_status}{cause and ': '}{cause}"
 
-    def mark_assimilated(self, workunit_id: int) -> None:
-        self._update([workunit_id], assimilate_state=AssimilateState.DONE, transition_time=_NOW)
+    def mark_assimilated(self, ids: Collection[int]) -> None:
+        self._update(ids, assimilate_state=AssimilateState.DONE, transition_time=_NOW)
 
     def revalidate_deferred(self, *conditions: Condition) -> list[str]:
         """Offers deferred results to the validator again, which BOINC never does by itself."""

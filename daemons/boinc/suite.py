@@ -19,9 +19,11 @@ class DaemonEntry(NamedTuple):
     command: str
 
 
-# The two scripts that BOINC's script_validator runs.
+STOCK_VALIDATOR, VALIDATOR = "script_validator", "exact_validator"
+# The two scripts that it runs, and the variables that name their pipes.
 INIT_HOOK = "exact_validate_init"
 COMPARE_HOOK = "exact_validate_compare"
+QUESTIONS, ANSWERS = "EXACT_QUESTIONS", "EXACT_ANSWERS"
 # A status that neither Python nor a shell gives by accident.
 REJECTED = 65
 
@@ -41,18 +43,22 @@ PROGRAMS = {
     "exact_meta_learner": "daemons.meta_learner",
     "exact_housekeeper": "daemons.housekeeper",
     "exact_service": "daemons.service",
+    VALIDATOR: "daemons.warm_validator",
 }
 
 
 def _validator(app: App) -> DaemonEntry:
     return DaemonEntry(
         f"{app.name}_validator",
-        f"script_validator -d 2 --app {app.name} --credit_from_wu"
+        f"{VALIDATOR} -d 2 --app {app.name} --credit_from_wu"
         f" --init_script {INIT_HOOK} --compare_script {COMPARE_HOOK}",
     )
 
 
-DAEMONS = (*(DaemonEntry(name, f"{name} -d 2") for name in PROGRAMS), *map(_validator, APPS))
+DAEMONS = (
+    *(DaemonEntry(name, f"{name} -d 2") for name in PROGRAMS if name != VALIDATOR),
+    *map(_validator, APPS),
+)
 
 
 def plan_class(machine: str) -> str:
@@ -77,6 +83,16 @@ def threaded_plan_class(plain_class: str) -> str:
 _SCRIPT = f"""\
 #!/bin/sh
 trap 'exit 3' HUP INT TERM
+trap '' PIPE
+check() {{{{
+    if [ "${QUESTIONS}" ] && printf '%s\\n' "$$ $*" > "${QUESTIONS}"; then
+        # An answer may be left over from a hook that was killed.
+        while read -r asker status; do
+            [ "$asker" = $$ ] && return "$status"
+        done < "${ANSWERS}"
+    fi
+    {{python}} -m daemons.validator "${{{{0%/*}}}}/.." "$@"
+}}}}
 {{command}}
 case $? in
     0) exit 0 ;;
@@ -88,9 +104,9 @@ esac
 
 def hook_scripts(python: str) -> dict[str, str]:
     """Returns each script's text by its name in `bin/`. `python` has the suite installed."""
-    check = f'{shlex.quote(python)} -m daemons.validator "${{0%/*}}/.." "$@"'
+    # Two clients may compress the same result differently, but mostly they do not.
+    commands = {INIT_HOOK: 'check "$@"', COMPARE_HOOK: 'cmp -s -- "$1" "$2" || check "$@"'}
     return {
-        INIT_HOOK: _SCRIPT.format(command=check),
-        # Two clients may compress the same result differently, but mostly they do not.
-        COMPARE_HOOK: _SCRIPT.format(command=f'cmp -s -- "$1" "$2" || {check}'),
+        name: _SCRIPT.format(python=shlex.quote(python), command=command)
+        for name, command in commands.items()
     }

@@ -17,7 +17,7 @@ from daemons.boinc.tables import (
     ServerState,
     ValidateState,
 )
-from daemons.boinc.uploads import read_upload
+from daemons.boinc.uploads import read_compressed
 from exact_core.errors import FormatError
 
 TaskState = Literal["unsent", "in_progress", "pending", "valid", "invalid", "failed", "unneeded"]
@@ -130,7 +130,7 @@ class Workunit:
             raise ProjectError(self.failure)
         output = canonical.output(project)
         try:
-            return read_upload(output)
+            return read_compressed(output)
         except OSError as error:
             # With its folder gone too, it is the storage that is away.
             gone = isinstance(error, FileNotFoundError) and output.parent.is_dir()
@@ -160,6 +160,6 @@ class Workunit:
 def _fingerprint(project: Project, task: Task) -> bytes | None:
     """Hashes a task's output. Unreadable ones count as alike, as they may be once readable."""
     try:
-        return hashlib.sha256(read_upload(task.output(project))).digest()
+        return hashlib.sha256(read_compressed(task.output(project))).digest()
     except (OSError, ProjectError, FormatError):
         return None

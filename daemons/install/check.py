@@ -31,7 +31,7 @@ from exact_boinc.studies.study import QUORUM
 from exact_core.errors import ExactError
 
 STOCK_DAEMONS = ("feeder", "transitioner", "file_deleter")
-STOCK_PROGRAMS = (*STOCK_DAEMONS, "create_work", "cancel_jobs", "script_validator")
+STOCK_PROGRAMS = (*STOCK_DAEMONS, "create_work", "cancel_jobs", suite.STOCK_VALIDATOR)
 STOP_FILES = {
     "stop_daemons": ("the daemons are stopped", "run bin/start"),
     "stop_sched": ("the scheduler is stopped", "run bin/start"),

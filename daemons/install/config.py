@@ -9,6 +9,7 @@ from pathlib import PurePath
 from daemons.boinc import suite
 from daemons.boinc.project import Project
 from daemons.install.changes import Change
+from daemons.install.plan_classes import has_threads
 from daemons.install.web_user import BOINC_DEFAULT, find_web_user
 from daemons.install.xml_file import Element, XmlFile, is_on, text_of
 
@@ -21,6 +22,12 @@ SWITCHES = {
 }
 CONTACT_SECONDS = 600
 THIS_HOST = socket.gethostname().partition(".")[0]
+
+_ONE_FOR_EACH_HOST, _ONE_FOR_EACH_CPU = ("total_limit", "jobs"), ("cpu_limit", "jobs", "per_proc")
+_LIMITS: dict[tuple[str, ...], str] = {
+    _ONE_FOR_EACH_HOST: ", which uses several CPUs",
+    _ONE_FOR_EACH_CPU: " for each of its CPUs",
+}
 
 
 def config_changes(project: Project) -> Iterator[Change]:
@@ -36,16 +43,28 @@ def program_of(entry: Element) -> str:
 
 
 def _hoarding_changes(project: Project) -> Iterator[Change]:
-    """Limits the tasks on a host, where a waiting job grows stale. An operator's limit stays."""
-    file = XmlFile(project.root / "config_aux.xml", "config")
+    """Lets a host hold no more than it can run, since a waiting job grows stale.
+
+    The scheduler counts tasks and not their threads, so only a single task suits every host.
+    An operator's limit stays.
+    """
+    file, name = XmlFile(project.root / "config_aux.xml", "config"), suite.CNN_APP.name
     limits = file.child(file.root, "max_jobs_in_progress")
-    if suite.CNN_APP.name not in (text_of(app, "app_name") for app in limits.findall("app")):
-        app = file.append(limits, "app")
-        file.set(app, "app_name", suite.CNN_APP.name)
-        cpu_limit = file.append(app, "cpu_limit")
-        file.set(cpu_limit, "jobs", "1")
-        file.append(cpu_limit, "per_proc")
-        file.note(f"let a host hold one task of {suite.CNN_APP.name} for each of its CPUs")
+    wanted = _ONE_FOR_EACH_HOST if has_threads(project) else _ONE_FOR_EACH_CPU
+    for app in limits.findall("app"):
+        if text_of(app, "app_name") == name:
+            found = tuple(it.tag for it in app.iter("*") if it.tag not in ("app", "app_name"))
+            is_ours = found in _LIMITS and app.findtext("*/jobs") == "1"
+            if found == wanted or not is_ours:
+                return iter(())
+            file.remove(app)
+    app = file.append(limits, "app")
+    file.set(app, "app_name", name)
+    limit = file.append(app, wanted[0])
+    for tag in wanted[1:]:
+        file.append(limit, tag)
+    file.set(limit, "jobs", "1")
+    file.note(f"let a host hold one task of {name}{_LIMITS[wanted]}")
     return file.changes()
 
 
@@ -74,6 +93,9 @@ def _edit_daemons(file: XmlFile, daemons: Element) -> None:
         if program_of(entry) == "feeder" and "-allapps" not in command:
             file.set(entry, "cmd", f"{command} --allapps")
             file.note("start the feeder with --allapps, or one app's backlog blocks the others")
+        elif program_of(entry) == suite.STOCK_VALIDATOR and suite.INIT_HOOK in command:
+            file.set(entry, "cmd", f"{suite.VALIDATOR} {command.split(maxsplit=1)[1]}")
+            file.note(f"run `{command}` through {suite.VALIDATOR}, which is quicker")
 
     by_pid_file = {text_of(entry, "pid_file"): entry for entry in entries}
     for daemon in suite.DAEMONS:

@@ -8,14 +8,14 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from daemons.boinc.project import Project, ProjectError
-from daemons.boinc.suite import threaded_plan_class
+from daemons.boinc.suite import WRAPPED_CLASS_PREFIX, plan_class, threaded_plan_class
 from daemons.install.bundle import Bundle
 from daemons.install.changes import Change
 from daemons.install.xml_file import Element, XmlFile, text_of
+from exact_core.limits import USEFUL_THREADS
 
 PLAN_CLASS_FILE = "plan_class_spec.xml"
 _WINDOWS_10 = 10_00_0000_00
-_USUAL_THREADS = 4
 
 
 class Floor(NamedTuple):
@@ -39,6 +39,14 @@ def floors(project: Project) -> dict[str, Floor]:
         return Floor(*(int(value) if value.isdecimal() else 0 for value in values))
 
     return {name: floor_of(entry) for name, entry in _classes(_open(project)).items()}
+
+
+def has_threads(project: Project) -> bool:
+    """Says whether a task may get several CPUs, as it does until the operator sets 1."""
+    ours = plan_class(""), WRAPPED_CLASS_PREFIX
+    classes = _classes(_open(project)).items()
+    most = {text_of(entry, "max_threads") for name, entry in classes if name.startswith(ours)}
+    return most - {""} != {"1"}
 
 
 def plan_class_changes(
@@ -86,9 +94,9 @@ def _define_threaded(file: XmlFile, name: str, bundle: Bundle) -> None:
     entry = _define(file, name, bundle)
     if not text_of(entry, "max_threads"):
         file.set(entry, "min_ncpus", "2")
-        file.set(entry, "max_threads", str(_USUAL_THREADS))
+        file.set(entry, "max_threads", str(USEFUL_THREADS))
         file.note(
-            f"give tasks of the plan class {name} up to {_USUAL_THREADS} CPUs;"
+            f"give tasks of the plan class {name} up to {USEFUL_THREADS} CPUs;"
             " set its <max_threads> to 1 if your searches are of single maps"
         )
 

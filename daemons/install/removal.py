@@ -99,6 +99,7 @@ def _file_changes(project: Project) -> Iterator[Change]:
         f"templates/{it.name}" for it in (package_files("daemons") / "templates").iterdir()
     )
     patterns += [f"{pattern}.backup-*" for pattern in patterns]
+    patterns.append(project.app_versions.name)
     patterns += (f"{kind}_*/{it.name}.*" for kind in ("pid", "log") for it in suite.DAEMONS)
     folders = [project.public_pages, project.submissions, project.quarantine, project.spare_app]
     folders += (files.replay_file(project, "any").parent, files.agreed_file(project, "any").parent)

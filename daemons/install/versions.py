@@ -7,10 +7,12 @@ apps, and the second exits 0 when it fails. So the same rows are written here.
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
+from importlib import metadata
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 from lxml import etree
 from sqlalchemy import Connection, Row, Table, func, insert, select, update
 
@@ -20,16 +22,20 @@ from daemons.install.bundle import AppFile, Bundle, Offer
 from daemons.install.changes import Change, file_change
 from daemons.install.plan_classes import plan_class_changes
 from daemons.install.signatures import signature_for
+from exact_core.files import write_atomically
 
 _FIRST_VERSION = 100
 
 
-class _Version(NamedTuple):
+class _Version(msgspec.Struct):
+    """`release` is that of the suite which installed it."""
+
     app: suite.App
-    bundle: Bundle
+    platform: str
+    plan_classes: list[str]
     number: int
     xml: bytes
-    replaced_ids: list[int]
+    release: str
 
 
 def live_versions(connection: Connection) -> list[Row[Any]]:
@@ -65,17 +71,40 @@ def version_changes(
 
     for app, offer in product(suite.APPS, offers):
         describe = partial(_version_xml, project, offer, signatures, app)
-        rivals = [row for row in live if row.app == app.name and _replaces(offer.bundle, row)]
-        current = [row.plan_class for row in rivals if row.xml_doc == describe(row.version_num)]
-        if len(current) == len(rivals) and sorted(current) == _plan_classes(app, offer.bundle):
-            continue
         number, bundle = _next_number(connection, app), offer.bundle
+        classes = _plan_classes(app, bundle)
+        version = _Version(app, bundle.platform, classes, number, describe(number), _release())
+        rivals = [row for row in live if _replaces(version, row)]
+        current = [row.plan_class for row in rivals if row.xml_doc == describe(row.version_num)]
+        if len(current) == len(rivals) and sorted(current) == classes:
+            continue
         hosts = bundle.platform + (", under the wrapper" if bundle.job_description else "")
         steps = [f"add {app.name} version {number / 100:.2f} for {hosts}"]
         replaced = sorted({row.version_num for row in rivals})
         steps += [f"deprecate {app.name} version {old / 100:.2f}" for old in replaced]
-        version = _Version(app, bundle, number, describe(number), [row.id for row in rivals])
-        yield Change(steps, partial(_register, project, connection, version))
+        yield Change(steps, partial(_add, project, connection, version))
+
+
+def register_again(project: Project, connection: Connection) -> bool:
+    """Adds the versions that a restored database lacks. Says whether any is of this release."""
+    for version in (installed := _installed(project)):
+        if version.number >= _next_number(connection, version.app):
+            _register(project, connection, version)
+    return any(version.release == _release() for version in installed)
+
+
+def _installed(project: Project) -> list[_Version]:
+    record = project.app_versions
+    return msgspec.json.decode(record.read_bytes(), type=list[_Version]) if record.exists() else []
+
+
+def _add(project: Project, connection: Connection, version: _Version) -> None:
+    write_atomically(project.app_versions, msgspec.json.encode([*_installed(project), version]))
+    _register(project, connection, version)
+
+
+def _release() -> str:
+    return metadata.version("exact-boinc")
 
 
 def _plan_classes(app: suite.App, bundle: Bundle) -> list[str]:
@@ -84,13 +113,11 @@ def _plan_classes(app: suite.App, bundle: Bundle) -> list[str]:
     return [bundle.plan_class, *threaded]
 
 
-def _replaces(bundle: Bundle, version: Row[Any]) -> bool:
-    """Returns whether the bundle replaces this version.
-
-    A platform has at most one version under the wrapper, and one without.
-    """
-    is_wrapped = (version.plan_class or "").startswith(suite.WRAPPED_CLASS_PREFIX)
-    return version.platform == bundle.platform and is_wrapped == bool(bundle.job_description)
+def _replaces(version: _Version, row: Row[Any]) -> bool:
+    """A platform has at most one version of an app under the wrapper, and one without."""
+    classes = version.plan_classes[0], row.plan_class or ""
+    is_alike = len({it.startswith(suite.WRAPPED_CLASS_PREFIX) for it in classes}) == 1
+    return is_alike and (row.app, row.platform) == (version.app.name, version.platform)
 
 
 def _next_number(connection: Connection, app: suite.App) -> int:
@@ -140,8 +167,8 @@ def _version_xml(
 
 
 def _register(project: Project, connection: Connection, version: _Version) -> None:
-    app, bundle, number, xml, replaced = version
-    now = int(time.time())
+    app, platform, now = version.app, version.platform, int(time.time())
+    replaced = [row.id for row in live_versions(connection) if _replaces(version, row)]
 
     def row_id(table: Table, name: str, **values: object) -> int:
         named = select(table.c.id).where(table.c.name == name)
@@ -151,15 +178,15 @@ def _register(project: Project, connection: Connection, version: _Version) -> No
 
     owners = {
         "appid": row_id(tables.app, app.name, user_friendly_name=app.title, fraction_done_exact=1),
-        "platformid": row_id(tables.platform, bundle.platform, user_friendly_name=bundle.platform),
+        "platformid": row_id(tables.platform, platform, user_friendly_name=platform),
     }
     is_replaced = tables.app_version.c.id.in_(replaced)
     connection.execute(update(tables.app_version).where(is_replaced).values(deprecated=1))
     connection.execute(
         insert(tables.app_version).values(
-            create_time=now, version_num=number, xml_doc=xml, **owners
+            create_time=now, version_num=version.number, xml_doc=version.xml, **owners
         ),
-        [{"plan_class": name} for name in _plan_classes(app, bundle)],
+        [{"plan_class": name} for name in version.plan_classes],
     )
     connection.commit()
     (project.root / "reread_db").touch()  # Tells a running feeder.

@@ -1,8 +1,8 @@
 """What a kind of study supplies. `lifecycle.KINDS` lists the kinds, and does the rest."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
@@ -49,6 +49,13 @@ class Job(Generic[SpecT]):
         return jobs.kind_of(self.content).cost(self.spec, self.data_size)
 
 
+class Answer(NamedTuple):
+    """The result of job `number`, which is read only when its turn comes."""
+
+    number: int
+    read: Callable[[], bytes]
+
+
 OnIssue = Callable[[Connection, Job[Any]], None]
 Issue = Callable[[StudyT, HasHost, OnIssue], Job[Any] | None]
 
@@ -80,8 +87,9 @@ class Kind(Generic[StudyT]):
         flight also calls the `OnIssue`.
     rebuild_job: the same bytes again, by number, from what the store has of the job.
     in_flight: the numbers of the jobs whose results are awaited, in order.
-    assimilate: applies a job's result once, and says in a word what became of it. Unless the worker
-        is trusted, it checks what it can first. `ResultError` leaves the job in flight.
+    assimilate: applies the first answer once, and as many of the next as share its transaction. It
+        says in a word what became of each. Unless the workers are trusted, it checks what it can
+        first. An error is the first answer's, and `ResultError` leaves its job in flight.
     abandon: stops awaiting a job, for a reason that may be a failure of the job itself. False if
         it was not in flight.
     extend: takes new totals into the progress of a study that is about to go on.
@@ -96,7 +104,7 @@ class Kind(Generic[StudyT]):
     issue: Issue[StudyT]
     rebuild_job: Callable[[Connection, StudyT, int], Job[Any]]
     in_flight: Callable[[Connection, StudyT], list[int]]
-    assimilate: Callable[[StudyT, int, bytes, bool], str]
+    assimilate: Callable[[StudyT, Sequence[Answer], bool], list[str]]
     abandon: Callable[[Connection, StudyT, int, str, bool], bool]
     extend: Callable[[Connection, StudyT, Any, Mapping[str, Any]], None]
     summary: Callable[[StudyT, bool], dict[str, Any]]

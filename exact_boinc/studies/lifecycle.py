@@ -1,7 +1,7 @@
 """All that happens to a study of any kind, whether local workers, MPI or BOINC do its jobs."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from exact_boinc.store.database import Store
 from exact_boinc.store.engines import StoreError
 from exact_boinc.studies.federation.plugin import FEDERATION
-from exact_boinc.studies.kind import HasHost, Job, Kind, OnIssue
+from exact_boinc.studies.kind import Answer, HasHost, Job, Kind, OnIssue
 from exact_boinc.studies.progress import TICK_SECONDS, Runner
 from exact_boinc.studies.search.plugin import SEARCH
 from exact_boinc.studies.study import Study, StudyError, kind_named
@@ -77,7 +77,12 @@ def to_confirm(study: AnyStudy) -> int | None:
 
 def assimilate(study: AnyStudy, number: int, result: bytes, *, trusted: bool = True) -> str:
     """Counts a result once; one for a job that is not in flight is `ignored`."""
-    return KINDS[study.kind].assimilate(study, number, result, trusted)
+    return assimilate_some(study, [Answer(number, lambda: result)], trusted=trusted)[0]
+
+
+def assimilate_some(study: AnyStudy, answers: Sequence[Answer], *, trusted: bool) -> list[str]:
+    """Counts the first answer, and as many of the next as can share its transaction."""
+    return KINDS[study.kind].assimilate(study, answers, trusted)
 
 
 def abandon(study: AnyStudy, number: int, reason: str, *, failed: bool = True) -> bool:

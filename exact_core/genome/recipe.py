@@ -109,6 +109,8 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     contrast: their distances from the mean colour are multiplied by 1 plus or minus up to this.
     mixup: up to this share of each, and of its label, is another image's.
     single_view: despite `flip`, the network is scored without the mirror image.
+    bfloat16: the trained filters are rounded to that precision before they are scored, which
+        halves a compressed result.
     """
 
     epochs: Epochs = 1
@@ -133,6 +135,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     contrast: Annotated[Fraction, _SINCE_5] = 0.0
     mixup: Annotated[Fraction, _SINCE_5] = 0.0
     single_view: Annotated[bool, _SINCE_5] = False
+    bfloat16: Annotated[bool, _SINCE_5] = False
 
     def rate_multiplier(self, done: float) -> float:
         """Returns the factor on rate and decay after the share `done` of the job's steps."""

@@ -3,6 +3,7 @@ from array import array
 from typing_extensions import Buffer
 
 def add_scaled(target: Buffer, source: Buffer, factor: float) -> None: ...
+def round_to_bfloat16(values: array[float]) -> None: ...
 def adam_step(
     parameters: array[float],
     gradients: array[float],

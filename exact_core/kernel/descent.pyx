@@ -1,6 +1,8 @@
 """Element-wise steps of the hand-made optimizers, in single precision without fusing."""
 
 from libc.math cimport fabsf, sqrtf  # IEEE 754 requires sqrt to be correctly rounded.
+from libc.stdint cimport uint32_t
+from libc.string cimport memcpy
 
 
 cdef inline float blend(float mean, float value, float decay) noexcept nogil:
@@ -16,6 +18,18 @@ def add_scaled(float[::1] target, const float[::1] source, float factor):
     with nogil:
         for index in range(target.shape[0]):
             target[index] += factor * source[index]
+
+
+def round_to_bfloat16(float[::1] values):
+    """Rounds to the nearest, and ties to even. What would overflow is cut instead."""
+    cdef Py_ssize_t index
+    cdef uint32_t bits, rounded
+    with nogil:
+        for index in range(values.shape[0]):
+            memcpy(&bits, &values[index], 4)
+            rounded = bits + 0x7FFFU + ((bits >> 16) & 1U)
+            bits = (bits if (rounded >> 23) & 0xFFU == 0xFFU else rounded) & 0xFFFF0000U
+            memcpy(&values[index], &bits, 4)
 
 
 def adam_step(

@@ -54,6 +54,7 @@ class Usage(NamedTuple):
     issued: the jobs so far. The next one's genome gets the number after it.
     concurrency: how many jobs are usually in flight together.
     host_speed: the operations a second of a usual volunteer.
+    overload: how many times longer jobs must be for the server to keep up with their results.
     """
 
     budget: Budget
@@ -63,6 +64,7 @@ class Usage(NamedTuple):
     in_flight: int = 0
     concurrency: int = 1
     host_speed: float = HOST_OPERATIONS_PER_SECOND
+    overload: float = 1.0
 
     @property
     def taken(self) -> int:

@@ -20,8 +20,9 @@ from exact_core.job_kind import JobCost
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_EPOCHS
 from exact_core.optimizer import Optimizer
-from exact_core.search.budget import HOST_OPERATIONS_PER_SECOND
+from exact_core.search.budget import HOST_OPERATIONS_PER_SECOND, Usage
 from exact_core.training.cost import PackSize, training_cost
+from exact_core.training.network import in_bfloat16
 
 Part = Literal["training", "validation", "hidden", "test"]
 
@@ -120,6 +121,7 @@ class Problem:
 
     given_genome: the network to start from, in place of the strategy's own first one.
     operations_per_second: what a worker was expected to do, before any had run.
+    is_remote: jobs go to volunteers, so the filters of layers travel as bfloat16 both ways.
     """
 
     seed: int
@@ -129,11 +131,14 @@ class Problem:
     optimizer: Optimizer | None = None
     job_length: JobLength | None = None
     operations_per_second: float = HOST_OPERATIONS_PER_SECOND
+    is_remote: bool = False
 
     def job(
         self, number: int, genome: Genome, plan: Plan, recipe: Hyperparameters, weights: Weights
     ) -> TrainingJob:
         """Returns the job of the search's genome `number`."""
+        if self.is_remote and genome.has_layers:
+            plan, weights = replace(plan, bfloat16=True), in_bfloat16(weights)
         return training_job(
             genome,
             plan,
@@ -162,11 +167,10 @@ class Problem:
         per_epoch = min(math.ceil(images / epochs), available)
         return replace(plan, epochs=epochs, images_per_epoch=per_epoch)
 
-    def for_hosts(
-        self, genome: Genome, plan: Plan, recipe: Hyperparameters, host_speed: float
-    ) -> Plan:
+    def for_hosts(self, genome: Genome, plan: Plan, recipe: Hyperparameters, usage: Usage) -> Plan:
         """Returns the plan at the search's length of job, if it has one."""
         if not (length := self.job_length):
             return plan
-        most = length.most_passes * self.data.training_images
-        return self.lasting(genome, plan, recipe, length.seconds * host_speed, most)
+        work = length.seconds * usage.host_speed * usage.overload
+        most = round(length.most_passes * self.data.training_images * usage.overload)
+        return self.lasting(genome, plan, recipe, work, most)

@@ -19,7 +19,7 @@ from exact_core.training.network import calibrated
 from exact_core.training.sampling import drawn
 
 # Stored merges are replayed with the calibration images, so their choice never changes.
-_SAMPLE_IMAGES, _CALIBRATION_IMAGES = 512, 1024
+_SAMPLE_IMAGES, _CALIBRATION_IMAGES = 128, 1024
 _RACE_IMAGES = 1500
 _NOISE_OF_ONE = 2
 

@@ -14,6 +14,7 @@ from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.genome.weights import Weights, fresh_norm
 from exact_core.kernel import cnn, layers
+from exact_core.kernel.descent import round_to_bfloat16
 from exact_core.kernel.layer_spec import Step
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_THREADS, MAX_TRAINING_BYTES
@@ -231,6 +232,14 @@ def calibrated(
         examples = array("I", range(batch * size, (batch + 1) * size))
         network.kernel.calibrate(images.pixels, examples, 1 / (batch + 1))
     return network.weights()
+
+
+def in_bfloat16(weights: Weights) -> Weights:
+    """Returns the weights with their filters rounded. Norms are few, and stay as they are."""
+    filters = {edge: values[:] for edge, values in weights.filters.items()}
+    for values in filters.values():
+        round_to_bfloat16(values)
+    return Weights(filters, weights.norms)
 
 
 def check_memory(genome: Genome, batch_size: int) -> None:

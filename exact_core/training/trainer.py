@@ -35,7 +35,7 @@ from exact_core.limits import MAX_LEARNED_WEIGHTS
 from exact_core.training import cost
 from exact_core.training.architecture import augmentation_of
 from exact_core.training.evaluation import extend_score
-from exact_core.training.network import build_network, complete_weights
+from exact_core.training.network import build_network, complete_weights, in_bfloat16
 from exact_core.training.sampling import drawn
 from exact_core.training.updates import Learned, Moment, Momentum, UpdateRule
 
@@ -171,6 +171,8 @@ class Trainer:
             self._finish(Diverged(self.steps_taken))
         elif self._trained.examples == self._epoch_images:
             self._phase = "judge"
+            if job.plan.bfloat16 and (job.plan.keep != "last" or self._epoch == job.plan.epochs):
+                network.set_weights(in_bfloat16(network.weights()).with_filters(self._pack.frozen))
 
     def _score_slice(self, examples: Examples) -> bool:
         """Scores the next slice, and returns whether all the examples now have a finite score."""

@@ -25,7 +25,7 @@ def server(tmp_path, mariadb, monkeypatch, app_bundle):
 
 
 def send(server, client, name, task, cpus=1):
-    inputs = [task.job, gzip.compress(task.data, mtime=0)]
+    inputs = [gzip.compress(it, mtime=0) for it in (task.job, task.data)]
     server.add_task(name, inputs, resources_of(*task), cpus=cpus)
     client.update()
 
@@ -84,6 +84,18 @@ def test_a_threaded_task_uses_the_clients_cpus_and_pauses_with_all_its_threads(
         client.control("wide", "resume")
         wait_until(lambda: "wide" in server.reports, "the report")
     assert gzip.decompress(server.uploads["wide"]) == run_job(*task)
+
+
+def test_a_quit_before_the_first_checkpoint_keeps_the_cpu_time(server, task_of, tmp_path):
+    with Client(tmp_path / "client", server.url, "key", disk_interval=600) as client:
+        send(server, client, "long", task_of(600))
+        wait_until(lambda: fraction_done(client, "long"), "progress")
+        (app,) = client.processes()
+        wait_until(lambda: app.cpu_times().user > 4, "four seconds of work")
+        client.quit()
+        client.start()
+        wait_until(lambda: client.processes() and fraction_done(client, "long"), "the restart")
+        assert float(client.tasks()["long"]["current CPU time"]) > 4
 
 
 def test_a_private_round_reads_the_file_that_app_config_names(server, tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from daemons import assimilator
+from daemons import assimilator, quarantine
 from exact_boinc.studies.lifecycle import rebuild
 from exact_boinc.studies.search import records
 from exact_boinc.studies.volunteers import volunteer_work
@@ -67,11 +67,11 @@ def test_colluding_hosts_cannot_plant_a_score(backend, submit, generate, assimil
 
 
 def test_a_poisonous_result_is_quarantined(backend, submit, generate, assimilate, monkeypatch):
-    def choke_on_the_first(search, number, *arguments, **options):
-        return 1 / 0 if number == 1 else original(search, number, *arguments, **options)
+    def choke_on_the_first(search, answers, **options):
+        return 1 / 0 if answers[0].number == 1 else original(search, answers, **options)
 
-    original = assimilator.assimilate
-    monkeypatch.setattr(assimilator, "assimilate", choke_on_the_first)
+    original = assimilator.assimilate_some
+    monkeypatch.setattr(assimilator, "assimilate_some", choke_on_the_first)
     search = submit(genomes=2)
     generate()
     backend.compute_all()
@@ -86,7 +86,7 @@ def test_a_result_that_kills_the_daemon_is_abandoned_in_the_end(
     def die(*_, **__):
         raise SystemExit
 
-    monkeypatch.setattr(assimilator, "assimilate", die)
+    monkeypatch.setattr(assimilator, "assimilate_some", die)
     backend.compute(workunit)
     for _ in range(5):
         with pytest.raises(SystemExit):
@@ -148,8 +148,8 @@ def test_results_are_quarantined_but_not_without_end(
     def choke(*_, **__):
         raise ValueError("a bug")
 
-    monkeypatch.setattr(assimilator, "_MOST_QUARANTINED", 2)
-    monkeypatch.setattr(assimilator, "assimilate", choke)
+    monkeypatch.setattr(quarantine, "_MOST_QUARANTINED", 2)
+    monkeypatch.setattr(assimilator, "assimilate_some", choke)
     submit()
     generate()
     backend.compute_all()

@@ -4,7 +4,8 @@ import gzip
 
 import pytest
 
-from daemons import dispatcher, divergence
+from daemons import divergence
+from daemons.boinc import queue
 from daemons.boinc.suite import COMPARE_HOOK, INIT_HOOK
 from exact_boinc.studies.lifecycle import rebuild, status
 from exact_boinc.studies.search import records
@@ -18,13 +19,13 @@ def adaptive(backend, monkeypatch):
     """Every host is trusted, and no spot check falls due."""
     backend.sql("update app set target_nresults = 2")
     backend.sql("insert into host_app_version select host.id, app.id * 1e6, 50 from host, app")
-    monkeypatch.setattr(dispatcher, "JOBS_PER_SPOT_CHECK", 1 << 60)
+    monkeypatch.setattr(queue, "JOBS_PER_SPOT_CHECK", 1 << 60)
 
 
 @pytest.fixture
 def settle(backend, generate, assimilate):
     def passes():
-        for _ in range(2):
+        for _ in range(3):
             assimilate()
             backend.run()
         generate()
@@ -49,16 +50,29 @@ def test_one_replica_only_if_both_the_project_and_the_search_allow_it(
         backend.sql(f"update app set target_nresults = {setting}")
         submit(genomes=1, replicas=replicas)
         generate()
-    assert quorums(backend) == [(1, 1), (2, 2), (2, 2), (2, 2)]
+    assert quorums(backend) == [(2, 1), (2, 2), (2, 2), (2, 2)]
 
 
-def test_some_jobs_get_a_second_replica_whoever_takes_them(
-    backend, adaptive, submit, generate, monkeypatch
+def test_a_check_is_decided_after_the_result_is_back(
+    backend, adaptive, submit, generate, assimilate, monkeypatch
 ):
-    monkeypatch.setattr(dispatcher, "JOBS_PER_SPOT_CHECK", 2)
-    submit(genomes=200, population=40)
+    monkeypatch.setattr(queue, "JOBS_PER_SPOT_CHECK", 2)
+    search = submit(genomes=200, population=40)
     generate()
-    assert set(quorums(backend)) == {(1, 1), (2, 2)}
+    backend.transition()
+    assimilate()
+    assert (set(quorums(backend)), len(backend.tasks())) == ({(2, 1)}, 40)
+    for task, number in zip(backend.tasks(), range(1, 41), strict=True):
+        backend.report(task, 1, made_up_result(rebuild(search, number), 1.0))
+    backend.run()
+    assert not any(task.granted_credit for task in backend.tasks())
+    assimilate()
+    backend.run()
+    outcomes = {
+        (len(tasks), tasks[0].granted_credit > 0)
+        for tasks in map(backend.tasks_of, backend.workunits())
+    }
+    assert outcomes == {(1, True), (2, False)}
 
 
 def test_the_final_network_is_confirmed_by_other_tasks(backend, adaptive, search, generate, settle):
@@ -95,10 +109,10 @@ def test_a_final_network_that_others_cannot_reproduce_gives_way(
     assert quorums(backend)[-1] == (2, 2)
 
 
-def test_a_false_score_costs_a_host_its_trust(backend, adaptive, search, generate, assimilate):
+def test_a_false_score_costs_a_host_its_trust(backend, adaptive, search, generate, settle):
     generate()
     backend.compute(backend.workunits()[0], made_up_result(rebuild(search, 1), 0.001))
-    assimilate()
+    settle()
     assert (search.progress().evaluated, distrusted(backend)) == (0, [1])
 
 
@@ -134,8 +148,8 @@ def test_a_true_divergence_is_replayed_slice_by_slice_and_paid(
 
 def test_files_travel_compressed(backend, search, workunit, assimilate):
     job_file, honest = backend.inputs(workunit)[0], backend.answer(workunit)
-    sent = job_file.with_name(f"{job_file.name}.gz").read_bytes()
-    assert gzip.decompress(sent) == job_file.read_bytes()
+    assert gzip.decompress(job_file.read_bytes()) == rebuild(search, 1).content
+    assert sum(name.startswith(workunit.name) for name in backend.staged()) == 1
     backend.compute(workunit, gzip.compress(honest, 1), gzip.compress(honest, 9))
     assimilate()
     assert search.progress().evaluated == 1

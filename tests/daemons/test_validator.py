@@ -3,11 +3,12 @@
 import os
 import signal
 import subprocess
-import sys
+from pathlib import Path
 
+import psutil
 import pytest
 
-from daemons.boinc.suite import COMPARE_HOOK, INIT_HOOK, hook_scripts
+from daemons.boinc.suite import COMPARE_HOOK, INIT_HOOK, QUESTIONS, hook_scripts
 from exact_boinc.studies.lifecycle import issue, rebuild
 from exact_boinc.studies.volunteers import volunteer_work
 from tests.support.boinc_client import wait_until
@@ -80,12 +81,6 @@ def test_results_agree_only_in_every_byte(backend, tmp_path):
     assert statuses == [0, 1, 3]
 
 
-def test_the_hook_imports_no_heavy_library():
-    script = "import sys, daemons.validator; print(*sys.modules)"
-    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numpy", "sqlalchemy", "MySQLdb", "click"} & set(imported)
-
-
 def test_a_falsified_result_is_outvoted(backend, search, workunit, assimilate):
     honest = backend.answer(workunit)
     backend.compute(workunit, made_up_result(rebuild(search, 1), 0.001), honest)
@@ -146,3 +141,26 @@ def test_results_that_differ_are_not_offered_again_and_again(backend, search, wo
     backend.compute(workunit, made_up_result(rebuild(search, 1), 1), backend.answer(workunit))
     assimilate()
     assert not backend.workunit(workunit.id).need_validate
+
+
+def test_a_warm_validator_gives_the_same_verdicts_and_starts_no_python(backend, workunit):
+    honest = backend.answer(workunit)
+    output, hook = uploaded(backend, workunit, honest), backend.project.bin / INIT_HOOK
+    hook.write_text(hook_scripts("/no/python")[INIT_HOOK])
+    with backend.warm_validator():
+        assert backend.hook(INIT_HOOK, output) == 0
+        output.write_bytes(honest[:-9])
+        assert backend.hook(INIT_HOOK, output) == 1
+        output.unlink()
+        assert backend.hook(INIT_HOOK, output) == 3
+
+
+def test_a_hook_takes_no_other_hooks_answer_and_outlives_the_warm_validator(backend, workunit):
+    output = uploaded(backend, workunit, b"garbage")
+    with backend.warm_validator() as process:
+        Path(backend.pipes[QUESTIONS]).write_text(f"1 {output} {output}\n")
+        assert backend.hook(INIT_HOOK, output) == 1
+        [helper] = psutil.Process(process.pid).children()
+        helper.kill()
+        wait_until(lambda: helper.status() == psutil.STATUS_ZOMBIE, "its end")
+        assert backend.hook(INIT_HOOK, output) == 1

@@ -30,7 +30,7 @@ def send_all(backend):
 
 def test_a_workunit_carries_its_job_and_allows_retries(backend, search, workunit):
     job_file, data_file = backend.inputs(workunit)
-    assert job_file.read_bytes() == rebuild(search, 1).content
+    assert gzip.decompress(job_file.read_bytes()) == rebuild(search, 1).content
     assert gzip.decompress(data_file.read_bytes()) == search.pack()
     assert search.data.digest[:32] in data_file.name
     assert (workunit.min_quorum, workunit.target_nresults) == (2, 2)
@@ -43,7 +43,7 @@ def test_estimate_and_credit_follow_each_jobs_cost(backend, submit, generate):
     submit(genomes=1, training={"epochs": 80_000})
     generate()
     for workunit in backend.workunits():
-        job = read_job(backend.inputs(workunit)[0].read_bytes())
+        job = read_job(backend.job_of(workunit))
         assert workunit.rsc_fpops_est == job_operations(job.genome, job.plan, 90, 8)
         assert workunit.rsc_fpops_bound >= 100 * workunit.rsc_fpops_est
         days_at_a_gigaflop = workunit.rsc_fpops_est / 86_400e9

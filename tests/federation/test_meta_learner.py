@@ -7,7 +7,9 @@ from array import array
 import pytest
 
 from daemons.boinc.files import agreed_file
-from daemons.boinc.suite import INIT_HOOK
+from daemons.boinc.queue import AppQueue
+from daemons.boinc.suite import INIT_HOOK, ROUND_APP
+from daemons.meta_learner import MetaLearner
 from exact_boinc.reports import views
 from exact_boinc.reports.views import describe
 from exact_boinc.studies.federation import records
@@ -97,7 +99,7 @@ def test_a_host_that_the_project_lacks_is_reported(submit, tend):
 
 
 def falsified(backend, task, honest, **changes):
-    job = backend.inputs(backend.workunit(task.workunitid))[0].read_bytes()
+    job = backend.job_of(backend.workunit(task.workunitid))
     result = read_round_result(honest, job)
     values = {field: change(getattr(result, field)) for field, change in changes.items()}
     return write_round_result(dataclasses.replace(result, **values), job)
@@ -309,7 +311,7 @@ def test_a_result_that_kills_the_daemon_is_given_up_in_the_end(backend, submit, 
     [task] = backend.fetch_targeted(12)
     backend.report(task, 12, trial.honest(task))
     with monkeypatch.context() as poisoned:
-        poisoned.setattr("daemons.assimilator.assimilate", die)
+        poisoned.setattr("daemons.assimilator.assimilate_some", die)
         for _ in range(5):
             with pytest.raises(SystemExit):
                 tend()
@@ -339,3 +341,16 @@ def test_a_later_host_with_an_enrolled_ones_number_gets_no_job(backend, submit, 
     backend.sql("update host set create_time = unix_timestamp() + 5 where id = 12")
     tend()
     assert (len(trial.workunits(2)), len(trial.workunits(3))) == (0, 1)
+
+
+def test_meta_learners_divide_the_federations(backend, loop, submit):
+    submit()
+    queue = AppQueue(backend.project, ROUND_APP.name)
+    MetaLearner(loop, queue, shard=(2, 0)).do_pass()
+    assert not backend.workunits()
+    MetaLearner(loop, queue, shard=(2, 1)).do_pass()
+    backend.compute_all()
+    for place, left in (0, 1), (1, 0):
+        MetaLearner(loop, queue, shard=(2, place)).do_pass()
+        assert len(backend.workunits("assimilate_state = 1")) == left
+    queue.close()

@@ -283,7 +283,7 @@ def private(backend, tend, clinics, client_folder):
             tend()
             for host, file in files.items():
                 for task in backend.fetch_targeted(host):
-                    job = backend.inputs(backend.workunit(task.workunitid))[0].read_bytes()
+                    job = backend.job_of(backend.workunit(task.workunitid))
                     backend.report(task, host, jobs.run_job(job, read_private_silo(job, [file])))
         tend()
         return list(files.values()), db

@@ -64,7 +64,7 @@ def add_other_app(project):
 def test_replication_and_hoarding_are_set_once_and_then_the_operators(project, bundle):
     def settings():
         limits = read_xml(project.root / "config_aux.xml").find("max_jobs_in_progress")
-        [limit] = limits.xpath("app[app_name = 'exact_cnn']/cpu_limit[per_proc]/jobs")
+        [limit] = limits.xpath("app[app_name = 'exact_cnn']/total_limit/jobs")
         return sql(project, "SELECT name, target_nresults FROM app ORDER BY name"), limit.text
 
     install(project, bundle)
@@ -149,6 +149,38 @@ def test_upgrade_adds_a_version_and_retires_the_old(project, bundle, tmp_path):
     assert (project.root / "download" / read_bundle(bundle).runtime).exists()
 
 
+def test_without_threads_a_host_holds_a_task_for_each_cpu(project, bundle):
+    install(project, bundle)
+    classes = project.root / "plan_class_spec.xml"
+    classes.write_text(classes.read_text().replace("<max_threads>8<", "<max_threads>1<"))
+    install(project, bundle)
+    [limit] = read_xml(project.root / "config_aux.xml").xpath("*/app/*[jobs = 1]")
+    assert [it.tag for it in limit.iter()] == ["cpu_limit", "jobs", "per_proc"]
+
+
+def test_an_earlier_releases_validator_keeps_its_options(project, bundle):
+    install(project, bundle)
+    config = project.config_file
+    earlier = config.read_text().replace(
+        "<cmd>exact_validator ", "<cmd>script_validator --mod 2 1 "
+    )
+    config.write_text(earlier)
+    install(project, bundle)
+    assert sum(it.startswith("exact_validator --mod 2 1 -d 2") for it in commands(project)) == 2
+
+
+def test_a_restore_from_before_an_upgrade_offers_the_newer_app(project, bundle, tmp_path):
+    install(project, bundle)
+    exact("project", "backup", project.root, "-o", backup := tmp_path / "before.backup")
+    install(project, dummy_bundle(tmp_path / "newer", b"newer"))
+    upgraded = versions(project)
+    assert "earlier release" not in exact("project", "restore", project.root, backup)
+    assert versions(project) == upgraded
+    project.app_versions.unlink()
+    exact("project", "backup", project.root, "-o", backup)
+    assert "run exact project install" in exact("project", "restore", project.root, backup)
+
+
 def test_a_threaded_version_stands_beside_the_plain_one(project, bundle, tmp_path):
     def live():
         joined = "app_version JOIN app ON app.id = appid WHERE NOT app_version.deprecated"
@@ -157,7 +189,7 @@ def test_a_threaded_version_stands_beside_the_plain_one(project, bundle, tmp_pat
     install(project, bundle)
     sql(project, "DELETE FROM app_version WHERE plan_class = 'exact_linux_x86_64_mt'")
     classes = project.root / "plan_class_spec.xml"
-    classes.write_text(classes.read_text().replace("<max_threads>4<", "<max_threads>6<"))
+    classes.write_text(classes.read_text().replace("<max_threads>8<", "<max_threads>6<"))
     install(project, bundle)
     install(project, dummy_bundle(tmp_path / "newer", b"newer"))
     assert live() == [

@@ -77,7 +77,7 @@ def test_each_bundle_gets_its_class_and_its_platforms_wrapper(project, everythin
         "exact_wrapped_linux_x86_64": {"min_libc_version": f"{major}{minor}", "cpu_feature": "pni"},
         "exact_wrapped_windows_x86_64": {"min_os_version": "1000000000", "cpu_feature": "pni"},
     }
-    threads = {"min_ncpus": "2", "max_threads": "4"}
+    threads = {"min_ncpus": "2", "max_threads": "8"}
     threaded = {f"{name}_mt": tags | threads for name, tags in plain.items()}
     assert plan_classes(project) == plain | threaded
     assert live(project).keys() == plan_classes(project).keys()

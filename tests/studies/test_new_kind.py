@@ -72,8 +72,8 @@ REPEATS = Kind(
     issue=in_one_transaction(next_job),
     rebuild_job=rebuild_job,
     in_flight=lambda connection, study: study.progress().waiting,
-    assimilate=lambda study, seed, result, trusted: study.store.write(
-        lambda connection: end_job(connection, study, seed, digest_of(result))
+    assimilate=lambda study, answers, trusted: study.store.write(
+        lambda it: [end_job(it, study, answers[0].number, digest_of(answers[0].read()))]
     ),
     abandon=end_job,
     extend=lambda connection, study, tally, totals: setattr(tally, "seeds", totals["seeds"]),

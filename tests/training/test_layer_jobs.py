@@ -4,6 +4,7 @@ import tracemalloc
 from dataclasses import replace
 from itertools import cycle
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -14,7 +15,7 @@ from exact_core.formats.job import write_job
 from exact_core.formats.result import Diverged, largest_result_bytes, read_result
 from exact_core.genome.genes import Shape
 from exact_core.genome.layout import convnet
-from exact_core.genome.recipe import Plan, is_mirrored
+from exact_core.genome.recipe import LAYERS, Plan, is_mirrored
 from exact_core.training.cost import PackSize, training_cost
 from exact_core.training.evaluation import evaluate
 from exact_core.training.network import build_network
@@ -120,3 +121,15 @@ def test_large_images_in_a_thousand_classes_are_an_ordinary_case():
     cost = training_cost(layer_job(PACK, genome, batch_size=128), PackSize(0, 1000, 100))
     assert len(genome.nodes) < 20
     assert cost.memory < 600 << 20
+
+
+@pytest.mark.parametrize("keep", ["last", "best-validation", "best-training"])
+def test_a_job_in_bfloat16_scores_the_rounded_weights_that_it_returns(keep):
+    plain, rounded = (
+        result_of(layer_job(PACK, CONVNET, Plan(keep=keep, bfloat16=it))) for it in (False, True)
+    )
+    for edge, values in plain.weights.filters.items():
+        expected = np.array(values).astype(ml_dtypes.bfloat16).astype(np.float32)
+        assert list(rounded.weights.filters[edge]) == expected.tolist() != list(values)
+    network = build_network(CONVNET, rounded.weights, LAYERS, PACK.scales)
+    assert evaluate(network, PACK.validation) == rounded.validation

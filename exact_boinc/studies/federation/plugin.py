@@ -1,6 +1,6 @@
 """How a federation plugs into the lifecycle."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection
@@ -16,7 +16,7 @@ from exact_boinc.studies.federation.federation import (
     update_silo,
 )
 from exact_boinc.studies.federation.rounds import participants, update_participant
-from exact_boinc.studies.kind import HasHost, Job, Kind, in_one_transaction
+from exact_boinc.studies.kind import Answer, HasHost, Job, Kind, in_one_transaction
 from exact_boinc.studies.study import ResultError, StudyError
 from exact_core.federated.cost import SiloSize
 from exact_core.federated.settings import MAX_ROUNDS
@@ -70,8 +70,9 @@ def _in_flight(_: Connection, federation: Federation) -> list[int]:
     return sorted(each.job for each in participants(federation) if each.job)
 
 
-def _assimilate(federation: Federation, number: int, content: bytes, _: bool) -> str:
+def _assimilate(federation: Federation, answers: Sequence[Answer], _: bool) -> list[str]:
     """Store a result, and close the round in the same transaction if it is the last."""
+    number, content = answers[0].number, answers[0].read()
 
     def record(connection: Connection) -> str:
         if not (found := participants(federation, job=number)):
@@ -90,7 +91,7 @@ def _assimilate(federation: Federation, number: int, content: bytes, _: bool) ->
             rounds.close_round(connection, federation)
         return "accepted"
 
-    return federation.store.write(record)
+    return [federation.store.write(record)]
 
 
 def _abandon(

@@ -1,10 +1,13 @@
 """Ending a search's job, by telling its strategy the result or by abandoning it."""
 
+import math
+from collections.abc import Sequence
 from functools import partial
 
 from sqlalchemy import Connection, select
 
 from exact_boinc.store.tables import AWAITED, genomes, to_json
+from exact_boinc.studies.kind import Answer
 from exact_boinc.studies.search.decisions import Step, decide, get_state, save
 from exact_boinc.studies.search.origins import GenomeRow, MergeRecord, ResultSummary, summary_of
 from exact_boinc.studies.search.packing import put_weights
@@ -15,9 +18,13 @@ from exact_boinc.studies.study import ResultError
 from exact_core.errors import FormatError
 from exact_core.formats.document import digest_of
 from exact_core.formats.result import Diverged, Result, Trained, largest_result_bytes, read_result
+from exact_core.search.budget import Usage
 from exact_core.search.history import Trial
 from exact_core.search.scoring import Arrival, ForgeryError
 from exact_core.search.strategy import Verdict
+
+# A batch holds all its results in memory.
+_BATCH_WEIGHTS = 16_000_000
 
 
 def in_flight(connection: Connection, search: Search) -> list[int]:
@@ -31,40 +38,99 @@ def abandon(connection: Connection, search: Search, number: int, reason: str, _:
     if row.state not in AWAITED:
         return False
     progress = search.progress()
-    progress.abandoned += 1
+    if progress.state == "finished":
+        progress.unneeded += 1
+    else:
+        progress.abandoned += 1
     end(connection, search, progress, row, state="given-up", reason=reason)
     save(connection, search, progress)
     return True
 
 
-def assimilate(search: Search, number: int, content: bytes, trusted: bool) -> str:
-    """Says if the genome was `inserted`, `merged`, `rejected` or `diverged`, or else `ignored`.
+def assimilate(search: Search, answers: Sequence[Answer], trusted: bool) -> list[str]:
+    """Says if each genome was `inserted`, `merged`, `rejected` or `diverged`, or else `ignored`.
 
     An untrusted result that differs from the one that its job already has makes that `refuted`.
+    Storing a global model costs more than merging into it, so merges share a transaction.
     """
-
-    def look_up(connection: Connection) -> tuple[GenomeRow, Trial | None]:
-        row = get_row(connection, search, number)
-        return row, StoredHistory(connection, search).trial(
-            number
-        ) if row.state in AWAITED else None
-
-    digest, (row, trial) = digest_of(content), search.store.read(look_up)
-    if row.state == "trained" and not trusted and digest != row.result_digest:
-        return search.store.write(lambda connection: _refute(connection, search, number))
-    if trial is None:
-        return "ignored"
-    result = _read(search, trial, row.job_digest, content)
-    # It remembers its scores, so a decision that is made again need not repeat them.
-    arrival = (
-        Arrival(trial, result, search.strategy.scorer, trusted)
-        if isinstance(result, Trained)
-        else result
-    )
+    batch = _Batch(search, answers, trusted)
     try:
-        return decide(search, partial(_tell, search, number, digest, arrival))
+        return decide(search, batch.tell)
     except ForgeryError as error:
-        raise ResultError(f"genome {number}: {error}") from None
+        raise ResultError(f"genome {answers[0].number}: {error}") from None
+
+
+class _Batch:
+    """It remembers results and their scores, so a decision that is made again is quick."""
+
+    def __init__(self, search: Search, answers: Sequence[Answer], trusted: bool) -> None:
+        self._search, self._answers, self._trusted = search, answers, trusted
+        self._arrivals: dict[int, tuple[str, Arrival | Diverged]] = {}
+
+    def tell(self, connection: Connection, progress: SearchProgress) -> Step[list[str]]:
+        search, first = self._search, self._answers[0]
+        row = get_row(connection, search, first.number)
+        if row.state == "trained" and not self._trusted:
+            is_same = digest_of(first.read()) == row.result_digest
+            return _alone(partial(_ignore if is_same else _refute, search, row.number))
+        if row.state not in AWAITED:
+            return _alone(partial(_ignore, search, row.number))
+        history = StoredHistory(connection, search)
+        digest, arrival = self._arrival(history, row, first)
+        if _has_its_answer(search, progress):
+            return _alone(partial(_ignore, search, row.number))
+        if isinstance(arrival, Diverged):
+            return _alone(partial(_record_divergence, search, row.number, digest, arrival))
+
+        state, usage = get_state(connection, search), progress.usage
+        state, verdict = _judge(history, row, state, usage, arrival)
+        told = {row.number: (digest, arrival, verdict)}
+        for answer in self._answers[1 : _BATCH_WEIGHTS // arrival.trial.genome.trained_weights]:
+            # The snapshot stays true only while the population does.
+            if verdict.weights or row.in_population or answer.number in told:
+                break
+            in_flight = usage.in_flight - (row.state != "late")
+            usage = usage._replace(evaluated=usage.evaluated + 1, in_flight=in_flight)
+            try:
+                row = get_row(connection, search, answer.number)
+                if row.state not in AWAITED or usage.evaluated >= (
+                    usage.budget.genomes or math.inf
+                ):
+                    break
+                digest, arrival = self._arrival(history, row, answer)
+                if isinstance(arrival, Diverged):
+                    break
+                state, verdict = _judge(history, row, state, usage, arrival)
+            except Exception:  # It comes again when this answer is the first.
+                break
+            told[row.number] = digest, arrival, verdict
+
+        def record(connection: Connection, progress: SearchProgress) -> list[str]:
+            fates = [_record(connection, search, progress, *it) for it in told.values()]
+            save(connection, search, progress, state)
+            return fates
+
+        return record
+
+    def _arrival(
+        self, history: StoredHistory, row: GenomeRow, answer: Answer
+    ) -> tuple[str, Arrival | Diverged]:
+        if row.number not in self._arrivals:
+            search, content, trial = self._search, answer.read(), history.trial(row.number)
+            result = _read(search, trial, row.job_digest, content)
+            self._arrivals[row.number] = (
+                digest_of(content),
+                (
+                    Arrival(trial, result, search.strategy.scorer, self._trusted)
+                    if isinstance(result, Trained)
+                    else result
+                ),
+            )
+        return self._arrivals[row.number]
+
+
+def _alone(step: Step[str]) -> Step[list[str]]:
+    return lambda connection, progress: [step(connection, progress)]
 
 
 def _read(search: Search, trial: Trial, job_digest: str, content: bytes) -> Result:
@@ -83,21 +149,11 @@ def _read(search: Search, trial: Trial, job_digest: str, content: bytes) -> Resu
     return result
 
 
-def _tell(
-    search: Search,
-    number: int,
-    digest: str,
-    arrival: Arrival | Diverged,
-    connection: Connection,
-    progress: SearchProgress,
-) -> Step[str]:
-    row = get_row(connection, search, number)
-    if row.state not in AWAITED or _has_its_answer(search, progress):
-        return partial(_ignore, search, number)
-    if isinstance(arrival, Diverged):
-        return partial(_record_divergence, search, number, digest, arrival)
-    history, state = StoredHistory(connection, search), get_state(connection, search)
-    state, verdict = search.strategy.tell(state, progress.usage, history, arrival)
+def _judge(
+    history: StoredHistory, row: GenomeRow, state: object, usage: Usage, arrival: Arrival
+) -> tuple[object, Verdict]:
+    connection, search = history.connection, history.search
+    state, verdict = search.strategy.tell(state, usage, history, arrival)
     if (
         verdict.weights
         and not verdict.joins
@@ -107,7 +163,7 @@ def _tell(
     # A false claim matters if it gets weights kept, and it exposes the host of an outlier.
     if verdict.reason or (verdict.weights and not verdict.merge):
         arrival.check_claim()
-    return partial(_record, search, digest, arrival, state, verdict)
+    return state, verdict
 
 
 def _ignore(search: Search, number: int, connection: Connection, _: SearchProgress) -> str:
@@ -131,13 +187,12 @@ def _record_divergence(
 
 
 def _record(
+    connection: Connection,
     search: Search,
+    progress: SearchProgress,
     digest: str,
     arrival: Arrival,
-    state: object,
     verdict: Verdict,
-    connection: Connection,
-    progress: SearchProgress,
 ) -> str:
     result, merge = arrival.result, None
     weights = put_weights(connection, verdict.weights) if verdict.weights else None
@@ -157,7 +212,6 @@ def _record(
         evicted=verdict.evicted,
         reason=verdict.reason,
     )
-    save(connection, search, progress, state)
     return "inserted" if verdict.joins else "merged" if merge else "rejected"
 
 
@@ -167,7 +221,7 @@ def _has_its_answer(search: Search, progress: SearchProgress) -> bool:
     return is_over or progress.genomes_are_spent
 
 
-def _refute(connection: Connection, search: Search, number: int) -> str:
+def _refute(search: Search, number: int, connection: Connection, _: SearchProgress) -> str:
     """Takes a genome out, and brings back the member that it pushed out, if that is still kept."""
     row = get_row(connection, search, number)
     if row.state != "trained":

@@ -1,6 +1,7 @@
 """What a search learns of its own hosts on BOINC: how fast they are, and which of them are late."""
 
 import time
+from functools import cache
 from statistics import median
 from typing import Any
 
@@ -24,8 +25,8 @@ _MOST_CONFIRMATIONS = 3
 _TASKS = workunits.join(tasks, workunits.c.id == tasks.c.workunit_id)
 
 
-def watch_hosts(search: Search) -> list[int]:
-    """Notes their speed, and frees the places of the genomes that are late. Returns those."""
+def watch_hosts(search: Search, overload: float) -> list[int]:
+    """Notes their speed and the server's, and frees the places of late genomes. Returns those."""
 
     def watch(connection: Connection) -> list[int]:
         progress = search.progress()
@@ -36,6 +37,7 @@ def watch_hosts(search: Search) -> list[int]:
         for number in late:
             update_row(connection, search, number, state="late")
         progress.late += len(late)
+        progress.overload = overload
         speeds = [task.operations / task.run_seconds for task in latest if task.run_seconds > 0]
         if len(speeds) >= _FEWEST_TASKS:
             progress.host_speed = min(max(median(speeds), _SLOWEST), _FASTEST)
@@ -81,6 +83,7 @@ def _latest_tasks(
 
 
 def _overdue(connection: Connection, search: Search, latest: list[Row[Any]]) -> list[int]:
+    @cache  # Thousands of jobs have the same size.
     def patience(operations: float) -> float:
         if len(latest) < _FEWEST_TASKS:
             expected = operations / HOST_OPERATIONS_PER_SECOND

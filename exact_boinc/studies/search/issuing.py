@@ -52,7 +52,7 @@ def usual_job(search: Search) -> tuple[Plan, float]:
     """Returns the plan and the operations of a first job, for estimates."""
     strategy, recipe = search.strategy, search.settings.hyperparameters
     genome, plan = strategy.first_genome(), strategy.plan(strategy.state_type())
-    plan = strategy.problem.for_hosts(genome, plan, recipe, search.progress().host_speed)
+    plan = strategy.problem.for_hosts(genome, plan, recipe, search.progress().usage)
     return plan, strategy.problem.cost(genome, plan, recipe).operations
 
 

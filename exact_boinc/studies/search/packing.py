@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+import numpy as np
 from sqlalchemy import Connection, select
 
 from exact_boinc.store import blobs
@@ -17,11 +18,12 @@ from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Norm, Weights
 
 
-class _PackedWeights(msgspec.Struct):
-    """Filters are little-endian single-precision values."""
+class _PackedWeights(msgspec.Struct, omit_defaults=True):
+    """Filters are little-endian single-precision values, or their upper halves if `is_bfloat16`."""
 
     filters: dict[int, bytes]
     norms: dict[int, Norm]
+    is_bfloat16: bool = False
 
 
 def put_topology(connection: Connection, genome: Genome) -> str:
@@ -33,8 +35,10 @@ def load_topology(connection: Connection, digest: str) -> Genome:
 
 
 def put_weights(connection: Connection, weights: Weights) -> str:
-    filters = {edge: values.tobytes() for edge, values in weights.filters.items()}
-    packed = msgspec.msgpack.encode(_PackedWeights(filters, weights.norms))
+    halves = {edge: np.frombuffer(values, "<u2") for edge, values in weights.filters.items()}
+    is_bfloat16 = not any(it[::2].any() for it in halves.values())
+    filters = {edge: (it[1::2] if is_bfloat16 else it).tobytes() for edge, it in halves.items()}
+    packed = msgspec.msgpack.encode(_PackedWeights(filters, weights.norms, is_bfloat16))
     return blobs.put(connection, packed, compress=False)  # Trained values hardly shrink.
 
 
@@ -42,8 +46,13 @@ def load_weights(connection: Connection, digest: str | None) -> Weights:
     if digest is None:
         return Weights()
     packed = msgspec.msgpack.decode(blobs.get(connection, digest), type=_PackedWeights)
-    filters = {edge: array("f", values) for edge, values in packed.filters.items()}
+    widened = _from_bfloat16 if packed.is_bfloat16 else bytes
+    filters = {edge: array("f", widened(values)) for edge, values in packed.filters.items()}
     return Weights(filters, packed.norms)
+
+
+def _from_bfloat16(values: bytes) -> bytes:
+    return bytes(np.frombuffer(values, "<u2").astype("<u4") << 16)
 
 
 def put_state(connection: Connection, search_id: int, state: object) -> None:

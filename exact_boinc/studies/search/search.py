@@ -34,8 +34,10 @@ class SearchProgress(Progress, kw_only=True):
     """A search's budget and counters.
 
     follows_hosts: nobody chose the budget, so it grows with the jobs in flight.
+    unneeded: genomes that were still in flight when the search ended.
     late: genomes that have been replaced, though their results may still come.
     host_speed: the operations a second of a usual volunteer, once that is measured.
+    overload: as in `Usage`.
     peak_in_flight, last_in_flight: at the end of the last run of issues, and at the last issue.
     champion: the best genome when the budget was last changed. A new annealing makes its
         successors worse for a while, so it is kept, and stays the best until it is beaten.
@@ -48,8 +50,10 @@ class SearchProgress(Progress, kw_only=True):
     issued: int = 0
     evaluated: int = 0
     abandoned: int = 0
+    unneeded: int = 0
     late: int = 0
     host_speed: float = HOST_OPERATIONS_PER_SECOND
+    overload: float = 1.0
     peak_in_flight: int = 0
     last_in_flight: int = 0
     champion: int | None = None
@@ -58,12 +62,12 @@ class SearchProgress(Progress, kw_only=True):
 
     @property
     def in_flight(self) -> int:
-        return self.issued - self.evaluated - self.abandoned - self.late
+        return self.issued - self.evaluated - self.abandoned - self.unneeded - self.late
 
     @property
     def usage(self) -> Usage:
         counts = self.issued, self.evaluated, self.in_flight, max(self.peak_in_flight, 1)
-        return Usage(self.budget, self.seconds, *counts, self.host_speed)
+        return Usage(self.budget, self.seconds, *counts, self.host_speed, self.overload)
 
     @property
     def budget_seconds(self) -> float:
@@ -188,6 +192,7 @@ def _strategy_of(search: Search) -> AnyStrategy:
         optimizer=read_optimizer(search.file(optimizer)) if optimizer else None,
         job_length=search.job_length,
         operations_per_second=search.operations_per_second,
+        is_remote=search.engine == "boinc",
     )
     return STRATEGIES[search.strategy_name](search.settings, problem)
 

@@ -56,7 +56,7 @@ class Ration(Struct, frozen=True):
         genome, plan = space.usual_genome, usual_plan(settings, space.data)
         a_pass = image_work(genome, plan).training * space.data.training_images
         short_job = problem.cost(genome, plan, settings.hyperparameters).operations
-        plan = problem.for_hosts(genome, plan, settings.hyperparameters, usage.host_speed)
+        plan = problem.for_hosts(genome, plan, settings.hyperparameters, usage)
         job = problem.cost(genome, plan, settings.hyperparameters).operations
 
         speed = usage.host_speed if length else problem.operations_per_second

@@ -42,7 +42,7 @@ class Schedule:
     def next_segment(self, usual: Plan) -> Plan:
         """Returns a plan that ends where the budget will stand when all jobs in flight are back."""
         usage, recipe = self.usage, self.settings.hyperparameters
-        plan = self.problem.for_hosts(self.genome, usual, recipe, usage.host_speed)
+        plan = self.problem.for_hosts(self.genome, usual, recipe, usage)
         start = end = 0.0
         if genomes := usage.budget.genomes:
             start, end = usage.evaluated / genomes, (usage.evaluated + usage.concurrency) / genomes

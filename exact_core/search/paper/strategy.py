@@ -70,7 +70,7 @@ class Paper(Strategy[PaperSettings, PaperState]):
         placeholder = Member(UNEVALUATED, number, signature(child.genome), recipe)
         has_place = population.admission(placeholder).inserted
         plan = self.problem.for_hosts(
-            child.genome, self.plan(state), settings.hyperparameters, usage.host_speed
+            child.genome, self.plan(state), settings.hyperparameters, usage
         )
         weights = self._inherited(child, history)
         proposal = Proposal(

@@ -1,19 +1,21 @@
 """A project folder on a test's MariaDB, with BOINC's back-end daemons as methods."""
 
-import gzip
 import os
 import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import Path
 
 from sqlalchemy import make_url
 
 from daemons import validator
 from daemons.boinc import tables
 from daemons.boinc.project import Project
-from daemons.boinc.suite import APPS, COMPARE_HOOK, REJECTED, hook_scripts
+from daemons.boinc.suite import ANSWERS, APPS, COMPARE_HOOK, QUESTIONS, REJECTED, hook_scripts
+from daemons.boinc.uploads import read_compressed
 from exact_core.jobs import run_job
 from tests.support.backend import create_work
 from tests.support.backend.schema import TABLES
@@ -64,6 +66,8 @@ class StandIn(Tables):
             " select seq, concat('user ', seq), concat('key', seq) from seq_1_to_20"
         )
         self.answers = {}
+        self.database_folder = Path(mariadb.folder, "data", make_url(project.store_url).database)
+        self.pipes = {}
 
     def staged(self):
         """The names of all files in the download and upload folders."""
@@ -71,8 +75,8 @@ class StandIn(Tables):
 
     def answer(self, workunit, private_data=None):
         """What an honest volunteer would upload."""
-        job, *data = (path.read_bytes() for path in self.inputs(workunit))
-        self.answers[workunit.name] = _run_job(job, private_data or gzip.decompress(*data))
+        job, *data = map(read_compressed, self.inputs(workunit))
+        self.answers[workunit.name] = _run_job(job, private_data or data[0])
         return self.answers[workunit.name]
 
     def unsent(self, workunit=None):
@@ -132,7 +136,24 @@ class StandIn(Tables):
     def hook(self, name, *paths):
         """The exit status of a hook, run as script_validator runs it."""
         command = " ".join([f"../bin/{name}", *map(str, paths)])
-        return subprocess.run(command, shell=True, cwd=self.project.root / "tmp").returncode
+        folder, environment = self.project.root / "tmp", os.environ | self.pipes
+        return subprocess.run(command, shell=True, cwd=folder, env=environment).returncode
+
+    @contextmanager
+    def warm_validator(self):
+        """Runs exact_validator around a script_validator that only lends its pipes to `hook`."""
+        stock = self.project.bin / "script_validator"
+        stock.write_text(f"#!/bin/sh\necho ${QUESTIONS} ${ANSWERS}\nread -r _\n")
+        stock.chmod(0o755)
+        command = [sys.executable, "-m", "daemons.warm_validator", "--project", self.project.root]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
+            ends = process.stdout.readline().replace("/dev/", f"/proc/{process.pid}/").split()
+            self.pipes = dict(zip((QUESTIONS, ANSWERS), ends, strict=True))
+            try:
+                yield process
+            finally:
+                self.pipes = {}
 
     def _transition(self, workunit):
         tasks = self.tasks_of(workunit)

@@ -5,6 +5,8 @@ import time
 
 import sqlalchemy as sa
 
+from daemons.boinc.uploads import read_compressed
+
 
 class Tables:
     """Codes are written as BOINC's numbers here, so that they check the daemons' names for them."""
@@ -38,6 +40,9 @@ class Tables:
 
     def inputs(self, workunit):
         return [self.project.download_path(name) for name in _file_names(workunit.xml_doc)]
+
+    def job_of(self, workunit):
+        return read_compressed(self.inputs(workunit)[0])
 
     def output(self, task):
         return self.project.upload_path(_file_names(task.xml_doc_in)[0])
