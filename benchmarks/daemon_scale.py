@@ -200,13 +200,16 @@ class Project:
         while self.search.progress().evaluated < self.search.settings.population.size:
             self.generate(self.batch)
             self.assimilate(self.batch)
-        while (room := in_flight - self.search.progress().in_flight) > 0:
-            self.generate(room)
+        self.fill(in_flight)
         self.generated.clear()
         self.assimilated.clear()
         for _ in range(results // self.batch):
             self.assimilate(self.batch)
-            self.generate(self.batch)
+            self.fill(in_flight)
+
+    def fill(self, in_flight: int) -> None:
+        while (room := in_flight - self.search.progress().in_flight) > 0:
+            self.generate(room)
 
     def recomputation_seconds(self) -> float:
         best, few = model(self.search), self.search.strategy.scorer.selection_images

@@ -1,9 +1,8 @@
 """Reading what travels compressed: jobs, and what a volunteer has uploaded."""
 
-import io
-import zlib
-from gzip import BadGzipFile, GzipFile
 from pathlib import Path
+
+import imagecodecs
 
 from exact_core.errors import FormatError
 from exact_core.files import GZIP_START
@@ -18,10 +17,10 @@ def read_compressed(path: Path, largest: int = _LARGEST_UPLOAD) -> bytes:
         raise FormatError(f"it has {size:,} bytes, and no honest result has over {largest:,}")
     if not (content := path.read_bytes()).startswith(GZIP_START):
         return content
+    size = int.from_bytes(content[-4:], "little")  # By its own word, to which it is then held.
+    if size > largest:
+        raise FormatError(f"it is damaged, or unpacks to over {largest:,} bytes")
     try:
-        content = GzipFile(fileobj=io.BytesIO(content)).read(largest + 1)
-    except (BadGzipFile, EOFError, zlib.error) as error:
-        raise FormatError(f"it cannot be decompressed: {error}") from None
-    if len(content) > largest:
-        raise FormatError(f"it unpacks to over {largest:,} bytes, which no honest result does")
-    return content
+        return bytes(imagecodecs.gzip_decode(content, out=max(size, 1)))
+    except imagecodecs.GzipError as error:
+        raise FormatError(f"it is damaged: {error}") from None

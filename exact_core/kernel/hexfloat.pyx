@@ -14,6 +14,8 @@ cdef enum:
     SHORTEST = 7  # "0x0p+0" and a space
 
 cdef const char *DIGITS = "0123456789abcdef"
+# A branch on letter or figure would be mispredicted all the time.
+cdef bint[256] IS_DIGIT = [letter in b"0123456789abcdef" for letter in range(256)]
 
 
 cdef inline char *put(char *out, float value) noexcept nogil:
@@ -56,7 +58,7 @@ cdef inline const char *take(const char *at, float *value) noexcept nogil:
     at += 3
     if at[0] == c"." and not is_zero:
         at += 1
-        while shift > 28 and (c"0" <= at[0] <= c"9" or c"a" <= at[0] <= c"f"):
+        while shift > 28 and IS_DIGIT[<unsigned char>at[0]]:
             digit = (at[0] & 15) + 9 * (at[0] >> 6)
             shift -= 4
             bits |= digit << shift

@@ -159,8 +159,9 @@ def test_compressed_uploads_are_judged_by_their_content(backend, workunit, tmp_p
     honest, task = backend.answer(workunit), backend.unsent(workunit)[0]
     packed = gzip.compress(honest)
     for content, reason in [
-        (packed[:-20], "cannot be decompressed"),
-        (packed + b"more", "cannot be decompressed"),
+        (packed[:-20], "is damaged"),
+        (packed + b"more", "is damaged"),
+        (gzip.compress(bytes(20 * len(honest)))[:-4] + packed[-4:], "is damaged"),
         (gzip.compress(bytes(20 * len(honest))), "unpacks to over"),
     ]:
         backend.report(task, 1, content)
