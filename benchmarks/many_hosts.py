@@ -192,7 +192,9 @@ def main(
                 Hosts(count, spread, lost, hostile, are_jobs_alike=not arm).run(search)
                 best, genomes = records.chosen(search, None), records.genomes(search)
                 refused = sum(it.state == "trained" and it.reason is not None for it in genomes)
-                accuracies.append(results.test_headline(search, best.number).balanced_accuracy)
+                accuracies.append(
+                    results.test_headline(search, best.number).figures["balanced_accuracy"]
+                )
                 assert best.validation
                 print(
                     f"| {count} | {seed} | {refused} "

@@ -74,6 +74,8 @@ def plain_table(given: Mapping[str, Any] | None) -> dict[str, Any]:
 def read_options(given: Mapping[str, Any] | None) -> ReadOptions:
     """Parses `read`. As on the command line, one side is a square, and one text a list."""
     options = plain_table(given)
+    if isinstance(labels := options.get("label"), list | tuple) and labels:
+        options |= {"label": labels[0], "more_labels": labels[1:]}
     for name, value in options.items():
         if name in ("size", "shape") and isinstance(value, int):
             options[name] = value, value

@@ -1,7 +1,8 @@
 """A trained network, for use from Python."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
@@ -22,16 +23,21 @@ from exact_boinc._arrays import (
 )
 from exact_boinc._table_model import TableModel
 from exact_core.configuration import with_changes
-from exact_core.data.notes import spell_shape
+from exact_core.data.dataset import Pixels
+from exact_core.data.looks import are_unfamiliar
+from exact_core.data.notes import counted, spell_shape
 from exact_core.data.splits import Part
 from exact_core.data.suffixes import is_image
 from exact_core.data.unlabelled import Batch, InputLoader
-from exact_core.errors import FormatError, SettingsError
+from exact_core.errors import ExactError, FormatError, SettingsError
+from exact_core.explanation.embeddings import embeddings
+from exact_core.explanation.occlusion import importance
 from exact_core.federated.sites.model import PerceptronModel, SiteModel, read_site_model
 from exact_core.files import check_output, read_file
 from exact_core.formats import model as model_format
 from exact_core.formats.model_files import save_model
-from exact_core.training.prediction import Predictor, guesses_from
+from exact_core.tasks import task_of
+from exact_core.training.prediction import Predictor
 
 # Training and statistics load on first use, since prediction needs neither.
 if TYPE_CHECKING:
@@ -44,7 +50,7 @@ class Model:
     """A network with its preprocessing and labels. Get one from `search` or `load_model`."""
 
     def __init__(self, model: model_format.Model, status: dict[str, Any] | None = None) -> None:
-        self._model = model
+        self._model, self._task = model, task_of(model)
         self.status = status
         """For a model from a search, what `exact status NAME --json` prints.
 
@@ -53,7 +59,8 @@ class Model:
 
     def __repr__(self) -> str:
         return (
-            f"<Model of {spell_shape(self.shape)} images: {len(self._model.labels):,} classes, "
+            f"<Model of {spell_shape(self.shape)} images: "
+            f"{counted(len(self._model.labels), *self._task.noun)}, "
             f"{self._model.genome.cost.weights:,} weights>"
         )
 
@@ -64,6 +71,16 @@ class Model:
         return np.array(labels) if self._model.preprocessing.text_labels else typed_labels(labels)
 
     @property
+    def task(self) -> str:
+        """One of "classes", "regression" and "multilabel"."""
+        return self._model.objective.task
+
+    @property
+    def margins(self) -> NDArray[np.float64]:
+        """For each output of a regression, the error that nine answers in ten stay within."""
+        return np.array(self._model.margins)
+
+    @property
     def shape(self) -> tuple[int, int, int]:
         """The channels, height and width to which images are brought."""
         return self._model.genome.input_shape
@@ -71,17 +88,41 @@ class Model:
     def predict(self, images: Images, *, read: Mapping[str, Any] | None = None) -> NDArray[Any]:
         """Returns the label of each image in an array, a list of image files, or any DATA.
 
+        A regression gives a number or a row of them, and several labels a row of truth values.
         `read` holds the options of `exact predict`, such as {"frames": "max"}.
         """
-        guesses = guesses_from(self._probabilities(images, read), self._model.class_weights)
-        labels: NDArray[Any] = self.labels[guesses]
-        return labels
+        found = self._task.predictions(
+            self._each(Predictor(self._model).probabilities, images, read)
+        )
+        return np.asarray(self.labels[found]) if self.task == "classes" else found
 
     def probabilities(
         self, images: Images, *, read: Mapping[str, Any] | None = None
     ) -> NDArray[np.float32]:
         """Returns a row for each image, and a column for each of `labels`."""
-        return self._probabilities(images, read)
+        if self.task == "regression":
+            raise ExactError("a regression has no probabilities; use predict and margins")
+        return self._each(Predictor(self._model).probabilities, images, read)
+
+    def explain(
+        self, images: Images, *, read: Mapping[str, Any] | None = None
+    ) -> NDArray[np.float32]:
+        """Returns a map of the model's height and width for each image: 1 where it matters most."""
+        return self._each(partial(importance, self._model), images, read)
+
+    def embeddings(
+        self, images: Images, *, read: Mapping[str, Any] | None = None
+    ) -> NDArray[np.float32]:
+        """Returns for each image the features that the last layer reads."""
+        return self._each(partial(embeddings, self._model), images, read)
+
+    def unfamiliar(
+        self, images: Images, *, read: Mapping[str, Any] | None = None
+    ) -> NDArray[np.bool_]:
+        """Tells which images are unlike the training images, so that no answer can be trusted."""
+        if not self._model.looks:
+            raise ExactError("this model does not record what its training images were like")
+        return self._each(partial(are_unfamiliar, self._model.looks), images, read)
 
     def evaluate(
         self,
@@ -156,14 +197,19 @@ class Model:
         check_output(path)
         save_model(self._model, path)
 
-    def _probabilities(self, images: Images, read: Mapping[str, Any] | None) -> NDArray[np.float32]:
-        model = self._model
-        loader = InputLoader(model.genome.input_shape, model.preprocessing, read_options(read))
-        predictor = Predictor(self._model)
-        rows = [predictor.probabilities(batch.pixels) for batch in _batches(loader, images)]
+    def _each(
+        self,
+        answer: Callable[[Pixels], NDArray[Any]],
+        images: Images,
+        read: Mapping[str, Any] | None,
+    ) -> NDArray[Any]:
+        loader = InputLoader(
+            self._model.genome.input_shape, self._model.preprocessing, read_options(read)
+        )
+        rows = [answer(batch.pixels) for batch in _batches(loader, images)]
         for warning in loader.warnings:
             warnings.warn(warning, stacklevel=3)
-        return np.concatenate(rows) if rows else np.empty((0, len(self.labels)), np.float32)
+        return np.concatenate(rows) if rows else answer(np.zeros((1, *self.shape), np.uint8))[:0]
 
 
 def load_model(path: FilePath) -> Model | TableModel:

@@ -28,6 +28,7 @@ from exact_core.assessment.metrics import Metric
 from exact_core.data.dataset import ImageSet
 from exact_core.data.splits import Part
 from exact_core.data.summary import training_warnings
+from exact_core.genome.objective import TaskName
 from exact_core.search.budget import Budget
 from exact_core.search.presets import DEFAULT_PRESET
 from exact_core.transfer.start import load_for
@@ -37,6 +38,7 @@ def search(
     images: ArrayLike | FilePath,
     labels: ArrayLike | None = None,
     *,
+    task: TaskName | None = None,
     groups: ArrayLike | None = None,
     read: Mapping[str, Any] | None = None,
     validation: Labelled | None = None,
@@ -61,6 +63,9 @@ def search(
     --config file. `images` may also be any DATA, which has its own labels and parts. `read` holds
     the options for reading, such as {"size": 32}. The search stays in the store `db`, where the
     `exact` command finds it. `learn_from` names an earlier search in that store.
+
+    `labels` are classes, numbers, or a row of numbers or of 0 and 1 for each image, with NaN for a
+    gap. `task` says which, where they leave that open.
 
     `groups` say which images belong together, and are then a third item in those pairs too.
     `start_from` is a model, its file, or the name of a pretrained network.
@@ -87,7 +92,7 @@ def search(
     request.settings()  # A wrong one is better known before the data is read.
     if request.start_from:
         tell(f"Starting from {request.start_from.description}")
-    data = load_for(request.start_from, source, read_options(read))
+    data = load_for(request.start_from, source, read_options({"task": task, **(read or {})}))
     if labels is not None:
         data = _with_kind_of(labels, data)
     warn_of(training_warnings(data))

@@ -88,7 +88,7 @@ class Study:
         if answers is not None:
             write_answers(found.held_out, Path(answers))
         assert found.model
-        return Model(found.model, plain_data(found.scores))
+        return Model(found.model, plain_data(found.scores.flat()))
 
     def resume(
         self,

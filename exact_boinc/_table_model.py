@@ -53,7 +53,7 @@ class TableModel:
         with tempfile.TemporaryDirectory() as folder:
             if not isinstance(source := rows, str | PathLike):
                 count = _write_csv(source := Path(folder, "rows.csv"), rows)
-            tables = [table for _, table in classifier.read(Path(source))]
+            tables = [table for _, table, _ in classifier.read(Path(source))]
         warn_of(classifier.warnings)
         found = np.concatenate(tables)
         if count not in (None, len(found)):

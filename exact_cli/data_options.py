@@ -14,6 +14,7 @@ from exact_core import limits
 from exact_core.data.options import LabelsFrom, ReadOptions
 from exact_core.data.preprocessing import Alpha, ChannelAxis, Frames
 from exact_core.data.progress import watching
+from exact_core.genome.objective import TaskName
 
 if TYPE_CHECKING:
     from exact_core.data.dataset import ImageSet
@@ -63,7 +64,16 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "HxW",
         "help": "The image in each row of a table, unless a grey square: HxW, HxWxC or CxHxW.",
     },
-    "label": {"metavar": "NAME", "help": "The column or array that holds the labels."},
+    "task": {
+        "type": click.Choice(get_args(TaskName)),
+        "help": "Whether an example has a class, numbers, or several labels.  "
+        "[default: by the labels]",
+    },
+    "label": {
+        "metavar": "NAME",
+        "multiple": True,
+        "help": "The column or array that holds the labels; may be repeated for several targets.",
+    },
     "images": {"metavar": "NAME", "help": "The column or array that holds the images."},
     "group": {
         "metavar": "COLUMN",
@@ -96,13 +106,17 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def some_data_options(*names: str) -> Callable[[Command], Command]:
+def some_data_options(*names: str, only_classes: bool = False) -> Callable[[Command], Command]:
     """Gives a command these options, gathered in its argument `read_options`."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def gather(*arguments: Any, **given: Any) -> Any:
-            read_options = ReadOptions(**{name: given.pop(name) for name in names})
+            chosen = {name: given.pop(name) for name in names}
+            label, *more = chosen.pop("label") or [None]
+            read_options = ReadOptions(**chosen, label=label, more_labels=tuple(more))
+            if only_classes and (more or read_options.task not in (None, "classes")):
+                raise click.UsageError("a federation learns only classes, from one --label")
             with slow_progress("reading") as show, watching(show):
                 return command(*arguments, read_options=read_options, **given)
 
@@ -115,6 +129,7 @@ def some_data_options(*names: str) -> Callable[[Command], Command]:
 
 
 data_options = some_data_options(*_OPTIONS)
+federation_data_options = some_data_options(*_OPTIONS, only_classes=True)
 model_data_options = some_data_options(*(it for it in _OPTIONS if it != "size"))
 
 

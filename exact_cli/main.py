@@ -33,6 +33,7 @@ _COMMANDS = {
         "studies", "Remove a search or federation, with its data, its models and its workunits."
     ),
     "evaluate": _Entry("scores", "Score a .model file on labelled images, with 95% intervals."),
+    "explain": _Entry("predict", "Draw where a model looked in images or signals, as a .png file."),
     "export": _Entry(
         "results",
         "Write what a search or federation has found, in the format that the file's suffix names.",
@@ -44,7 +45,7 @@ _COMMANDS = {
     "logout": _Entry("login", "Forget the project and the account key."),
     "pause": _Entry("studies", "Hand out no more jobs until `exact resume`."),
     "predict": _Entry(
-        "predict", "Classify images or a table's rows, and print CSV: input, label, probability."
+        "predict", "Answer for images or a table's rows, and print a line of CSV for each."
     ),
     "project": _Entry(
         "project", "Install the suite in a BOINC project, check it, back it up, or take it out."

@@ -18,6 +18,7 @@ from exact_core.formats.optimizer import read_optimizer, write_optimizer
 from exact_core.limits import MAX_MACS, MAX_WEIGHTS
 from exact_core.search.budget import Budget
 from exact_core.search.presets import DEFAULT_PRESET, load_settings, preset_names
+from exact_core.transfer.hub import PRETRAINED
 from exact_core.transfer.start import load_for, open_start
 
 _SETTINGS = "max_weights", "max_macs", "metric"
@@ -69,7 +70,9 @@ def search_options(command: Command) -> Command:
     @click.option(
         "--start-from",
         metavar="MODEL",
-        help="Begin with a trained network: a .model file, or timm/resnet18.a1_in1k.",
+        help="Begin with a trained network: a .model or .safetensors file, or one of "
+        + ", ".join(it.name for it in PRETRAINED)
+        + ".",
     )
     @options.metric_option
     @options.seed_option

@@ -4,6 +4,7 @@ MAX_SIDE = 1024
 MAX_CHANNELS = 512
 FEW_CHANNELS = 16  # Those of a multispectral image. A hyperspectral one has more.
 MAX_CLASSES = 4096
+MAX_TARGETS = 512  # Of one example, in regression or with several labels.
 MAX_EXAMPLES = 10_000_000
 MAX_PACK_BYTES = 4 << 30
 MAX_VALUE = 1e38  # The difference of two values must fit single precision.

@@ -67,6 +67,7 @@ def _entry(database: Database, study: AnyStudy, about: str) -> dict[str, Any]:
             "done": now.rounds_done / now.rounds,
             "rounds": (now.rounds_done, now.rounds),
         }
+    entry["task"] = study.task
     by_count = now.evaluated / now.budget.genomes if now.budget.genomes else 0
     counts, found_by = helpers(study, database), finders(study, database)
     top = counts.most_common(_HELPERS_NAMED)

@@ -9,8 +9,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from exact_core import jobs
-from exact_core.assessment.calibration import with_calibration
-from exact_core.assessment.metrics import Metric, imbalance_note, metric_for
+from exact_core.assessment.metrics import Metric, check_metric, imbalance_note, metric_for
 from exact_core.assessment.scores import FEW_EXAMPLES
 from exact_core.data.examples import PreparedData
 from exact_core.errors import ExactError, FormatError
@@ -27,6 +26,7 @@ from exact_core.genome.weights import Weights
 from exact_core.job_kind import Run, run_to_end
 from exact_core.limits import MAX_EPOCHS
 from exact_core.optimizer import Optimizer
+from exact_core.tasks import with_calibration
 from exact_core.transfer.start import Beginning, begin
 from exact_core.transfer.update import further_plan
 
@@ -106,6 +106,8 @@ def train_model(
         weights=result.weights.with_filters(data.pack.frozen),
         mirrored=is_mirrored(genome, job.plan),
         memory=data.memory,
+        objective=data.pack.objective,
+        looks=data.looks,
     )
     evened = data.pack.training.labels if job.plan.balanced else ()
     model = with_calibration(model, data.pack.validation, evened)
@@ -177,6 +179,7 @@ def _aimed(
     note: Callable[[str], None],
 ) -> Plan:
     """Aims a plan at the metric, and keeps the last epoch where validation would choose badly."""
+    check_metric(metric, data.pack.objective)
     labels = data.pack.training.labels
     if metric is None and (metric := metric_for(labels)) != "accuracy":
         note(f"note: {imbalance_note(labels)}")

@@ -1,7 +1,6 @@
 """A new study as one file of MessagePack. Whoever reads one trusts nothing in it."""
 
 import math
-from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -17,7 +16,8 @@ from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.request import SearchRequest, Text
 from exact_boinc.studies.search.search import Search
 from exact_core.data.bounds import check_labels
-from exact_core.data.examples import Examples, PreparedData
+from exact_core.data.examples import Examples, Looks, PreparedData
+from exact_core.data.looks import is_sound
 from exact_core.data.memory import NOTHING_SEEN, UNKNOWN, Memory, Trace
 from exact_core.data.notes import printable
 from exact_core.data.preprocessing import Preprocessing
@@ -26,7 +26,7 @@ from exact_core.federated.federation import FederationData
 from exact_core.federated.settings import FederationSettings
 from exact_core.federated.silo_file import agreement_of, check_agreement, read_holdout, read_silo
 from exact_core.formats.model import read_model, write_model
-from exact_core.formats.pack import read_pack, write_pack
+from exact_core.formats.pack import check_truths, read_pack, write_pack
 from exact_core.transfer.start import Start
 
 _Number = Annotated[int, Meta(ge=0, lt=1 << 31)]
@@ -42,8 +42,7 @@ class SearchSubmission(_Submission, frozen=True, kw_only=True):
 
     request: SearchRequest
     pack: bytes
-    test_pixels: bytes
-    test_labels: list[_Number]
+    test: bytes
     names: tuple[list[Text], list[Text], list[Text]]
     groups: tuple[list[_Number], list[_Number], list[_Number]]
     group_names: tuple[list[Text], list[Text], list[Text]]
@@ -53,6 +52,7 @@ class SearchSubmission(_Submission, frozen=True, kw_only=True):
     memory: Memory = UNKNOWN
     test_traces: tuple[Trace, ...] = ()
     inherited: Memory = NOTHING_SEEN
+    looks: Looks | None = None
 
     def create(self, store: Store, note: Callable[[str], None]) -> Search:
         return create_search(store, self.request, self._data(), engine="boinc", note=note)
@@ -62,16 +62,15 @@ class SearchSubmission(_Submission, frozen=True, kw_only=True):
         check_labels(set(self.labels))
         if pack.frozen or not len(set(self.labels)) == len(self.labels) == pack.classes:
             raise FormatError("the submission's labels do not fit its images")
-        if (
-            len(self.test_pixels) != len(self.test_labels) * math.prod(pack.shape)
-            or max(self.test_labels, default=0) >= pack.classes
-        ):
+        example_bytes = 2 + 8 * len(pack.objective.scales) + math.prod(pack.shape)
+        count, rest = divmod(len(self.test), example_bytes)
+        if rest:
             raise FormatError("the submission's test images do not fit the others")
-        parts = (
-            pack.training,
-            pack.validation,
-            Examples(self.test_pixels, array("H", self.test_labels)),
-        )
+        if self.looks and not is_sound(self.looks):
+            raise FormatError("the submission's statistics of its images are malformed")
+        test = Examples.decoded(memoryview(self.test), count, pack.objective)
+        check_truths(test, pack.classes, pack.objective)
+        parts = pack.training, pack.validation, test
         named = [
             replace(part, names=self.names[n], groups=self.groups[n], group_names=spelled)
             for n, (part, spelled) in enumerate(zip(parts, self.group_names, strict=True))
@@ -88,6 +87,7 @@ class SearchSubmission(_Submission, frozen=True, kw_only=True):
             self.memory,
             self.test_traces,
             self.inherited,
+            looks=self.looks,
         )
 
 
@@ -132,8 +132,7 @@ def search_submission(request: SearchRequest, data: PreparedData) -> SearchSubmi
     return SearchSubmission(
         request=msgspec.structs.replace(request, source=printable(request.source)),
         pack=write_pack(data.pack),
-        test_pixels=bytes(test.pixels),
-        test_labels=list(test.labels),
+        test=b"".join(test.encoded()),
         names=(_texts(training.names), _texts(validation.names), _texts(test.names)),
         groups=(list(training.groups), list(validation.groups), list(test.groups)),
         group_names=(
@@ -147,6 +146,7 @@ def search_submission(request: SearchRequest, data: PreparedData) -> SearchSubmi
         memory=data.memory,
         test_traces=data.test_traces,
         inherited=data.inherited,
+        looks=data.looks,
     )
 
 

@@ -51,6 +51,7 @@ class Axis:
     log: bool = False
     whole: bool = False
     percent: bool = False
+    is_signed: bool = False
 
     @classmethod
     def over(
@@ -69,8 +70,8 @@ class Axis:
             low, high = math.log10(least_positive), math.log10(high)
         padding = _PADDING * (high - low)
         if math.isclose(low, high, rel_tol=1e-4):
-            padding = 0.05 * high or 0.5
-        return cls(title, low - padding, high + padding, log, whole, percent)
+            padding = 0.05 * abs(high) or 0.5
+        return cls(title, low - padding, high + padding, log, whole, percent, min(values) < 0)
 
     def place(self, value: float) -> float:
         """Maps the low end, where a logarithmic axis puts a zero, to 0 and the high end to 1."""
@@ -87,8 +88,9 @@ class Axis:
         least = max((self.high - self.low) / _MOST_TICKS, self.whole)
         power = 10.0 ** math.floor(math.log10(least))
         step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
-        counts = range(math.ceil(max(self.low, 0) / step), math.floor(self.high / step) + 1)
-        return [count * step for count in counts if not self.percent or count * step < 1 + 1e-9]
+        counts = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
+        values = (count * step for count in counts if count >= 0 or self.is_signed)
+        return [value for value in values if not self.percent or value < 1 + 1e-9]
 
     def _decades(self) -> list[float]:
         span = self.high - self.low

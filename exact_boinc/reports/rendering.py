@@ -12,6 +12,7 @@ from markupsafe import Markup
 from exact_boinc.reports.disclosure import last_step, without_folders
 from exact_boinc.reports.figures import figure
 from exact_core.data.notes import counted
+from exact_core.tasks import TASKS
 
 # XML cannot hold most control characters, and the bidirectional ones reorder the text around them.
 _UNFIT = re.compile(
@@ -86,6 +87,7 @@ _environment = Environment(
     lstrip_blocks=True,
 )
 _environment.globals.update(now=time.time, figure=figure, palette=PALETTE)
+_environment.globals.update(merit_names={name: it.merit_name for name, it in TASKS.items()})
 _environment.filters.update(
     compact=compact,
     counted=counted,

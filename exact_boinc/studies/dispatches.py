@@ -106,6 +106,9 @@ def fail(
 def write_off(connection: Connection, study: AnyStudy, dispatch: Dispatch, reason: str) -> None:
     """Settles a dispatch that has no workunit, and will get none."""
     fail(connection, study, dispatch, reason, failed=False)
+    is_open = tasks.c.state.in_(["unsent", "in_progress", "pending"])
+    its_own = tasks.update().filter_by(workunit_id=dispatch.id)
+    connection.execute(its_own.where(is_open).values(state="unneeded"))
     update(connection, [dispatch.id], settled=True)
 
 

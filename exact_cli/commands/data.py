@@ -11,7 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from exact_boinc.reports.contact_sheet import check_sheet_path, write_contact_sheet
+from exact_boinc.reports.contact_sheet import write_contact_sheet
+from exact_boinc.reports.sheets import check_sheet_path
 from exact_cli.data_options import data_options
 from exact_cli.options import json_option, writable
 from exact_core.data import suffixes
@@ -22,9 +23,12 @@ from exact_core.data.pipeline import load_either, load_images
 from exact_core.data.summary import DataSummary, summarise
 from exact_core.errors import DataError
 from exact_core.federated.sources import drafted, load_as_federated, load_drafted
+from exact_core.tasks import TASKS
 
 
 def _load_either(source: str, options: ReadOptions) -> DataSet:
+    if options.more_labels or options.task not in (None, "classes"):
+        return load_images(source, options)
     try:
         draft = drafted([source], options) if source.lower().endswith(suffixes.TABLES) else None
     except DataError as error:
@@ -94,7 +98,7 @@ def _show(summary: DataSummary) -> None:
     parts = summary.parts if len(summary.parts) > 1 else {}
     columns = {**parts, "examples": summary.classes}
     table = Table(box=None, pad_edge=False)
-    table.add_column("class", overflow="fold")
+    table.add_column(TASKS[summary.task].noun[0], overflow="fold")
     for name in columns:
         table.add_column(name, justify="right")
     for label in summary.classes:

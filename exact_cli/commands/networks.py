@@ -38,7 +38,7 @@ from exact_core.formats.optimizer import read_optimizer
 from exact_core.formats.topology import CONVNET, fitted_convnet, load_network
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import LAYERS, Plan, recipe_for
-from exact_core.training.prediction import plain_score
+from exact_core.tasks import TASKS, plain_score, task_of
 from exact_core.training.speed import measure_speed
 from exact_core.transfer.start import is_pretrained, load_for, open_start
 from exact_core.transfer.update import (
@@ -122,7 +122,7 @@ def train(
     """Train one network, and write it as a .model or .onnx file.
 
     TOPOLOGY is convnet (layers that fit any images), small, medium, paper, layered (single maps
-    for MNIST), a JSON topology, timm/resnet18.a1_in1k, or a model to train further. If the command
+    for MNIST), a JSON topology, a pretrained network, or a model to train further. If the command
     is interrupted, the same command takes up from its checkpoint.
     """
     check_outputs(output, [Path(path) for path in (topology, source, mix, optimizer) if path])
@@ -162,8 +162,9 @@ def train(
     if test := tests.get("new"):
         if not earlier and (few := caution(len(test), len(set(test.groups)))):
             note(f"note: {few}, which exact evaluate --part test gives")
-        accuracy = plain_score(model, test).accuracy
-        scores = f": validation accuracy {validation.accuracy:.2%}, test accuracy {accuracy:.2%}"
+        task, parts = task_of(model), {"validation": validation, "test": plain_score(model, test)}
+        merits = (f"{part} {task.merit_name} {task.merit(it):.2%}" for part, it in parts.items())
+        scores = f": {', '.join(merits)}"
     click.echo(f"Wrote {output} from epoch {epoch}{scores}")
 
 
@@ -185,7 +186,7 @@ def _read(
     if old:
         show_remarks(old.notes, old.warnings)
     if topology == CONVNET:
-        network = fitted_convnet(new.shape, len(new.labels))
+        network = fitted_convnet(new.shape, len(new.labels), TASKS[new.task].usual_head)
     return earlier or network, earlier, new, old
 
 

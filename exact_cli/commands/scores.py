@@ -20,7 +20,7 @@ from exact_boinc.studies.search.search import Search
 from exact_cli.data_options import model_data_options, show_remarks
 from exact_cli.options import EXISTING_FILE, db_option, json_option, threads_option, writable
 from exact_cli.store_lookup import store_with
-from exact_core.assessment.scores import Assessment
+from exact_core.assessment.scores import Summary
 from exact_core.data.options import ReadOptions
 from exact_core.files import read_file
 from exact_core.formats.model import read_model
@@ -46,9 +46,9 @@ def evaluate(
 ) -> None:
     """Score a .model file on labelled images, with 95% intervals.
 
-    It gives accuracy, balanced accuracy, AUC, each class's recall and precision, the confusion
-    matrix and the calibration. Images that the model was trained on are left out, with their
-    copies and their groups.
+    For classes it gives accuracy, balanced accuracy, AUC, each class's recall and precision, the
+    confusion matrix and the calibration; for regression the errors, and for several labels each
+    one's AUC. Images that the model was trained on are left out, with their copies and groups.
     """
     model = read_file(model_file, read_model)
     images = images_for(model, source, read_options)
@@ -128,8 +128,8 @@ def cross_validate(
     if output and model:
         save_model(model, output)
         click.echo(f"Wrote {output}, which is fitted to all the images", err=True)
-    click.echo(msgspec.json.encode(found).decode() if as_json else describe_folds(found))
+    click.echo(msgspec.json.encode(found.flat()).decode() if as_json else describe_folds(found))
 
 
-def _show(found: Assessment, as_json: bool) -> None:
+def _show(found: Summary, as_json: bool) -> None:
     click.echo(msgspec.json.encode(found).decode() if as_json else describe(found))

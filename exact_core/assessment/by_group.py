@@ -6,20 +6,22 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from exact_core.assessment.intervals import proportion_interval
+from exact_core.assessment.intervals import Floats, proportion_interval
 from exact_core.assessment.scores import Interval
 from exact_core.data.examples import Examples
 from exact_core.data.notes import first_few
-from exact_core.training.prediction import Probabilities, losses
 
 
 class GroupScores(Struct, frozen=True):
-    """The accuracy's `interval` is for further examples of this same group."""
+    """The accuracy's `interval` is for further examples of this same group.
+
+    Only classes have the two.
+    """
 
     group: str
     examples: int
-    accuracy: float
-    interval: Interval
+    accuracy: float | None
+    interval: Interval | None
     loss: float
 
 
@@ -38,21 +40,20 @@ def group_names(examples: Examples) -> list[str]:
 
 
 def scores_by_group(
-    probabilities: Probabilities, guesses: NDArray[np.intp], examples: Examples
+    each_loss: Floats, hits: NDArray[np.bool_] | None, examples: Examples
 ) -> list[GroupScores]:
     """Returns each group's scores, the least accurate first."""
-    truths, members = np.array(examples.labels, np.intp), defaultdict(list)
-    hits, each_loss = guesses == truths, losses(probabilities, truths)
+    members = defaultdict(list)
     for row, key in enumerate(zip(examples.groups, group_names(examples), strict=False)):
         members[key].append(row)
     found = [
         GroupScores(
             group=name,
             examples=len(rows),
-            accuracy=float(hits[rows].mean()),
-            interval=proportion_interval(hits[rows], np.array(rows)),
+            accuracy=None if hits is None else float(hits[rows].mean()),
+            interval=None if hits is None else proportion_interval(hits[rows], np.array(rows)),
             loss=float(each_loss[rows].mean()),
         )
         for (_, name), rows in members.items()
     ]
-    return sorted(found, key=lambda it: (it.accuracy, -it.loss, it.group))
+    return sorted(found, key=lambda it: (it.accuracy or 0, -it.loss, it.group))

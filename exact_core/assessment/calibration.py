@@ -18,15 +18,13 @@ from exact_core.formats.model import Model
 from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
 from exact_core.kernel.elementary import exp, log
-from exact_core.kernel.rng import Stream
-from exact_core.training.prediction import LEAST_PROBABILITY, Probabilities, answers, weighted
+from exact_core.training.prediction import LEAST_PROBABILITY, Probabilities, weighted
 from exact_core.training.sampling import IMAGES_FOR_FULL_SHARE
 
 # On grids, so that the last digits of a machine's logarithms decide nothing.
 _FACTORS = [(16 + step) / 16 * 2.0**octave for octave in range(-3, 3) for step in range(16)]
 # In theory the power is 1, but a network that learns its rare images by heart needs less.
 _POWERS, _POWER_DEVIATION = [step / 8 for step in range(13)], 0.5
-_MOST_IMAGES = 2000
 
 
 class Correction(NamedTuple):
@@ -35,23 +33,14 @@ class Correction(NamedTuple):
     factor: float
     class_weights: tuple[float, ...] = ()
 
-    def of_answers(self, probabilities: Probabilities) -> Probabilities:
+    def of_answers(self, probabilities: Probabilities, /) -> Probabilities:
         odds = np.exp(self.factor * _logits(probabilities))
         sharpened = np.asarray(odds / odds.sum(axis=1, keepdims=True), np.float32)
         return weighted(sharpened, self.class_weights)
 
     def of_model(self, model: Model) -> Model:
-        weights = model.weights if self.factor == 1 else _scaled(model, self.factor)
+        weights = model.weights if self.factor == 1 else rescaled(model, [self.factor], [0])
         return replace(model, weights=weights, class_weights=self.class_weights)
-
-
-def with_calibration(model: Model, held_out: Examples, evened: Sequence[int]) -> Model:
-    """Calibrates a model. `evened` are its training labels if their classes were drawn evenly."""
-    if not (evened or has_temperature(model.genome)):
-        return model
-    some = held_out.picked(Stream(0, "temperature").permutation(len(held_out))[:_MOST_IMAGES])
-    found = correction(answers(model, some), some, evened, has_temperature(model.genome))
-    return found.of_model(model)
 
 
 def has_temperature(genome: Genome) -> bool:
@@ -94,13 +83,20 @@ def correction(
     return Correction(factor, tuple(class_weights) if min(class_weights) < 1 else ())
 
 
-def _scaled(model: Model, factor: float) -> Weights:
+def rescaled(model: Model, factors: Sequence[float], shifts: Sequence[float]) -> Weights:
+    """Returns the weights with which each output's logit has this factor and then this shift."""
     genome, [output] = model.genome, model.genome.outputs
-    last = [edge for edge in genome.live_edges if edge.target == output.id]
-    filters, biases = model.weights.filters, model.weights.norms[output.id]
-    scaled = {edge.id: array("f", (factor * it for it in filters[edge.id])) for edge in last}
-    biases = tuple(array("f", (factor * it for it in biases)))
-    return Weights(filters | scaled, model.weights.norms | {output.id: biases})
+
+    def scaled(values: Sequence[float], terms: Sequence[float] = (0,)) -> "array[float]":
+        rows = np.array(values, np.float64).reshape(output.maps, -1).T
+        return array("f", (rows * factors + (terms if any(terms) else -0.0)).T.ravel())
+
+    last = [edge.id for edge in genome.live_edges if edge.target == output.id]
+    filters, norms = model.weights.filters, model.weights.norms
+    return Weights(
+        filters | {edge: scaled(filters[edge]) for edge in last},
+        norms | {output.id: tuple(scaled(norms[output.id], shifts))},
+    )
 
 
 def _logits(probabilities: Probabilities) -> NDArray[np.float64]:

@@ -1,4 +1,4 @@
-"""95% intervals for scores between 0 and 1, when examples come in groups that may err together.
+"""95% intervals for scores, when examples come in groups that may err together.
 
 The score's variance is estimated from whole groups, and turned into the number of independent
 examples that would give it. The interval is Clopper and Pearson's for that number (Korn and
@@ -16,6 +16,7 @@ from exact_core.assessment.scores import Interval
 Floats = NDArray[np.float64]
 
 _TAIL = 0.025
+_WIDEST = 1000
 
 
 def proportion_interval(hits: NDArray[np.bool_], groups: NDArray[Any]) -> Interval:
@@ -30,6 +31,16 @@ def interval(score: float, influences: Floats, weights: Floats, groups: NDArray[
     group_influences, group_weights = _summed_by(groups, influences, weights)
     count = _effective_count(score, group_influences, group_weights)
     return _clopper_pearson(score, count * _student_discount(group_weights))
+
+
+def positive_interval(value: float, influences: Floats, groups: NDArray[Any]) -> Interval:
+    """Returns the interval of a mean error, by Student's t on its logarithm, since it is skewed."""
+    [sums] = _summed_by(groups, influences)
+    if not value or (count := len(sums)) < 2:
+        return 0.0, float(_WIDEST * value)
+    spread = np.sqrt(sums @ sums * count / (count - 1)) * -stdtrit(count - 1, _TAIL) / value
+    factor = float(np.exp(min(spread, np.log(_WIDEST))))
+    return value / factor, value * factor
 
 
 def _summed_by(groups: NDArray[Any], *columns: Floats) -> list[NDArray[Any]]:

@@ -33,13 +33,11 @@ def assess(
     Balanced accuracy and AUC are means over the classes with examples. `folds` tell which of
     several models gave each answer.
     """
-    if not np.isfinite(probabilities).all():
-        raise DataError("the model's answers for these examples are not finite numbers")
+    check_finite(probabilities)
     truths = np.array(examples.labels, np.intp)
     guesses = probabilities.argmax(axis=1) if guesses is None else guesses
     groups = np.array(examples.groups or range(len(truths)))
     hits, counts = guesses == truths, np.bincount(truths)
-    are_grouped = examples.has_own_groups or examples.independent < len(truths)
     present = np.flatnonzero(counts)
     weights = 1 / (len(present) * counts[truths])
     recalls = np.bincount(truths, hits) / counts.clip(1)
@@ -55,7 +53,7 @@ def assess(
         intervals["auc"] = interval(*auc, weights, groups)
     return Assessment(
         examples=len(truths),
-        groups=examples.independent if are_grouped else None,
+        groups=group_count(examples),
         accuracy=float(hits.mean()),
         balanced_accuracy=balanced,
         auc=auc.value if auc else None,
@@ -66,6 +64,16 @@ def assess(
         confusion=_confusion(truths, guesses, len(labels)),
         calibration=_calibration(probabilities[np.arange(len(truths)), guesses], hits, groups),
     )
+
+
+def check_finite(table: NDArray[np.float32]) -> None:
+    if not np.isfinite(table).all():
+        raise DataError("the model's answers for these examples are not finite numbers")
+
+
+def group_count(examples: Examples) -> int | None:
+    are_grouped = examples.has_own_groups or examples.independent < len(examples)
+    return examples.independent if are_grouped else None
 
 
 class Auc(NamedTuple):

@@ -8,8 +8,10 @@ from typing import Literal
 import numpy as np
 
 from exact_core.data.examples import Examples
+from exact_core.errors import SettingsError
 from exact_core.formats.model import Model
 from exact_core.formats.result import Score
+from exact_core.genome.objective import CLASSES, Objective
 from exact_core.kernel.elementary import log
 from exact_core.training.evaluation import evaluate, network_of
 from exact_core.training.prediction import LEAST_PROBABILITY, Probabilities, answers
@@ -25,6 +27,11 @@ def metric_for(labels: Sequence[int]) -> Metric:
     """Chooses balanced accuracy where plain accuracy could look good with a class ignored."""
     counts = Counter(labels).values()
     return "balanced" if max(counts) >= _UNBALANCED_RATIO * min(counts) else "accuracy"
+
+
+def check_metric(metric: str | None, objective: Objective) -> None:
+    if objective != CLASSES and metric not in (None, "auto", "accuracy"):
+        raise SettingsError(f"the metric {metric} is for classes; {objective.task} has its own")
 
 
 def imbalance_note(labels: Sequence[int]) -> str:

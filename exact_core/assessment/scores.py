@@ -1,6 +1,7 @@
 """What an assessment says. It loads no statistics, so showing a stored one is quick."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from exact_core.formats.result import Score
 
@@ -10,26 +11,112 @@ Interval = tuple[float, float]
 FEW_EXAMPLES = 200
 
 
-class Headline(Struct, frozen=True, kw_only=True):
-    """`intervals` are the 95% ones of the three scores, by their names.
+class Summary(Struct, frozen=True, kw_only=True):
+    """Scores of any task. `intervals` are the 95% ones of its main figures, by their names.
 
     groups: None if the examples were taken to be independent.
-    auc: the mean over the classes of each against the rest; None with examples of one class only.
-    majority: the accuracy of always answering with the commonest class.
     """
 
     examples: int
     groups: int | None
+    intervals: dict[str, Interval]
+
+    @property
+    def figures(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in self.intervals}
+
+    def headline(self) -> "Summary":
+        """Returns it without its details."""
+        return self
+
+    def score(self) -> Score:
+        raise NotImplementedError
+
+
+class Headline(Summary, frozen=True, kw_only=True):
+    """A classifier's main figures.
+
+    auc: the mean over the classes of each against the rest; None with examples of one class only.
+    majority: the accuracy of always answering with the commonest class.
+    """
+
     accuracy: float
     balanced_accuracy: float
     auc: float | None
-    intervals: dict[str, Interval]
     majority: float
 
 
 class Change(Struct, frozen=True):
-    before: Headline
-    after: Headline
+    before: Summary
+    after: Summary
+
+
+class OutputErrors(Struct, frozen=True, kw_only=True):
+    """`coverage` is the share of the `examples` with this target whose interval holds it."""
+
+    name: str
+    examples: int
+    mae: float
+    rmse: float
+    r2: float | None
+    coverage: float | None
+    intervals: dict[str, Interval]
+
+
+class Errors(Summary, frozen=True, kw_only=True):
+    """A regression's figures, as means over its `outputs`. Targets that never vary have no `r2`.
+
+    baseline_mae: that of always answering with the training images' mean.
+    """
+
+    mae: float
+    rmse: float
+    r2: float | None
+    baseline_mae: float
+    loss: float
+    outputs: list[OutputErrors]
+
+    def headline(self) -> "Errors":
+        return replace(self, outputs=[])
+
+    def score(self) -> Score:
+        return Score(self.loss * self.examples, 0, self.examples)
+
+
+class LabelScores(Struct, frozen=True, kw_only=True):
+    """Of the `examples` for which the label is known, `positives` have it."""
+
+    label: str
+    examples: int
+    positives: int
+    threshold: float
+    auc: float | None
+    accuracy: float
+    recall: float | None
+    precision: float | None
+    intervals: dict[str, Interval]
+
+
+class Rankings(Summary, frozen=True, kw_only=True):
+    """The figures of several labels, as means over the `labels`.
+
+    majority: the accuracy of giving each label always or never.
+    exact_matches: the share of the examples that get just their own labels.
+    """
+
+    auc: float | None
+    accuracy: float
+    exact_matches: float
+    majority: float
+    loss: float
+    labels: list[LabelScores]
+
+    def headline(self) -> "Rankings":
+        return replace(self, labels=[])
+
+    def score(self) -> Score:
+        right = round(self.exact_matches * self.examples)
+        return Score(self.loss * self.examples, right, self.examples)
 
 
 class ClassScores(Struct, frozen=True):

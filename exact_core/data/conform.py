@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from exact_core.data.dataset import ImageSet, Pixels, number_labels
 from exact_core.data.groups import number_groups
 from exact_core.data.levels import Levels, to_bytes
+from exact_core.data.listing import Listing
 from exact_core.data.options import ReadOptions
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.data.prints import Prints, image_prints
+from exact_core.data.targets import read_targets
 from exact_core.errors import DataError
 from exact_core.genome.genes import Shape
 from exact_core.limits import MAX_SIDE
@@ -54,7 +56,8 @@ class Decoded(NamedTuple):
     warnings: Iterable[str]
 
 
-def conform(decoded: Decoded) -> ImageSet:
+def conform(decoded: Decoded, listing: Listing, outputs: Sequence[str] = ()) -> ImageSet:
+    """`outputs` are the targets of the model that the images are for."""
     pixels = np.empty((decoded.size, *decoded.shape), np.uint8)
     originals = np.zeros(decoded.size, np.uint64)
     given: list[str] = []
@@ -74,8 +77,14 @@ def conform(decoded: Decoded) -> ImageSet:
         parts.extend(chunk.parts)
     if 0 < len(keys) < len(given):
         raise DataError(f"only {len(keys):,} of the {len(given):,} examples have a group")
-    labels, classes = number_labels(given)
+    targets, classes = None, np.zeros(len(given), np.uint16)
+    if listing.task == "classes":
+        labels, classes = number_labels(given)
+    else:
+        labels, targets = read_targets(listing.task, given, names, listing.target or "y", outputs)
     return ImageSet(
+        task=listing.task,
+        targets=targets,
         pixels=pixels[: len(given)],
         labels=labels,
         classes=classes,

@@ -19,6 +19,7 @@ from exact_core.data.bounds import check_labels
 from exact_core.data.examples import ChannelScale, Examples, ImageForm, Pack, PreparedData
 from exact_core.data.groups import NO_GROUP, Groups
 from exact_core.data.identity import Identity
+from exact_core.data.looks import looks_of
 from exact_core.data.memory import NOTHING_SEEN, Memory
 from exact_core.data.notes import counted, first_few
 from exact_core.data.preprocessing import Preprocessing
@@ -26,6 +27,7 @@ from exact_core.data.prints import Prints, distinct, trace_of
 from exact_core.data.splits import (
     REPEATED,
     SEEN,
+    UNLABELLED,
     Classes,
     Indices,
     Part,
@@ -35,19 +37,23 @@ from exact_core.data.splits import (
     divided_share,
     rows_of,
 )
+from exact_core.data.targets import Table, Targets, check_learnable, scales_of
 from exact_core.errors import DataError
 from exact_core.genome.genes import Shape
+from exact_core.genome.objective import Objective, TaskName
 
 Pixels = NDArray[np.uint8]
 
 _VALUES_AT_ONCE = 1 << 18
+_TARGETS_IN_A_KIND = 3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DataSet(ABC):
     """Labelled examples.
 
-    Example n has the label `labels[classes[n]]`, and the source puts it in `parts[n]`.
+    Example n has the label `labels[classes[n]]`, and the source puts it in `parts[n]`. In any
+    other task it has a value `targets[n]` for each of the `labels`, and all classes are 0.
 
     `notes` tell the user what reading changed or skipped, and `warnings` what it may have misread.
     Examples with the same number in `groups` belong together, and a split never parts them.
@@ -59,6 +65,8 @@ class DataSet(ABC):
     groups: Groups | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    task: TaskName = "classes"
+    targets: Table | None = None
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -71,7 +79,7 @@ class DataSet(ABC):
     def digest(self) -> str:
         """A checksum of the values, labels, parts and groups, however they were stored."""
         digest = hashlib.sha256(json.dumps([self.values.shape, self.labels]).encode())
-        for numbers in self.classes, self.parts, self.values, self.groups:
+        for numbers in self.classes, self.parts, self.values, self.groups, self.targets:
             if numbers is not None:
                 digest.update(np.ascontiguousarray(numbers, numbers.dtype.newbyteorder("<")).data)
         return digest.hexdigest()
@@ -111,6 +119,21 @@ class ImageSet(DataSet):
     def identity(self) -> Identity:
         return Identity(self.pixels, self.originals, self.groups, self.group_names)
 
+    @property
+    def are_unlabelled(self) -> NDArray[np.bool_]:
+        if self.targets is None:
+            return np.zeros(len(self), bool)
+        return np.asarray(np.isnan(self.targets).all(axis=1))
+
+    @cached_property
+    def kinds(self) -> Classes:
+        """The classes, or a coarse stand-in for them: which of the first targets are high."""
+        if self.targets is None:
+            return self.classes
+        first = self.targets[:, :_TARGETS_IN_A_KIND]
+        are_high = first > np.array(scales_of(first))[:, 0]
+        return np.asarray(are_high @ (1 << np.arange(first.shape[1])), np.uint16)
+
     @cached_property
     def last_allowed(self) -> Parts:
         """Each image's last possible part: it may not be scored beyond what it was used for."""
@@ -141,6 +164,7 @@ class ImageSet(DataSet):
         units = self.identity.units
         parts = assign(self.classes, given, units, self.last_allowed, validation, fraction, seed)
         parts[self.identity.repeated_blanks(parts)] = REPEATED
+        parts[self.are_unlabelled] = UNLABELLED
         return parts
 
     def split(
@@ -160,9 +184,11 @@ class ImageSet(DataSet):
         rows, memory = rows_of(parts, seed), self.remembering(self.known, parts)
         with_test = self.identity.added_to(memory, "training", rows[Part.TEST])
         training, held_out, test = map(self.examples, rows)
-        scales = channel_scales(np.frombuffer(training.pixels, np.uint8).reshape(-1, *self.shape))
+        pixels = np.frombuffer(training.pixels, np.uint8).reshape(-1, *self.shape)
+        of_targets = () if self.targets is None else scales_of(self.targets[rows[Part.TRAINING]])
+        scales, objective = channel_scales(pixels), Objective(self.task, of_targets)
         return PreparedData(
-            Pack(self.shape, len(self.labels), scales, training, held_out),
+            Pack(self.shape, len(self.labels), scales, training, held_out, objective=objective),
             test,
             self.labels,
             self.preprocessing,
@@ -171,6 +197,7 @@ class ImageSet(DataSet):
             test_traces=with_test.traces[len(memory.traces) :],
             inherited=self._inherited(),
             notes=self.notes_on(parts),
+            looks=looks_of(pixels),
         )
 
     def _inherited(self) -> Memory:
@@ -194,6 +221,7 @@ class ImageSet(DataSet):
             [self.names[row] for row in rows] if self.names else (),
             array("i", numbers[rows].tobytes()) if are_grouped else (),
             [self._group_name(row) for row in rows] if are_grouped else (),
+            array("d", b"" if self.targets is None else self.targets[rows].tobytes()),
         )
 
     def _group_name(self, row: int) -> str:
@@ -209,6 +237,7 @@ class ImageSet(DataSet):
         reasons = {
             REPEATED: "whose copy or group is in another part",
             SEEN: "that the model has seen, or their copies or groups",
+            UNLABELLED: "without any target",
         }
         return tuple(
             f"left out {counted(len(rows), 'image')} {reason}: {self.named(rows)}"
@@ -221,7 +250,7 @@ class ImageSet(DataSet):
 
         A label without any examples is one that a model already knows.
         """
-        if len(self.labels) < 2:
+        if self.targets is None and len(self.labels) < 2:
             raise DataError(
                 f"every example has the label {self.labels[0]!r}; at least 2 classes are needed"
             )
@@ -231,10 +260,15 @@ class ImageSet(DataSet):
                 f"{self.named(self.conflicts)}. See how they are read with `exact data inspect -o`"
             )
         causes = "".join(f"; {note}" for note in self.notes_on(parts))
-        if len(untrained := np.setdiff1d(self.classes, self.classes[parts == Part.TRAINING])):
+        if self.targets is not None:
+            if Part.TRAINING in parts:
+                check_learnable(
+                    self.task, Targets(self.labels, self.targets[parts == Part.TRAINING])
+                )
+        elif len(untrained := np.setdiff1d(self.classes, self.classes[parts == Part.TRAINING])):
             label = self.labels[untrained[0]]
             raise DataError(f"the class {label!r} has no training examples{causes}")
-        if Part.VALIDATION not in parts or Part.TEST not in parts:
+        if not all(part in parts for part in Part):
             raise DataError(self._why_too_few() + causes)
         return parts
 
@@ -263,18 +297,23 @@ class ImageSet(DataSet):
         A turned copy does not count, since a 6 may be a turned 9.
         """
         order = np.argsort(self.identity.prints)
-        prints, classes = self.identity.prints[order], self.classes[order]
+        prints, classes = self.identity.prints[order], self.kinds[order]
         torn = prints[1:][(prints[1:] == prints[:-1]) & (classes[1:] != classes[:-1])]
         alike = defaultdict(list)
         for row in np.flatnonzero(np.isin(self.identity.prints, torn)):
             alike[hashlib.sha256(self.pixels[row].tobytes()).digest()].append(row)
-        found = [row for rows in alike.values() if np.ptp(self.classes[rows]) for row in rows]
+        found = [row for rows in alike.values() if np.ptp(self.kinds[rows]) for row in rows]
         return np.array(found, np.intp)
 
     def with_labels(self, first: Sequence[str]) -> "ImageSet":
         """Return a copy whose classes begin with `first`, even if those have no examples."""
         labels = tuple(dict.fromkeys((*first, *self.labels)))
         check_labels(set(labels))
+        if self.targets is not None:
+            columns = dict(zip(self.labels, self.targets.T, strict=True))
+            gaps = np.full(len(self), np.nan)
+            targets = np.stack([columns.get(it, gaps) for it in labels], axis=1)
+            return replace(self, labels=labels, targets=targets)
         place = {label: number for number, label in enumerate(labels)}
         numbers = np.array([place[label] for label in self.labels], np.uint16)
         return replace(self, labels=labels, classes=numbers[self.classes])
@@ -341,7 +380,8 @@ def label_order(label: str) -> tuple[bool, Decimal, str]:
 
 def number_labels(given: Sequence[str]) -> tuple[tuple[str, ...], Classes]:
     """Return the distinct labels in order, and each example's class: its label's place in them."""
-    distinct = set(given)
+    if "" in (distinct := set(given)):
+        raise DataError("some labels are missing (None or NaN)")
     check_labels(distinct)
     labels = tuple(sorted(distinct, key=label_order))
     number = {label: place for place, label in enumerate(labels)}

@@ -60,7 +60,7 @@ def near_duplicates(data: ImageSet, parts: Parts) -> Iterator[str]:
     training, held_out = training[:_MOST_COMPARED], np.concatenate(others)
     held_out = held_out[:: 1 + len(held_out) // _MOST_CHECKED]
     # Within a small class the stranger would be of another, and every image would seem a twin.
-    sizes = np.bincount(data.classes[training])
+    sizes = np.bincount(data.kinds[training])
     rank = min(_STRANGER_RANK, int(np.median(sizes[sizes > 0])) // 2 + 1)
     if rank < 2:
         return
@@ -78,7 +78,7 @@ def near_duplicates(data: ImageSet, parts: Parts) -> Iterator[str]:
         f"have a twin among the training images, such as {data.named(pair)}"
     )
     # Mere look-alikes tell no more of an image's label than its next neighbours do.
-    agree = data.classes[training[places]] == data.classes[held_out, None]
+    agree = data.kinds[training[places]] == data.kinds[held_out, None]
     gains = agree[twins, 0].astype(int) - agree[twins, are_twins[twins].argmin(axis=1)]
     beyond_luck = _DEVIATIONS * np.sqrt(np.count_nonzero(gains))
     if gains.sum() > max(_TOLERATED_GAIN * len(held_out), beyond_luck) and not data.has_told_groups:

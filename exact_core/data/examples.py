@@ -10,6 +10,7 @@ from typing import NamedTuple
 from exact_core.data.memory import NOTHING_SEEN, UNKNOWN, Memory, Trace
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.genome.genes import Shape
+from exact_core.genome.objective import CLASSES, Objective
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Examples:
     """Labelled images.
 
     `pixels` are flat bytes, [example][channel][row][column]; `labels` are classes ("H").
+    Any other task has `targets` ("d"), [example][output] with NaN for a gap, and all labels 0.
 
     `names` are what the user knows them by, and `groups` number the patients, slides or the like
     that they come from, or their sets of copies. `group_names` has each example's group as the user
@@ -28,9 +30,25 @@ class Examples:
     names: Sequence[str] = field(default=(), compare=False)
     groups: Sequence[int] = field(default=(), compare=False)
     group_names: Sequence[str] = field(default=(), compare=False)
+    targets: array[float] = field(default_factory=lambda: array("d"), compare=False)
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def truths(self) -> array[int] | array[float]:
+        return self.targets or self.labels
+
+    def encoded(self) -> list[bytes | memoryview]:
+        """Return the pieces of its bytes: the labels, any targets, and the pixels."""
+        return [self.labels.tobytes(), self.targets.tobytes(), self.pixels]
+
+    @classmethod
+    def decoded(cls, content: memoryview, count: int, objective: Objective) -> Examples:
+        """Read those bytes. The pixels are a view of `content`."""
+        end = 2 * count + 8 * count * len(objective.scales)
+        labels, targets = bytes(content[: 2 * count]), bytes(content[2 * count : end])
+        return cls(content[end:], array("H", labels), targets=array("d", targets))
 
     @property
     def independent(self) -> int:
@@ -44,7 +62,8 @@ class Examples:
 
     def picked(self, rows: Sequence[int]) -> Examples:
         """Return a copy of these rows, which does not keep the other examples alive."""
-        size = len(self.pixels) // len(self)
+        size, outputs = len(self.pixels) // len(self), len(self.targets) // len(self)
+        targets = (self.targets[row * outputs : (row + 1) * outputs] for row in rows if outputs)
         pixels = b"".join(self.pixels[row * size : (row + 1) * size] for row in rows)
         return Examples(
             pixels,
@@ -52,6 +71,7 @@ class Examples:
             [self.names[row] for row in rows] if self.names else (),
             [self.groups[row] for row in rows] if self.groups else (),
             [self.group_names[row] for row in rows] if self.group_names else (),
+            array("d", b"".join(targets)),
         )
 
     @classmethod
@@ -60,7 +80,9 @@ class Examples:
         groups = [group for part in parts for group in part.groups]
         labels = array("H", (label for part in parts for label in part.labels))
         pixels = b"".join(part.pixels for part in parts)
-        return cls(pixels, labels, groups=groups if len(groups) == len(labels) else ())
+        targets = array("d", b"".join(part.targets for part in parts))
+        known = groups if len(groups) == len(labels) else ()
+        return cls(pixels, labels, groups=known, targets=targets)
 
 
 class ImageForm(NamedTuple):
@@ -68,6 +90,14 @@ class ImageForm(NamedTuple):
 
     shape: Shape
     preprocessing: Preprocessing
+
+
+class Looks(NamedTuple):
+    """The mean and covariance of some images' statistics, and the distance that few are beyond."""
+
+    mean: tuple[float, ...]
+    covariance: tuple[float, ...]
+    limit: float
 
 
 class ChannelScale(NamedTuple):
@@ -81,7 +111,8 @@ class ChannelScale(NamedTuple):
 class Pack:
     """All that a worker may see of a data set. It never holds the unseen test images.
 
-    `frozen` are filters that no job changes, so that they reach a host only once.
+    `classes` counts the outputs of any task. `frozen` are filters that no job changes, so that they
+    reach a host only once.
     """
 
     shape: Shape
@@ -90,6 +121,7 @@ class Pack:
     training: Examples
     validation: Examples
     frozen: Mapping[int, array[float]] = field(default_factory=dict)
+    objective: Objective = CLASSES
 
 
 @dataclass(frozen=True)
@@ -99,7 +131,7 @@ class PreparedData:
     `digest` is that of the data set that was split. `memory` is that of a model which learns from
     the pack, and `test_traces` are what it gains by learning from the test images too.
     `inherited` has those of these images that a trained start has seen. `notes` tell what the
-    split left out.
+    split left out, and `looks` are those of the training images.
     """
 
     pack: Pack
@@ -111,3 +143,4 @@ class PreparedData:
     test_traces: tuple[Trace, ...] = ()
     inherited: Memory = NOTHING_SEEN
     notes: tuple[str, ...] = ()
+    looks: Looks | None = None

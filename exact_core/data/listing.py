@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from exact_core.data.bounds import check_amount
 from exact_core.data.splits import Part, Parts
+from exact_core.data.targets import NO_LABELS, joined
 from exact_core.errors import DataError
+from exact_core.genome.objective import TaskName
 from exact_core.limits import MAX_VALUE
 
 
@@ -95,6 +98,7 @@ class Listing:
     silo_keys: each example's cell in the silo column, if one was asked for.
     categories: for each column of text among the features, each example's cell.
     question: what the user must settle about groups.
+    task: what the labels are. `target` names them, if they are one column or array of numbers.
     """
 
     blocks: list[Block] = field(default_factory=list)
@@ -108,6 +112,11 @@ class Listing:
     categories: dict[str, list[str]] = field(default_factory=dict)
     question: str = ""
     is_table: bool = False
+    task: TaskName = "classes"
+    target: str = ""
+
+    def labels(self) -> list[str]:
+        return self.block_labels() if self.blocks else [file.label for file in self.files]
 
     def block_labels(self) -> list[str]:
         labels: list[str] = []
@@ -128,6 +137,9 @@ def names_in(values: NDArray[Any], noun: str) -> list[str]:
         values = values.reshape(-1)
     elif values.ndim == 2 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) == 1).all():
         values = values.argmax(axis=1)
+    elif values.ndim == 2 and noun == "label" and values.dtype.kind in "buif":
+        check_amount(len(values), 8 * values.shape[1])
+        return [joined((str(at), str(it)) for at, it in enumerate(row)) for row in values]
     if values.ndim != 1:
         raise DataError(f"each example needs one {noun}, but the {noun}s have shape {values.shape}")
     if values.dtype.kind == "O":
@@ -139,7 +151,11 @@ def names_in(values: NDArray[Any], noun: str) -> list[str]:
 
 def _label_name(value: object, noun: str) -> str:
     if value is None or value != value:
-        raise DataError(f"some {noun}s are missing (None or NaN)")
+        if noun != "label":
+            raise DataError(f"some {noun}s are missing (None or NaN)")
+        return ""
+    if isinstance(value, list | tuple | set):
+        return "".join(f"{it};" for it in value) or NO_LABELS
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, float | np.floating) and value.is_integer():

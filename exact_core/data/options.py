@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from exact_core.data.preprocessing import Alpha, ChannelAxis, Frames, Preprocessing
 from exact_core.errors import DataError
 from exact_core.genome.genes import Shape
+from exact_core.genome.objective import TaskName
 from exact_core.limits import MAX_VALUE
 
 LabelsFrom = Literal["folders", "inner-folders", "list", "names"]
@@ -18,7 +19,8 @@ _COLOURS: dict[int, Literal["grey", "rgb"]] = {1: "grey", 3: "rgb"}
 class ReadOptions(Struct, frozen=True, kw_only=True):
     """The options for reading a source. Whatever is left at None is worked out from the source.
 
-    label: the column or array that holds the labels.
+    task: whether the labels are classes, numbers, or several labels for each example.
+    label: the column or array that holds the labels. `more_labels` are further ones.
     images: the column or array that holds the images.
     group: what says which examples belong together: a column, an array, a DICOM tag, "folder",
         "names", a pattern for paths, or "none".
@@ -36,9 +38,12 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     channel_axis: where the channels are in an array, or a file saved from one.
     range: the values that become black and white, unless they have 8 bits.
     usual_sides: without `size`, images are scaled until their mean side lies between these.
+    outputs: a model's targets. They come first, and are read from a table that has such columns.
     """
 
+    task: TaskName | None = None
     label: str | None = None
+    more_labels: tuple[str, ...] = ()
     images: str | None = None
     group: str | None = None
     labels_from: LabelsFrom | None = None
@@ -55,6 +60,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     channel_axis: ChannelAxis | None = None
     range: tuple[float, float] | None = None
     usual_sides: tuple[int, int] | None = None
+    outputs: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.range and not -MAX_VALUE <= self.range[0] < self.range[1] <= MAX_VALUE:

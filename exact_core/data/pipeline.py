@@ -20,7 +20,7 @@ from exact_core.data.groups import NO_GROUP, number_groups
 from exact_core.data.listing import Block, Listing
 from exact_core.data.notes import first_few, spell_shape
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions, Request
-from exact_core.data.readers import list_examples
+from exact_core.data.readers import list_examples, settle_task
 from exact_core.data.readers.grouping import NONE
 from exact_core.data.readers.tables.columns import are_pixels
 from exact_core.data.sources import Location, Source, find_source
@@ -43,14 +43,15 @@ def load_images(
     """
     decoder = loader.decode if loader else partial(decode, options=options)
     if isinstance(source, list):
-        images = conform(decoder(Listing(source)))
+        settle_task(listing := Listing(source), options)
+        images = conform(decoder(listing), listing, options.outputs)
         return replace(images, has_told_groups=images.groups is not None or options.group == NONE)
     request = Request(options, finds_groups=True)
     with find_source(source, options) as location:  # 1. Find the source.
         listing = list_examples(location, request)  # 2. List its examples.
         decoded = decoder(listing)  # 3. Decode them.
-        images = _shown(conform(decoded), location)  # 4. Conform them to 8 bits and one shape.
-        return _named(images, listing, location, options)
+        images = conform(decoded, listing, options.outputs)  # 4. Give them 8 bits and one shape.
+        return _named(_shown(images, location), listing, location, options)
 
 
 def load_features(
@@ -64,6 +65,7 @@ def load_features(
         listing = list_examples(location, Request(options, silo_column, finds_groups=True))
         if listing.question:
             raise DataError(location.shown(listing.question))
+        _check_classes(listing)
         if form:
             from exact_core.data.unlabelled import InputLoader
 
@@ -72,7 +74,7 @@ def load_features(
             return _shown(_features(listing), location)
         else:
             decoded = decode(listing, options)
-        images = _shown(conform(decoded), location)
+        images = _shown(conform(decoded, listing), location)
     if listing.silo_keys and len(listing.silo_keys) != len(images):
         raise DataError(f"silos need every listed image, but {images.notes[-1]}")
     return FeatureSet(
@@ -126,9 +128,10 @@ def load_either(source: Source, options: ReadOptions) -> ImageSet | FeatureSet:
         listing = list_examples(location, Request(options, finds_groups=True))
         if _has_flat_rows(listing, options):
             count = listing.blocks[0].values.shape[1]
-            if listing.categories or not are_pixels(listing.columns, count):
+            are_features = listing.categories or not are_pixels(listing.columns, count)
+            if are_features and listing.task == "classes":
                 return _shown(_features(listing), location)
-        images = _shown(conform(decode(listing, options)), location)
+        images = _shown(conform(decode(listing, options), listing), location)
         return _named(images, listing, location, options)
 
 
@@ -149,7 +152,16 @@ def _has_flat_rows(listing: Listing, options: ReadOptions) -> bool:
     return bool(listing.blocks) and listing.blocks[0].values.ndim == 2 and not asks_for_images
 
 
+def _check_classes(listing: Listing) -> None:
+    if listing.task != "classes":
+        raise DataError(
+            f"the labels call for {listing.task}, and a federation learns only classes; choose "
+            "another column with --label, or give --task classes"
+        )
+
+
 def _features(listing: Listing) -> FeatureSet:
+    _check_classes(listing)
     labels, classes = number_labels(listing.block_labels())
     first = listing.blocks[0]
     for block in listing.blocks:

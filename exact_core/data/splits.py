@@ -18,8 +18,9 @@ Parts = NDArray[np.uint8]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-# In place of a part: it belongs with an example of another part, or a model has seen it.
-REPEATED, SEEN = 3, 4
+# In place of a part: it belongs with an example of another part, a model has seen it, or all its
+# targets are gaps.
+REPEATED, SEEN, UNLABELLED = 3, 4, 5
 
 
 class Part(IntEnum):

@@ -13,6 +13,7 @@ from exact_core.data.notes import counted, first_few
 from exact_core.data.readers.tables.labels import bare_label
 from exact_core.data.splits import Part, Parts, divided_groups
 from exact_core.errors import DataError
+from exact_core.genome.objective import TaskName
 
 TINY_CLASS = 10
 LARGE_IMAGE = 128 * 128
@@ -23,9 +24,11 @@ _MANY_CLASSES, _FEWEST_GROUPS = 12, 3
 class DataSummary(Struct, frozen=True, kw_only=True):
     """What `exact data inspect` reports.
 
-    `shape` is (channels, height, width), or (features,). `parts` are the source's own.
+    `shape` is (channels, height, width), or (features,). `parts` are the source's own. Unless the
+    task is classes, they and `classes` count the examples that have each target, or label.
     """
 
+    task: TaskName
     examples: int
     shape: tuple[int, ...]
     classes: dict[str, int]
@@ -38,7 +41,7 @@ class DataSummary(Struct, frozen=True, kw_only=True):
 
 
 def summarise(data: DataSet) -> DataSummary:
-    parts = {part.name.lower(): _counts(data, part) for part in Part if part in data.parts}
+    parts = {part.name.lower(): label_counts(data, part) for part in Part if part in data.parts}
     notes, warnings = list(data.notes), [*_label_warnings(data), *_flat_channels(data)]
     if isinstance(data, FeatureSet):
         warnings += repeated_rows(data)
@@ -51,9 +54,10 @@ def summarise(data: DataSet) -> DataSummary:
         except DataError as error:
             warnings.append(f"training would stop: {error}")
     return DataSummary(
+        task=data.task,
         examples=len(data),
         shape=data.values.shape[1:],
-        classes={label: sum(counts[label] for counts in parts.values()) for label in data.labels},
+        classes=label_counts(data),
         groups=_group_count(data),
         digest=data.digest,
         parts=parts,
@@ -75,18 +79,8 @@ def training_warnings(data: ImageSet) -> Iterator[str]:
 
 def _label_warnings(data: DataSet) -> Iterator[str]:
     yield from data.warnings
-    if len(data.labels) < 2:
-        yield "there is only one class; training needs at least 2"
-    present = {data.labels[number] for number in np.unique(data.classes)}
-    training = [each for each in _counts(data, Part.TRAINING).items() if each[0] in present]
-    if _look_measured(data):
-        yield (
-            f"the labels look like measurements: {len(data):,} examples have "
-            f"{len(data.labels):,} different numbers, and each becomes a class of its own; "
-            "put them into a few ranges, or choose another column with --label"
-        )
-    elif tiny := [f"{label!r} ({count})" for label, count in training if count < TINY_CLASS]:
-        yield f"tiny classes, with fewer than {TINY_CLASS} training examples: {first_few(tiny, 20)}"
+    if data.targets is None:
+        yield from _class_warnings(data)
     yield from _group_warnings(data)
     if alike := _spelled_alike(data.labels):
         yield f"these are separate classes, though spelled alike: {first_few(alike)}"
@@ -95,6 +89,21 @@ def _label_warnings(data: DataSet) -> Iterator[str]:
         yield f"these are separate categories, though spelled alike: {first_few(alike)}"
     if isinstance(data, ImageSet) and data.shape.height * data.shape.width > LARGE_IMAGE:
         yield "a search on images this large is slow; consider a smaller --size, such as 64"
+
+
+def _class_warnings(data: DataSet) -> Iterator[str]:
+    if len(data.labels) < 2:
+        yield "there is only one class; training needs at least 2"
+    present = {data.labels[number] for number in np.unique(data.classes)}
+    training = [each for each in label_counts(data, Part.TRAINING).items() if each[0] in present]
+    if _look_measured(data):
+        yield (
+            f"the labels look like measurements: {len(data):,} examples have "
+            f"{len(data.labels):,} different numbers, and each becomes a class of its own; "
+            "give --task regression, or choose another column with --label"
+        )
+    elif tiny := [f"{label!r} ({count})" for label, count in training if count < TINY_CLASS]:
+        yield f"tiny classes, with fewer than {TINY_CLASS} training examples: {first_few(tiny, 20)}"
 
 
 def _copy_warnings(data: ImageSet, parts: Parts) -> Iterator[str]:
@@ -122,6 +131,8 @@ def _group_warnings(data: DataSet) -> Iterator[str]:
     if data.is_split_anew:
         divided = divided_groups(data.parts, data.groups)
         yield f"the source's own parts divide {counted(divided, 'group')}, so it is split anew"
+    if data.targets is not None:
+        return
     pairs = np.unique(np.stack([data.classes, data.identity.units.numbers]), axis=1)
     counts = zip(data.labels, np.bincount(pairs[0], minlength=len(data.labels)), strict=True)
     if few := [f"{label!r} ({count})" for label, count in counts if 0 < count < _FEWEST_GROUPS]:
@@ -135,8 +146,12 @@ def _spelled_alike(names: Iterable[str]) -> list[str]:
     return [" and ".join(found) for found in spellings.values() if len(found) > 1]
 
 
-def _counts(data: DataSet, part: Part) -> dict[str, int]:
-    counts = np.bincount(data.classes[data.parts == part], minlength=len(data.labels))
+def label_counts(data: DataSet, part: Part | None = None) -> dict[str, int]:
+    """Count the examples that are of each class, have each label, or have each target."""
+    rows = slice(None) if part is None else data.parts == part
+    counts = np.bincount(data.classes[rows], minlength=len(data.labels))
+    if data.targets is not None:
+        counts = (data.targets[rows] >= (1 if data.task == "multilabel" else -np.inf)).sum(axis=0)
     return dict(zip(data.labels, counts.tolist(), strict=True))
 
 

@@ -3,18 +3,23 @@
 import base64
 from array import array
 from dataclasses import dataclass
+from typing import Annotated
 
-from exact_core.data.examples import ChannelScale
+from msgspec import Meta
+
+from exact_core.data.examples import ChannelScale, Looks
 from exact_core.data.memory import UNKNOWN, Memory, Trace
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.formats.document import Reader, Writer
 from exact_core.formats.network import read_genome, read_weights, write_genome, write_weights
-from exact_core.formats.pack import read_scales, write_scales
+from exact_core.formats.pack import read_objective, read_scales, write_objective, write_scales
 from exact_core.genome.graph import Genome
+from exact_core.genome.objective import CLASSES, Objective
 from exact_core.genome.recipe import Hyperparameters
 from exact_core.genome.weights import Weights
 
-_MEMORY_SINCE = _CLASS_WEIGHTS_SINCE = 5
+_MEMORY_SINCE = _CLASS_WEIGHTS_SINCE = _LOOKS_SINCE = 5
+_MOST_STATISTICS = 64
 _BYTES_IN_A_RECORD = 3 << 12
 
 
@@ -25,7 +30,9 @@ class Model:
     Of the hyperparameters, prediction needs the dropout rates: it scales maps by 1 - rate. A
     `mirrored` model answers with the mean of its logits for an image and for its mirror image.
     `class_weights` bring its probabilities to the data's own class frequencies, if training drew
-    the classes evenly. `memory` recognises the images and groups that it learned from.
+    the classes evenly. `memory` recognises the images and groups that it learned from, and
+    `looks` those that are like them. `margins` reach from a regression's answers to the ends of
+    their intervals.
     """
 
     genome: Genome
@@ -37,6 +44,9 @@ class Model:
     mirrored: bool = False
     class_weights: tuple[float, ...] = ()
     memory: Memory = UNKNOWN
+    objective: Objective = CLASSES
+    margins: tuple[float, ...] = ()
+    looks: Looks | None = None
 
 
 def write_model(model: Model) -> bytes:
@@ -54,6 +64,13 @@ def write_model(model: Model) -> bytes:
         writer.needs(_CLASS_WEIGHTS_SINCE)
         writer.floats("class_weights", array("f", model.class_weights))
     _write_memory(writer, model.memory)
+    write_objective(writer, model.objective)
+    if model.margins:
+        writer.floats("margins", array("f", model.margins))
+    if looks := model.looks:
+        writer.needs(_LOOKS_SINCE)
+        writer.record("looks", len(looks.mean))
+        writer.floats("statistics", array("f", (*looks.mean, *looks.covariance, looks.limit)))
     return writer.finish()
 
 
@@ -72,9 +89,23 @@ def read_model(content: bytes) -> Model:
         mirrored=genome.has_layers and _is_mirrored(reader),
         class_weights=_read_class_weights(reader, genome.classes),
         memory=_read_memory(reader),
+        objective=(objective := read_objective(reader, genome.classes)),
+        margins=tuple(reader.floats("margins", genome.classes))
+        if objective.scales and reader.next_is("margins")
+        else (),
+        looks=_read_looks(reader),
     )
     reader.finish()
     return model
+
+
+def _read_looks(reader: Reader) -> Looks | None:
+    if not reader.next_is("looks"):
+        return None
+    reader.needs(_LOOKS_SINCE)
+    count = reader.value("looks", Annotated[int, Meta(ge=1, le=_MOST_STATISTICS)])
+    *values, limit = reader.floats("statistics", count + count * count + 1)
+    return Looks(tuple(values[:count]), tuple(values[count:]), limit)
 
 
 def _is_mirrored(reader: Reader) -> bool:

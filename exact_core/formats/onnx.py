@@ -18,13 +18,21 @@ from exact_core.data.levels import Levels
 from exact_core.formats.model import Model
 from exact_core.genome.genes import Edge, Node
 from exact_core.genome.graph import Genome
+from exact_core.genome.objective import TaskName
 from exact_core.genome.window import pair
 from exact_core.kernel.elementary import log
 
 # From opset 11 on, Clip takes its bounds as inputs, which OpenCV up to 4.6 cannot read. So only a
 # model that needs Round gets that opset.
 _OPSET, _ROUNDING_OPSET, _IR_VERSION = 10, 11, 6
-_INPUT, _OUTPUT = "images", "probabilities"
+_INPUT = "images"
+# Each task's last operator, and what its output is called.
+_ENDS: dict[TaskName, tuple[str, str, dict[str, int]]] = {
+    "classes": ("Softmax", "probabilities", {"axis": 1}),
+    "multilabel": ("Sigmoid", "probabilities", {}),
+    "regression": ("Identity", "values", {}),
+}
+_LOGITS_PER_DEVIATION = 8  # As in kernel/layer_ends.pxd.
 # As in kernel/c/cnn/node.h.
 _LEAK, _CAP, _EPSILON = 0.1, 5.5, 1e-7
 # As in kernel/c/layers/norm.h.
@@ -81,9 +89,11 @@ class Graph:
         logits: str,
         labels: Sequence[str],
         metadata: dict[str, str],
+        task: TaskName = "classes",
     ) -> bytes:
-        self.apply("Softmax", [logits], _OUTPUT, axis=1)
-        output = helper.make_tensor_value_info(_OUTPUT, TensorProto.FLOAT, ["batch", len(labels)])
+        operator, name, attributes = _ENDS[task]
+        self.apply(operator, [logits], name, **attributes)
+        output = helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", len(labels)])
         opsets = [helper.make_opsetid("", self.opset)]
         exported = helper.make_model(
             helper.make_graph(self.operators, "exact", inputs, [output], self.constants),
@@ -104,15 +114,18 @@ def to_onnx(model: Model) -> bytes:
     images = helper.make_tensor_value_info(
         _INPUT, TensorProto.FLOAT, ["batch", *model.genome.input_shape]
     )
-    preprocessing = model.preprocessing
+    preprocessing, objective = model.preprocessing, model.objective
     metadata = {
         "input_range": json.dumps([preprocessing.black, preprocessing.white]),
         **({"channel_ranges": json.dumps(preprocessing.bands)} if preprocessing.bands else {}),
         "resize": preprocessing.resize,
         **({} if preprocessing.frames == "first" else {"frames": preprocessing.frames}),
         **({"class_weights": json.dumps(model.class_weights)} if model.class_weights else {}),
+        **({"task": objective.task} if objective.scales else {}),
+        **({"thresholds": json.dumps(objective.thresholds)} if objective.thresholds else {}),
+        **({"margins": json.dumps(model.margins)} if model.margins else {}),
     }
-    return graph.finish([images], logits, model.labels, metadata)
+    return graph.finish([images], logits, model.labels, metadata, model.objective.task)
 
 
 def metadata_of(content: bytes) -> dict[str, Any]:
@@ -180,6 +193,9 @@ def _add_layers(graph: Graph, model: Model, images: str) -> str:
 
 
 def _weighted(graph: Graph, model: Model, outputs: str) -> str:
+    if model.objective.task == "regression":
+        means, deviations = np.array(model.objective.scales).T
+        return graph.affine(outputs, "scaled", deviations / _LOGITS_PER_DEVIATION, means)
     if not model.class_weights:
         return outputs
     return graph.affine(outputs, "weighted", 1, list(map(log, model.class_weights)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import math
-import struct
 from array import array
 from typing import Annotated
 
@@ -16,14 +15,19 @@ from exact_core.errors import FormatError
 from exact_core.formats.document import Reader, Writer
 from exact_core.formats.network import FROZEN_SINCE
 from exact_core.genome.genes import Id, Shape
+from exact_core.genome.objective import CLASSES, Objective, TaskName
 
 _Channels = Annotated[int, Meta(ge=1, le=limits.MAX_CHANNELS)]
 _Side = Annotated[int, Meta(ge=1, le=limits.MAX_SIDE)]
 _Count = Annotated[int, Meta(ge=1, le=limits.MAX_EXAMPLES)]
 _Scale = tuple[Annotated[float, Meta(ge=0, le=1)], Annotated[float, Meta(ge=1e-9, le=1)]]
+_TargetScale = tuple[
+    Annotated[float, Meta(ge=-limits.MAX_VALUE, le=limits.MAX_VALUE)],
+    Annotated[float, Meta(gt=0, le=limits.MAX_VALUE)],
+]
 _Frozen = tuple[Id, Annotated[int, Meta(ge=1, le=limits.MAX_WEIGHTS)]]
 _LONGEST_HEADER = 1 << 16
-_MANY_CHANNELS_SINCE = 5
+_MANY_CHANNELS_SINCE = _TASKS_SINCE = 5
 
 
 def data_digest(content: bytes) -> str:
@@ -40,12 +44,32 @@ def read_scales(reader: Reader, channels: int) -> tuple[ChannelScale, ...]:
     return tuple(ChannelScale(*reader.record("scale", _Scale)) for _ in range(channels))
 
 
+def write_objective(writer: Writer, objective: Objective) -> None:
+    if objective != CLASSES:
+        writer.needs(_TASKS_SINCE)
+        writer.record("task", objective.task)
+        for mean, deviation in objective.scales:
+            writer.record("target", float(mean), float(deviation))
+
+
+def read_objective(reader: Reader, outputs: int) -> Objective:
+    if not reader.next_is("task"):
+        if outputs < 2:
+            raise reader.error("there must be at least two classes")
+        return CLASSES
+    reader.needs(_TASKS_SINCE)
+    if (task := reader.value("task", TaskName)) == CLASSES.task:
+        raise reader.error("'task' is left out for classes")
+    return Objective(task, tuple(reader.record("target", _TargetScale) for _ in range(outputs)))
+
+
 def write_pack(pack: Pack) -> bytes:
     writer = Writer("pack")
     writer.record("shape", *pack.shape)
     if pack.shape.channels > limits.FEW_CHANNELS:
         writer.needs(_MANY_CHANNELS_SINCE)
     writer.record("classes", pack.classes)
+    write_objective(writer, pack.objective)
     write_scales(writer, pack.scales)
     writer.record("examples", len(pack.training), len(pack.validation))
     frozen = sorted(pack.frozen.items())
@@ -54,7 +78,7 @@ def write_pack(pack: Pack) -> bytes:
         writer.needs(FROZEN_SINCE)
     parts: list[bytes | memoryview] = [writer.finish(), b"\n"]
     for examples in pack.training, pack.validation:
-        parts += struct.pack(f"<{len(examples)}H", *examples.labels), examples.pixels
+        parts += examples.encoded()
     return b"".join(parts + [filters.tobytes() for _, filters in frozen])
 
 
@@ -65,7 +89,8 @@ def read_pack(content: bytes) -> Pack:
     shape = Shape(*reader.record("shape", tuple[_Channels, _Side, _Side]))
     if shape.channels > limits.FEW_CHANNELS:
         reader.needs(_MANY_CHANNELS_SINCE)
-    classes = reader.value("classes", Annotated[int, Meta(ge=2, le=limits.MAX_CLASSES)])
+    classes = reader.value("classes", Annotated[int, Meta(ge=1, le=limits.MAX_CLASSES)])
+    objective = read_objective(reader, classes)
     scales = read_scales(reader, shape.channels)
     counts = reader.record("examples", tuple[_Count, _Count])
     sizes = []
@@ -75,17 +100,22 @@ def read_pack(content: bytes) -> Pack:
     reader.finish()
 
     rest = memoryview(content)[header_end + 1 :]
-    example_bytes = 2 + math.prod(shape)
+    example_bytes = 2 + 8 * len(objective.scales) + math.prod(shape)
     if len(rest) != sum(counts) * example_bytes + 4 * sum(size for _, size in sizes):
         raise FormatError("the pack's size is not what its header declares")
     parts = []
     for count in counts:
-        labels = array("H", struct.unpack_from(f"<{count}H", rest))
-        if max(labels) >= classes:
-            raise FormatError("the pack holds a label that is not one of its classes")
-        parts.append(Examples(rest[2 * count : count * example_bytes], labels))
+        parts.append(Examples.decoded(rest[: count * example_bytes], count, objective))
+        check_truths(parts[-1], classes, objective)
         rest = rest[count * example_bytes :]
     frozen = {}
     for edge, size in sizes:
         frozen[edge], rest = array("f", bytes(rest[: 4 * size])), rest[4 * size :]
-    return Pack(shape, classes, scales, parts[0], parts[1], frozen)
+    return Pack(shape, classes, scales, parts[0], parts[1], frozen, objective)
+
+
+def check_truths(examples: Examples, classes: int, objective: Objective) -> None:
+    if max(examples.labels, default=0) >= (1 if objective.scales else classes):
+        raise FormatError("the data holds a label that is not one of its classes")
+    if any(abs(target) > limits.MAX_VALUE for target in examples.targets):
+        raise FormatError("the data holds a target that is too large")

@@ -9,6 +9,7 @@ from msgspec.structs import asdict, astuple
 from exact_core.errors import ExactError, FormatError
 from exact_core.files import read_file
 from exact_core.formats.model import Model, read_model
+from exact_core.genome.chain import Head
 from exact_core.genome.genes import Activation, Edge, Id, Node, NodeKind, NormKind, Operation, Shape
 from exact_core.genome.graph import Genome
 from exact_core.genome.layout import convnet
@@ -85,8 +86,8 @@ def load_network(name: str) -> tuple[Genome, Model | None]:
     return read_file(path, _parse)
 
 
-def fitted_convnet(shape: Shape, classes: int) -> Genome:
-    return convnet(shape, classes, _CONVNET_WIDTH).genome()
+def fitted_convnet(shape: Shape, classes: int, head: Head = "max") -> Genome:
+    return convnet(shape, classes, _CONVNET_WIDTH)._replace(head=head).genome()
 
 
 def _parse(content: bytes) -> tuple[Genome, Model | None]:

@@ -26,8 +26,8 @@ def _check_nodes(nodes: Sequence[Node]) -> None:
     if len({node.id for node in nodes}) < len(nodes):
         raise GenomeError("two nodes have the same id")
     inputs = [node for node in nodes if node.kind == "input"]
-    if not inputs or sum(node.maps for node in nodes if node.kind == "output") < 2:
-        raise GenomeError("a network needs an input node and at least two output nodes or maps")
+    if not (inputs and any(node.kind == "output" for node in nodes)):
+        raise GenomeError("a network needs an input node and an output node")
     if len({(node.height, node.width) for node in inputs}) > 1:
         raise GenomeError("the input nodes differ in size")
     for node in nodes:
@@ -62,6 +62,8 @@ def _check_edges(nodes: dict[int, Node], edges: Sequence[Edge]) -> None:
 
 
 def _check_single_maps(nodes: dict[int, Node], edges: Sequence[Edge]) -> None:
+    if sum(node.kind == "output" for node in nodes.values()) < 2:
+        raise GenomeError("single maps need at least two output nodes")
     for node in nodes.values():
         if (node.maps, node.norm, node.activation) != (1, "batch", "capped"):
             raise GenomeError(f"node {node.id} is a layer, so every edge needs an operation")

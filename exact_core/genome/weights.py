@@ -36,7 +36,8 @@ class Weights:
         return isinstance(other, Weights) and vars(self) == vars(other)
 
     def with_filters(self, more: Mapping[int, array[float]]) -> Weights:
-        return Weights({**self.filters, **more}, self.norms)
+        """Adds the filters that it lacks."""
+        return Weights({**more, **self.filters}, self.norms)
 
 
 def fresh_norm(kind: NormKind, maps: int) -> Norm:

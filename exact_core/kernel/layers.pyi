@@ -1,13 +1,15 @@
 from array import array
 from collections.abc import Sequence
 
+from exact_core.genome.objective import Objective
 from exact_core.kernel.layer_spec import Architecture, Augmentation, Step
 from exact_core.kernel.rng import Stream
 
 class LayerNetwork:
     """The buffers, threads and passes of arithmetic version 2, for one caller at a time.
 
-    Pixels are bytes, [image][channel][y][x]; labels are `array("H")`, examples `array("I")`.
+    Pixels are bytes, [image][channel][y][x], and examples `array("I")`. Truths are classes,
+    as `array("H")`, or else targets, as `array("d")` of [example][output] with NaN for a gap.
     No result depends on `threads` or on the code path. Training has diverged once a loss or
     an array is not finite. A max pool can hide NaN from the loss, so check arrays before writing.
     """
@@ -27,6 +29,7 @@ class LayerNetwork:
         scales: Sequence[tuple[float, float]],
         batch_size: int,
         threads: int = 1,
+        objective: Objective = ...,
     ) -> None:
         """Allocates the buffers and starts the threads.
 
@@ -35,7 +38,7 @@ class LayerNetwork:
     def backpropagate(
         self,
         pixels: bytes | memoryview,
-        labels: array[int],
+        truths: array[int] | array[float],
         examples: array[int],
         noise: Stream,
         augmentation: Augmentation,
@@ -52,7 +55,7 @@ class LayerNetwork:
     def score(
         self,
         pixels: bytes | memoryview,
-        labels: array[int],
+        truths: array[int] | array[float],
         start: int,
         stop: int,
         mirrored: bool = False,
@@ -62,7 +65,7 @@ class LayerNetwork:
         With `mirrored`, each image's logits are the mean of its own and its mirror image's.
         """
     def probabilities(self, pixels: bytes | memoryview, mirrored: bool = False) -> array[float]:
-        """Returns the class probabilities as a flat array, [image][class].
+        """Returns probabilities, or a regression's numbers, as a flat array of [image][output].
 
         An image's own do not depend on the others or on `batch_size`.
         """

@@ -7,20 +7,27 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
 from exact_core.kernel.layer_ends cimport (
-    as_stored, augment, augmentation_limits, mirror, most_likely, softmax,
+    as_stored, augment, augmentation_limits, binary_cross_entropy, mirror, most_likely, softmax,
+    squared_error,
 )
 from exact_core.kernel.layer_passes cimport Passes
 from exact_core.kernel.layer_routines cimport (
-    descent, layer, layer_routines, layer_routines_for, muon_job,
+    descent, layer, layer_routines, layer_routines_for, muon_job, placement,
 )
 from exact_core.kernel.rng cimport Stream
 
+from exact_core.genome.objective import CLASSES
 from exact_core.kernel.cpu import active_path
 from exact_core.kernel.layer_plan import Plan
 from exact_core.kernel.layer_spec import Architecture
 
 # Smaller errors at the outputs teach nothing, and would breed subnormals further back.
 cdef double NEGLIGIBLE_ERROR = 1e-12
+
+cdef enum loss_kind:
+    SOFTMAX, SQUARED_ERROR, BINARY_CROSS_ENTROPY
+
+_LOSSES = {"classes": SOFTMAX, "regression": SQUARED_ERROR, "multilabel": BINARY_CROSS_ENTROPY}
 
 
 cdef class LayerNetwork:
@@ -30,11 +37,15 @@ cdef class LayerNetwork:
     cdef const layer *output
     cdef ptrdiff_t batch_size, classes, image_bytes
     cdef float[::1] logits  # [image][class]
-    cdef double[::1] chances
+    cdef double[::1] answers, errors  # Of one image.
+    cdef loss_kind loss
+    cdef double[::1] centres, spreads
+    cdef const uint16_t[::1] labels
+    cdef const double[::1] targets  # [example][output]
     cdef list output_filters
     cdef object norm_parameters
 
-    def __cinit__(self, architecture, scales, int batch_size, int threads=1):
+    def __cinit__(self, architecture, scales, int batch_size, int threads=1, objective=CLASSES):
         # The routines trust these shapes, so they are checked as they are now.
         architecture = Architecture(tuple(architecture.layers), tuple(architecture.edges))
         if len(scales) != architecture.layers[0].maps or not all([it[1] > 0 for it in scales]):
@@ -47,7 +58,12 @@ cdef class LayerNetwork:
         self.batch_size, self.classes = batch_size, self.output.maps
         self.image_bytes = self.input.maps * self.input.height * self.input.width
         self.logits = array("f", [0]) * batch_size * self.classes
-        self.chances = array("d", [0]) * self.classes
+        self.answers, self.errors = [array("d", [0]) * self.classes for _ in range(2)]
+        self.loss = _LOSSES[objective.task]
+        if self.loss != SOFTMAX and len(objective.scales) != self.classes:
+            raise ValueError("each output needs a mean and a deviation")
+        if self.loss == SQUARED_ERROR:
+            self.centres, self.spreads = [array("d", it) for it in zip(*objective.scales)]
         for channel, (mean, deviation) in enumerate(scales):
             self.input.scale[channel] = 1 / (255 * deviation)
             self.input.shift[channel] = -mean / deviation
@@ -71,18 +87,19 @@ cdef class LayerNetwork:
         return self.passes.statistics
 
     def backpropagate(
-        self, const uint8_t[::1] pixels not None, const uint16_t[::1] labels not None,
+        self, const uint8_t[::1] pixels not None, truths not None,
         const uint32_t[::1] examples not None, Stream noise not None, augmentation,
         double smoothing, float alpha,
     ):
         cdef augmentation_limits limits = augmentation.limits()
-        cdef ptrdiff_t images = examples.shape[0], image, label, other, correct = 0
-        cdef double loss = 0, share
-        cdef const float *logits
+        cdef ptrdiff_t images = examples.shape[0], image, correct = 0
+        cdef double loss = 0
+        cdef const placement *place
         with self.in_use:
             self.place_batch(pixels, examples)
+            self.take(truths)
             for image in range(images):
-                self.check_label(labels, examples[image])
+                self.check_truth(examples[image])
             with nogil:
                 for image in range(images):
                     augment(self.input, self.passes.placements + image, limits, noise)
@@ -90,14 +107,12 @@ cdef class LayerNetwork:
                 self.passes.forward(images, True, alpha)
                 self.read_logits(images, False)
                 for image in range(images):
-                    label = labels[examples[image]]
-                    other = labels[examples[self.passes.placements[image].partner]]
-                    share = (1 - smoothing) * self.passes.placements[image].partner_share
-                    loss += self.image_loss(image, label, smoothing, &correct)
-                    if share:
-                        logits = &self.logits[image * self.classes]
-                        loss += share * (<double>logits[label] - logits[other])
-                    self.set_logit_gradients(image, label, smoothing, other, share)
+                    place = self.passes.placements + image
+                    self.add_loss(
+                        image, examples[image], examples[place.partner], place.partner_share,
+                        smoothing, &loss, &correct,
+                    )
+                    self.set_logit_gradients(image)
                 self.passes.backward(images)
         return loss, correct
 
@@ -110,35 +125,37 @@ cdef class LayerNetwork:
                 self.passes.forward(examples.shape[0], True, alpha)
 
     def score(
-        self, const uint8_t[::1] pixels not None, const uint16_t[::1] labels not None,
+        self, const uint8_t[::1] pixels not None, truths not None,
         ptrdiff_t start, ptrdiff_t stop, bint mirrored=False,
     ):
         cdef ptrdiff_t example, image, correct = 0
         cdef double loss = 0
-        for example in range(start, stop):
-            self.check_image(pixels, example)
-            self.check_label(labels, example)
-        with self.in_use, nogil:
+        with self.in_use:
+            self.take(truths)
             for example in range(start, stop):
-                image = (example - start) % self.batch_size
-                if image == 0:
-                    self.infer(&pixels[example * self.image_bytes], stop - example, mirrored)
-                loss += self.image_loss(image, labels[example], 0, &correct)
+                self.check_image(pixels, example)
+                self.check_truth(example)
+            with nogil:
+                for example in range(start, stop):
+                    image = (example - start) % self.batch_size
+                    if image == 0:
+                        self.infer(&pixels[example * self.image_bytes], stop - example, mirrored)
+                    self.add_loss(image, example, example, 0, 0, &loss, &correct)
         return loss, correct
 
     def probabilities(self, const uint8_t[::1] pixels not None, bint mirrored=False):
         if pixels.shape[0] % self.image_bytes:
             raise ValueError("the pixels are not whole images of the network's input shape")
-        cdef ptrdiff_t count = pixels.shape[0] // self.image_bytes, example, output, correct = 0
+        cdef ptrdiff_t count = pixels.shape[0] // self.image_bytes, example, output
         result = array("f", [0]) * (count * self.classes)
         cdef float[::1] out = result
         with self.in_use, nogil:
             for example in range(count):
                 if example % self.batch_size == 0:
                     self.infer(&pixels[example * self.image_bytes], count - example, mirrored)
-                self.image_loss(example % self.batch_size, 0, 0, &correct)
+                self.answer(example % self.batch_size)
                 for output in range(self.classes):
-                    out[example * self.classes + output] = <float>self.chances[output]
+                    out[example * self.classes + output] = <float>self.answers[output]
         return result
 
     def update(self, float[::1] velocities not None, step):
@@ -170,10 +187,20 @@ cdef class LayerNetwork:
             raise IndexError(f"there is no example {example}")
         return 0
 
-    cdef int check_label(self, const uint16_t[::1] labels, ptrdiff_t example) except -1:
-        if example >= labels.shape[0]:
+    cdef int take(self, truths) except -1:
+        if self.loss == SOFTMAX:
+            self.labels = truths
+        else:
+            self.targets = truths
+        return 0
+
+    cdef int check_truth(self, ptrdiff_t example) except -1:
+        if self.loss != SOFTMAX:
+            if example >= self.targets.shape[0] // self.classes:
+                raise IndexError(f"example {example} has no targets")
+        elif example >= self.labels.shape[0]:
             raise IndexError(f"example {example} has no label")
-        if labels[example] >= self.classes:
+        elif self.labels[example] >= self.classes:
             raise ValueError(f"example {example} has a label for which there is no output")
         return 0
 
@@ -213,26 +240,74 @@ cdef class LayerNetwork:
                 logit += last.shift[output]
                 logits[output] = (logits[output] + logit) * <float>0.5 if second_view else logit
 
-    cdef double image_loss(
-        self, ptrdiff_t image, ptrdiff_t label, double smoothing, ptrdiff_t *correct
-    ) noexcept nogil:
+    cdef void answer(self, ptrdiff_t image) noexcept nogil:
+        """Sets `answers`: probabilities, or numbers in the targets' own units."""
         cdef const float *logits = &self.logits[image * self.classes]
-        correct[0] += most_likely(logits, self.classes) == label
-        return softmax(logits, self.classes, label, smoothing, &self.chances[0])
+        cdef double *answers = &self.answers[0]
+        cdef ptrdiff_t output
+        cdef double unused
+        if self.loss == SOFTMAX:
+            softmax(logits, self.classes, 0, 0, answers)
+            return
+        for output in range(self.classes):
+            if self.loss == SQUARED_ERROR:
+                squared_error(logits[output], 0, answers + output, &unused)
+                answers[output] = self.centres[output] + self.spreads[output] * answers[output]
+            else:
+                binary_cross_entropy(logits[output], 0, answers + output, &unused)
 
-    cdef void set_logit_gradients(
-        self, ptrdiff_t image, ptrdiff_t label, double smoothing, ptrdiff_t other, double share
+    cdef void add_loss(
+        self, ptrdiff_t image, ptrdiff_t example, ptrdiff_t partner, double mixed,
+        double smoothing, double *loss, ptrdiff_t *correct,
     ) noexcept nogil:
-        """The `other` label, of an image that was mixed in, gets `share` of this one's weight."""
+        """Also sets `errors`, the logits' gradients. The share `mixed` is the partner's."""
+        cdef const float *logits = &self.logits[image * self.classes]
+        if self.loss != SOFTMAX:
+            loss[0] += self.mean_loss(logits, example, partner, mixed, smoothing, correct)
+            return
+        cdef ptrdiff_t label = self.labels[example], other = self.labels[partner], output
+        cdef double share = (1 - smoothing) * mixed
+        correct[0] += most_likely(logits, self.classes) == label
+        loss[0] += softmax(logits, self.classes, label, smoothing, &self.answers[0])
+        if share:
+            loss[0] += share * (<double>logits[label] - logits[other])
+        for output in range(self.classes):
+            self.errors[output] = self.answers[output] - smoothing / self.classes
+        self.errors[label] -= 1 - smoothing - share
+        self.errors[other] -= share
+
+    cdef double mean_loss(
+        self, const float *logits, ptrdiff_t example, ptrdiff_t partner, double mixed,
+        double smoothing, ptrdiff_t *correct,
+    ) noexcept nogil:
+        """Goes over the targets that are no gap. The gradient is that of their sum."""
+        cdef double total = 0, own, other, target, answer
+        cdef ptrdiff_t output, known = 0
+        cdef bint is_right = self.loss == BINARY_CROSS_ENTROPY
+        for output in range(self.classes):
+            own = self.targets[example * self.classes + output]
+            other = self.targets[partner * self.classes + output]
+            self.errors[output] = 0
+            if own != own:
+                continue
+            known += 1
+            target = own + mixed * (other - own) if other == other else own
+            if self.loss == SQUARED_ERROR:
+                target = (target - self.centres[output]) / self.spreads[output]
+                total += squared_error(logits[output], target, &answer, &self.errors[output])
+            else:
+                target += smoothing * (0.5 - target)
+                total += binary_cross_entropy(logits[output], target, &answer, &self.errors[output])
+                is_right &= (logits[output] > 0) == (own > 0.5)
+        correct[0] += is_right
+        return total / max(known, 1)
+
+    cdef void set_logit_gradients(self, ptrdiff_t image) noexcept nogil:
         cdef float *gradients = self.output.gradients + image * self.output.pitch
         cdef double error
         cdef ptrdiff_t output
         for output in range(self.classes):
-            error = self.chances[output] - smoothing / self.classes
-            if output == label:
-                error -= 1 - smoothing - share
-            if output == other:
-                error -= share
+            error = self.errors[output]
             if -NEGLIGIBLE_ERROR < error < NEGLIGIBLE_ERROR:
                 error = 0
             gradients[output] = <float>(error / self.batch_size)

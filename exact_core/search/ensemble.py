@@ -18,9 +18,8 @@ from exact_core.genome.genes import Edge
 from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
 from exact_core.kernel.descent import add_scaled
+from exact_core.tasks import task_of
 from exact_core.training.evaluation import probabilities
-
-_LEAST_PROBABILITY = 1e-30
 
 
 def choose(candidates: Sequence[Model], validation: Examples, most: int) -> list[int]:
@@ -29,16 +28,15 @@ def choose(candidates: Sequence[Model], validation: Examples, most: int) -> list
     The next is always the one that lowers the loss most, which favours those that err
     differently. A gain within its standard error is not worth another network.
     """
-    labels = np.array(validation.labels)
+    task = task_of(candidates[0])
 
     def logits(model: Model) -> np.ndarray:
-        chances = probabilities(replace(model, mirrored=candidates[0].mirrored), validation.pixels)
-        by_image = np.array(chances, np.float64).reshape(len(labels), -1)
-        return np.asarray(np.log(by_image.clip(_LEAST_PROBABILITY)))
+        flat = probabilities(replace(model, mirrored=candidates[0].mirrored), validation.pixels)
+        return task.logits(np.array(flat, np.float32).reshape(len(validation), -1))
 
     def losses(places: list[int]) -> np.ndarray:
         mean = np.stack([answers[place] for place in places]).mean(axis=0)
-        return np.asarray(np.logaddexp.reduce(mean, axis=1) - mean[range(len(labels)), labels])
+        return task.losses(task.from_logits(mean), validation)
 
     answers, chosen = list(map(logits, candidates)), [0]
     left = list(range(1, len(candidates)))

@@ -29,18 +29,18 @@ class Admission(NamedTuple):
 
 class Candidate(NamedTuple):
     macs: int
-    accuracy: float
+    merit: float
     number: int
 
 
 def front(points: Iterable[Candidate]) -> list[int]:
-    """Returns the numbers on the Pareto front of cost and accuracy, the cheapest first."""
+    """Returns the numbers on the Pareto front of cost and merit, the cheapest first."""
     found, highest = [], -math.inf
     # Of equals the newest, which has usually trained longest.
-    for point in sorted(points, key=lambda it: (it.macs, -it.accuracy, -it.number)):
-        if point.accuracy > highest:
+    for point in sorted(points, key=lambda it: (it.macs, -it.merit, -it.number)):
+        if point.merit > highest:
             found.append(point.number)
-            highest = point.accuracy
+            highest = point.merit
     return found
 
 

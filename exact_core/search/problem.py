@@ -14,6 +14,7 @@ from exact_core.data.preprocessing import Preprocessing
 from exact_core.formats.job import TrainingJob, training_job
 from exact_core.genome.genes import Shape
 from exact_core.genome.graph import Genome
+from exact_core.genome.objective import CLASSES, Objective
 from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.genome.weights import Weights
 from exact_core.job_kind import JobCost
@@ -21,6 +22,8 @@ from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_EPOCHS
 from exact_core.optimizer import Optimizer
 from exact_core.search.budget import HOST_OPERATIONS_PER_SECOND, Usage
+from exact_core.tasks import task_for
+from exact_core.tasks.task import Task
 from exact_core.training.cost import PackSize, training_cost
 from exact_core.training.network import in_bfloat16
 
@@ -44,6 +47,11 @@ class DataSummary(Struct, frozen=True, kw_only=True):
     validation_images: int
     hidden_images: int = 0
     judge_groups: int = 0
+    objective: Objective = CLASSES
+
+    @property
+    def task(self) -> Task:
+        return task_for(self.objective, self.labels)
 
     @property
     def selection_images(self) -> int:
@@ -71,6 +79,7 @@ def summarise(data: PreparedData, digest: str = "") -> DataSummary:
         training_images=len(training),
         validation_images=len(validation),
         judge_groups=len(set(validation.groups)),
+        objective=data.pack.objective,
     )
 
 
@@ -120,6 +129,7 @@ class Problem:
     """All that stays fixed in a search, besides its settings.
 
     given_genome: the network to start from, in place of the strategy's own first one.
+    is_pretrained: that has learned other data, so a start from scratch may be better.
     operations_per_second: what a worker was expected to do, before any had run.
     is_remote: jobs go to volunteers, so the filters of layers travel as bfloat16 both ways.
     """
@@ -128,6 +138,7 @@ class Problem:
     data: DataSummary
     loader: Loader
     given_genome: Genome | None = None
+    is_pretrained: bool = False
     optimizer: Optimizer | None = None
     job_length: JobLength | None = None
     operations_per_second: float = HOST_OPERATIONS_PER_SECOND

@@ -45,6 +45,7 @@ class Scorer:
             hyperparameters=trial.hyperparameters,
             weights=weights.with_filters(self.problem.loader.frozen_filters()),
             mirrored=is_mirrored(trial.genome, trial.plan),
+            objective=data.objective,
         )
 
     def score(self, trial: Trial, weights: Weights, images: Examples | None = None) -> Score:

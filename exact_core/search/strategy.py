@@ -74,6 +74,7 @@ class Strategy(ABC, Generic[SettingsT, StateT]):
     # By name, what each preset changes in the default settings, in the form of a user's file.
     presets: ClassVar[Mapping[str, Table]]
     useful_threads: ClassVar[int] = 1
+    has_layers: ClassVar[bool] = False
     settings_type: type[SettingsT]
     state_type: type[StateT]
 

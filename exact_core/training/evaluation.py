@@ -33,7 +33,9 @@ def evaluate(network: Network, examples: Examples) -> Score:
 
 def network_of(model: Model, threads: int = 1) -> Network:
     parts = model.genome, model.weights, model.hyperparameters, model.scales
-    return build_network(*parts, mirrored=model.mirrored, threads=threads)
+    return build_network(
+        *parts, mirrored=model.mirrored, threads=threads, objective=model.objective
+    )
 
 
 def probabilities(model: Model, pixels: bytes | memoryview) -> array[float]:

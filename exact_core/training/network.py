@@ -11,6 +11,7 @@ from exact_core.data.examples import ChannelScale, Examples
 from exact_core.errors import GenomeError
 from exact_core.genome.genes import Edge
 from exact_core.genome.graph import Genome
+from exact_core.genome.objective import CLASSES, Objective
 from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.genome.weights import Weights, fresh_norm
 from exact_core.kernel import cnn, layers
@@ -152,9 +153,12 @@ class _Layers(Network):
         batch_size: int,
         mirrored: bool,
         threads: int,
+        objective: Objective,
     ) -> None:
         super().__init__(genome, settings)
-        self.kernel = layers.LayerNetwork(architecture_of(genome), scales, batch_size, threads)
+        self.kernel = layers.LayerNetwork(
+            architecture_of(genome), scales, batch_size, threads, objective
+        )
         self._batch_size, self._mirrored = batch_size, mirrored
 
     def backpropagate(
@@ -166,7 +170,7 @@ class _Layers(Network):
         # Fresh statistics are a plain mean at first, or a short training would be scored with them.
         alpha = max(alpha, len(batch) / (seen + len(batch)))
         return self.kernel.backpropagate(
-            examples.pixels, examples.labels, batch, noise, augmentation, smoothing, alpha
+            examples.pixels, examples.truths, batch, noise, augmentation, smoothing, alpha
         )
 
     def descend(self, velocities: array[float], rate: float, momentum: float, decay: float) -> None:
@@ -182,7 +186,7 @@ class _Layers(Network):
         self.kernel.update(velocities, step)
 
     def score(self, examples: Examples, start: int, stop: int) -> tuple[float, int]:
-        return self.kernel.score(examples.pixels, examples.labels, start, stop, self._mirrored)
+        return self.kernel.score(examples.pixels, examples.truths, start, stop, self._mirrored)
 
     def probabilities(self, pixels: bytes | memoryview) -> array[float]:
         return self.kernel.probabilities(pixels, self._mirrored)
@@ -197,6 +201,7 @@ def build_network(
     *,
     mirrored: bool = False,
     threads: int = 1,
+    objective: Objective = CLASSES,
 ) -> Network:
     """Builds a genome's network in the kernel, with these weights.
 
@@ -208,8 +213,18 @@ def build_network(
         fitting = (size for size in (_FASTEST_BATCH, 16, 4) if memory_bytes(genome, size) <= most)
         batch_size = next(fitting, 1)
     check_memory(genome, batch_size)
+    if not genome.has_layers and objective != CLASSES:
+        raise GenomeError(f"single maps learn only classes; {objective.task} needs layers")
     network = (
-        _Layers(genome, hyperparameters, scales, batch_size, mirrored, min(threads, MAX_THREADS))
+        _Layers(
+            genome,
+            hyperparameters,
+            scales,
+            batch_size,
+            mirrored,
+            min(threads, MAX_THREADS),
+            objective,
+        )
         if genome.has_layers
         else _SingleMaps(genome, hyperparameters, scales, batch_size)
     )

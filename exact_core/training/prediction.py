@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from exact_core.data.dataset import Pixels
 from exact_core.data.examples import Examples
 from exact_core.formats.model import Model
-from exact_core.formats.result import Score
 from exact_core.training.evaluation import network_of
 
 Probabilities = NDArray[np.float32]
@@ -27,7 +26,7 @@ class Predictor:
         self._network, self._class_weights = network_of(model), model.class_weights
 
     def probabilities(self, pixels: Pixels) -> Probabilities:
-        """Returns the probabilities as [image][class]."""
+        """Returns [image][output]: probabilities, or the numbers of a regression."""
         flat = self._network.probabilities(pixels.tobytes())
         table = np.frombuffer(flat, np.float32).reshape(len(pixels), -1)
         return weighted(table, self._class_weights)
@@ -42,13 +41,6 @@ def answers(model: Model, examples: Examples) -> Probabilities:
     with ThreadPoolExecutor(cores) as threads:
         tables = threads.map(lambda piece: Predictor(model).probabilities(piece), pieces)
         return np.concatenate(list(tables))
-
-
-def plain_score(model: Model, examples: Examples) -> Score:
-    """Returns the summed cross entropy and the number of right guesses."""
-    table, truths = answers(model, examples), np.array(examples.labels, np.intp)
-    hits = guesses_from(table, model.class_weights) == truths
-    return Score(float(losses(table, truths).sum()), int(hits.sum()), len(truths))
 
 
 def weighted(probabilities: Probabilities, class_weights: Sequence[float]) -> Probabilities:

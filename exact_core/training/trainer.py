@@ -65,6 +65,7 @@ class Trainer:
             self._batch_size,
             mirrored=is_mirrored(job.genome, job.plan),
             threads=threads,
+            objective=pack.objective,
         )
         self._rule: UpdateRule = (
             Learned(self._network, job.optimizer)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from exact_core.errors import ExactError, FormatError
 from exact_core.formats.model import Model
-from exact_core.transfer.resnet import resnet
+from exact_core.limits import MAX_WEIGHTS
+from exact_core.transfer.architectures import model_of
 
 _HUB = "https://huggingface.co"
 _FILE = "model.safetensors"
@@ -27,6 +28,12 @@ PRETRAINED = (
         revision="491b427b45c94c7fb0e78b5474cc919aff584bbf",
         sha256="80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
         credit="ResNet-18 by Wightman, Touvron and Jégou, trained on ImageNet; licence Apache-2.0",
+    ),
+    Pretrained(
+        name="timm/mobilenetv4_conv_small.e2400_r224_in1k",
+        revision="331fb803779522b685cf942e15f914fb6741c1eb",
+        sha256="7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4",
+        credit="MobileNetV4 by Qin and others, trained on ImageNet by Wightman; licence Apache-2.0",
     ),
 )
 
@@ -59,14 +66,23 @@ def download(network: Pretrained) -> Path:
         ) from None
 
 
-def read_pretrained(path: Path) -> tuple[Pretrained, Model]:
-    """Reads a known network. The checksum tells which, and no other file is parsed."""
+def read_pretrained(path: Path) -> tuple[str, str, Model]:
+    """Returns a network's name, its credit and the model. The checksum tells the hub's own."""
+    from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
+    if path.stat().st_size > 8 * MAX_WEIGHTS:
+        raise FormatError(f"{path} is too large for a network of {MAX_WEIGHTS:,} weights")
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    for network in PRETRAINED:
-        if network.sha256 == sha256:
-            return network, resnet(load_file(path))
-    names = ", ".join(network.name for network in PRETRAINED)
-    raise FormatError(f"{path} is damaged, or none of {names}: its checksum is wrong")
+    try:
+        architecture, model = model_of(load_file(path))
+    except (SafetensorError, TypeError) as error:
+        raise FormatError(
+            f"{path} is damaged, or has tensors of an unknown type: {error}"
+        ) from None
+    except FormatError as error:
+        raise FormatError(f"{path}: {error}") from None
+    known = (it for it in PRETRAINED if it.sha256 == sha256)
+    name, _, _, credit = next(known, (path.name, "", "", f"a {architecture} of your own"))
+    return name, credit, model

@@ -4,13 +4,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from exact_core.assessment.measures import assess_model
-from exact_core.assessment.scores import Assessment
+from exact_core.assessment.scores import Summary
 from exact_core.data.dataset import ImageSet
 from exact_core.data.notes import counted, first_few
 from exact_core.data.splits import Part
 from exact_core.errors import DataError
 from exact_core.formats.model import Model
+from exact_core.tasks import task_of
 from exact_core.transfer.earlier import CANNOT_TELL, REMEDY, as_known_to, can_be_tested
 
 Scored = Literal["test", "all"]
@@ -19,7 +19,7 @@ _NAMESAKES = "Groups that only share a name with its own need other names, or --
 
 
 class Evaluation(NamedTuple):
-    assessment: Assessment
+    assessment: Summary
     notes: list[str]
     warnings: list[str]
 
@@ -31,7 +31,7 @@ def evaluate_model(model: Model, images: ImageSet, part: Scored | None = None) -
     known = set(model.labels)
     if unknown := [repr(label) for label in images.labels if label not in known]:
         raise DataError(
-            f"the model has no class for the labels {first_few(unknown)}; "
+            f"the model has no {task_of(model).noun[0]} for the labels {first_few(unknown)}; "
             f"it knows {first_few(list(map(repr, model.labels)))}"
         )
     if images.question:
@@ -44,6 +44,11 @@ def evaluate_model(model: Model, images: ImageSet, part: Scored | None = None) -
     if part == "test" or (part is None and has_test_part):
         is_asked = (images.parts if images.has_test_part else images.assigned(None)) == Part.TEST
         notes.append(f"took the test part: {is_asked.sum():,} of {counted(len(images), 'image')}")
+    if gaps := int(np.sum(is_asked & images.are_unlabelled)):
+        if gaps == is_asked.sum():
+            raise DataError("none of the images has a target, so there is nothing to score")
+        notes.append(f"left out {counted(gaps, 'image')} without any target")
+        is_asked &= ~images.are_unlabelled
     is_seen = images.last_allowed < Part.TEST
     if not images.known.is_whole:
         units = images.identity.units.numbers
@@ -63,4 +68,4 @@ def evaluate_model(model: Model, images: ImageSet, part: Scored | None = None) -
             f"left out {counted(seen, 'image')}, since the model was trained on them, their copies "
             f"or their groups{others}"
         )
-    return Evaluation(assess_model(model, images.examples(rows)), notes, warnings)
+    return Evaluation(task_of(model).assess_model(model, images.examples(rows)), notes, warnings)

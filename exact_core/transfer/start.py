@@ -29,7 +29,7 @@ from exact_core.transfer.refitting import for_images, for_labels
 _PRETRAINED_SIDES = 96, 112
 # Every trained weight costs Muon's time in each step, and a volunteer's traffic in each job.
 _MOST_TRAINED_WEIGHTS = 3_000_000
-_SMALLEST_FROZEN = 1 << 16
+_SMALLEST_FROZEN, _LARGEST_TRAINED = 1 << 16, 1 << 20
 
 
 class Start:
@@ -62,8 +62,8 @@ def open_start(name: str) -> Start:
     """Opens a .model file, a pretrained network's name on the hub, or the file of one."""
     if is_pretrained(name):
         paths = (download(network) for network in PRETRAINED if network.name == name)
-        network, model = read_pretrained(next(paths, Path(name)))
-        return Start(model, network.name, network.credit)
+        name, credit, model = read_pretrained(next(paths, Path(name)))
+        return Start(model, name, credit)
     if not Path(name).is_file():
         raise ExactError(
             f"{name} is neither a file nor {' or '.join(it.name for it in PRETRAINED)}"
@@ -72,7 +72,15 @@ def open_start(name: str) -> Start:
 
 
 def images_for(model: Model, source: Source | list[Block], options: ReadOptions) -> ImageSet:
-    """Reads images as the model's own training images were, unless the options say otherwise."""
+    """Reads images and labels as the model's own were, unless the options say otherwise."""
+    task = model.objective.task
+    if options.task not in (None, task):
+        raise DataError(f"the model's task is {task}, not {options.task}")
+    outputs = model.labels if model.objective.scales else ()
+    return _in_form_of(model, source, replace(options, task=task, outputs=outputs))
+
+
+def _in_form_of(model: Model, source: Source | list[Block], options: ReadOptions) -> ImageSet:
     shape = chosen_shape(model.genome.input_shape, options)
     return load_images(source, options, InputLoader(shape, model.preprocessing, options))
 
@@ -84,9 +92,10 @@ def load_for(start: Start | None, source: Source | list[Block], options: ReadOpt
     if start.credit:
         return load_images(source, replace(options, usual_sides=_PRETRAINED_SIDES))
     model = start.model
-    images = as_known_to(model, images_for(model, source, options))
+    keeps_task = model.objective.scales and options.task in (None, model.objective.task)
+    images = as_known_to(model, (images_for if keeps_task else _in_form_of)(model, source, options))
     absent = [repr(label) for label in model.labels if label not in images.labels]
-    if len(absent) == len(model.labels):
+    if len(absent) == len(model.labels) or images.task != model.objective.task:
         return images
     if not can_be_tested(images):
         raise DataError(f"{CANNOT_TELL}, so the test might be on its own images; {REMEDY}")
@@ -106,10 +115,16 @@ def with_classes_of(model: Model, images: ImageSet, also: Sequence[str] = ()) ->
 
 
 def begin(model: Model, data: PreparedData) -> Beginning:
+    objective = data.pack.objective
+    if objective.task != model.objective.task:
+        model = dataclasses.replace(model, labels=("",) * len(model.labels))
+    elif objective.task == "regression":  # A known output keeps the scale that it was trained on.
+        known = dict(zip(model.labels, model.objective.scales, strict=True))
+        objective = replace(objective, scales=tuple(map(known.get, data.labels, objective.scales)))
     model = for_labels(for_images(model, data.pack.shape), data.labels)
     filters = dict(model.weights.filters)
     frozen = {edge: filters.pop(edge) for edge in _to_freeze(model.genome)}
-    pack = dataclasses.replace(data.pack, scales=model.scales, frozen=frozen)
+    pack = dataclasses.replace(data.pack, scales=model.scales, frozen=frozen, objective=objective)
     return Beginning(
         dataclasses.replace(data, pack=pack),
         model.genome.with_frozen(frozen),
@@ -125,7 +140,8 @@ def _to_freeze(genome: Genome) -> list[int]:
     hidden = [edge for edge in dense if genome.node[edge.target].kind == "hidden"]
     trained, frozen = genome.cost.weights, []
     for edge in sorted(hidden, key=genome.filter_size, reverse=True):
-        if trained > _MOST_TRAINED_WEIGHTS and genome.filter_size(edge) >= _SMALLEST_FROZEN:
-            trained -= genome.filter_size(edge)
+        size = genome.filter_size(edge)
+        if size >= (_SMALLEST_FROZEN if trained > _MOST_TRAINED_WEIGHTS else _LARGEST_TRAINED):
+            trained -= size
             frozen.append(edge.id)
     return frozen

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from exact_core.assessment.scores import Change, Headline
+from exact_core.assessment.scores import Change, Summary
 from exact_core.data.dataset import ImageSet
 from exact_core.data.examples import Examples, PreparedData
 from exact_core.data.listing import Block
@@ -16,11 +16,12 @@ from exact_core.data.notes import first_few
 from exact_core.data.options import ReadOptions
 from exact_core.data.sources import Source
 from exact_core.data.splits import Part, Parts, rows_of
-from exact_core.data.summary import TINY_CLASS
+from exact_core.data.summary import TINY_CLASS, label_counts
 from exact_core.errors import DataError
 from exact_core.formats.model import Model
 from exact_core.genome.recipe import Plan, usual_shift
-from exact_core.training.prediction import answers, guesses_from
+from exact_core.tasks import TASKS, task_of
+from exact_core.training.prediction import answers
 from exact_core.transfer.earlier import (
     CANNOT_TELL,
     REMEDY,
@@ -61,7 +62,7 @@ def load_update(
 
 def check_nothing_is_forgotten(model: Model, new: ImageSet, old: ImageSet | None) -> None:
     """Refuses to train a model on data that lacks one of its classes, or all but lacks it."""
-    counts = sum(np.bincount(it.classes, minlength=len(new.labels)) for it in (new, old) if it)
+    counts = sum(np.array(list(label_counts(it).values())) for it in (new, old) if it)
     own = np.asarray(counts)[: len(model.labels)]
     is_lost = own == 0
     # A class that is rare in the model's own data is no sign of other data.
@@ -129,22 +130,23 @@ def further_plan(
     if not model.genome.has_layers:
         return plan
     enough = math.ceil(_IMAGES_SEEN / len(data.pack.training))
+    usual = usual_shift(data.pack.shape) * TASKS[data.pack.objective.task].tolerates_changes
     return structs.replace(
         plan,
         epochs=epochs or min(max(enough, _FEWEST_EPOCHS), _MOST_EPOCHS),
-        shift=usual_shift(data.pack.shape) if shift is None else shift,
+        shift=usual if shift is None else shift,
         flip=plan.flip or model.mirrored,
     )
 
 
 def changes(before: Model, after: Model, tests: dict[str, Examples]) -> dict[str, Change]:
-    """Scores both models. The earlier one gives a class that it lacks no probability."""
-    from exact_core.assessment.measures import assess  # Its libraries are slow to load.
+    """Scores both models. The earlier one answers 0 for an output that it lacks."""
 
-    def headline(model: Model, images: Examples) -> Headline:
+    def headline(model: Model, images: Examples) -> Summary:
         table = answers(for_images(model, after.genome.input_shape), images)
-        guesses = guesses_from(table, model.class_weights)
-        table = np.pad(table, ((0, 0), (0, len(after.labels) - len(model.labels))))
-        return assess(table, images, after.labels, guesses).headline()
+        lacking = len(after.labels) - len(model.labels)
+        weights = model.class_weights and model.class_weights + (1.0,) * lacking
+        task = replace(task_of(after), class_weights=weights, margins=())
+        return task.assess(np.pad(table, ((0, 0), (0, lacking))), images).headline()
 
     return {name: Change(headline(before, it), headline(after, it)) for name, it in tests.items()}

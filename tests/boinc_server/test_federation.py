@@ -142,7 +142,7 @@ def test_a_mismatch_a_broken_validator_and_kills_only_delay_it(boinc_server, sub
     exact("export", "another", "-o", "another.common")
     trial = submit("--min-silos", 3, "--attempts", 1)
     hook = boinc_server.project.bin / INIT_HOOK
-    hook.write_text(hook_scripts("/no/python")[INIT_HOOK])
+    hook.write_text("#!/bin/sh\nexit 3\n")
     try:
         healthy = trial.enrol(2, sites[2])
         trial.enrol(3, sites[3], common="another.common")

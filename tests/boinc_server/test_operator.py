@@ -1,6 +1,7 @@
 """Owners, backups and deletion on an unmodified BOINC server, with real clients."""
 
 import json
+import re
 import shutil
 import time
 from collections import Counter
@@ -162,7 +163,7 @@ def test_a_search_outlives_the_loss_of_both_databases_and_all_downloads(
         return CliRunner().invoke(main, ["status", name]).exit_code == 0
 
     run, root = scientist(1), boinc_server.project.root
-    with boinc_server.new_client(tmp_path / "large", cpus=8):
+    with boinc_server.new_client(tmp_path / "large", cpus=8) as large:
         name = submit(run, 36)
         reach(6)
         exact("project", "backup", root, "-o", "project.backup")
@@ -175,6 +176,7 @@ def test_a_search_outlives_the_loss_of_both_databases_and_all_downloads(
         [(first,)] = boinc_server.sql("select coalesce(max(id), 0) from result")
         wait_until(lambda: time.sleep(1) or serves(), "the service")
         reach(36)
+    assert set(re.findall(r"got (\d+) new tasks", large.log)) <= {"0", "1"}
     assert not boinc_server.tasks(f"id > {first} and outcome = 3 and exit_status <> 202")
     assert "verified" in run("verify", name)
     exact("project", "check", root)

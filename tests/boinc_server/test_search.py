@@ -171,7 +171,7 @@ def test_a_threaded_host_and_a_plain_one_validate_each_other(boinc_server, submi
 
 def test_a_fault_of_the_validator_costs_no_credit(boinc_server, submit, attach):
     hook = boinc_server.project.bin / INIT_HOOK
-    hook.write_text(hook_scripts("/no/python")[INIT_HOOK])
+    hook.write_text("#!/bin/sh\nexit 3\n")
     try:
         submitted = submit(genomes=2)
         attach("first"), attach("second")

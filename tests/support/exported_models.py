@@ -4,6 +4,7 @@ from array import array
 from dataclasses import replace
 
 import numpy as np
+from exact_core.transfer.resnet import resnet
 
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.federated.rows import Schema
@@ -15,7 +16,6 @@ from exact_core.genome.graph import Genome
 from exact_core.genome.layout import Layout, convnet
 from exact_core.search.ensemble import combined
 from exact_core.transfer.refitting import for_images
-from exact_core.transfer.resnet import resnet
 from tests.support.layer_genomes import every_operation_genome
 from tests.support.models import model_of
 from tests.support.networks import every_edge_genome, genome_of, random_genome, with_poolings

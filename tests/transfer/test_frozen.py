@@ -4,6 +4,7 @@ import gzip
 
 import numpy as np
 import pytest
+from exact_core.transfer.resnet import resnet
 
 from daemons.assimilator import Assimilator
 from daemons.boinc.queue import AppQueue
@@ -22,7 +23,6 @@ from exact_core.job_kind import run_to_end
 from exact_core.search.budget import Budget
 from exact_core.transfer import start
 from exact_core.transfer.refitting import for_images
-from exact_core.transfer.resnet import resnet
 from tests.reports.scenes import train
 from tests.support.searches import stripes
 

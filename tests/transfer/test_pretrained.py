@@ -1,4 +1,4 @@
-"""ResNet-18 from the hub."""
+"""Pretrained networks, from the hub or from a user's own file."""
 
 import hashlib
 import json
@@ -9,6 +9,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pooch
 import pytest
+from safetensors.numpy import load_file as load_arrays
+from safetensors.numpy import save_file
 
 from exact_core.errors import ExactError
 from exact_core.genome.genes import Shape
@@ -21,7 +23,7 @@ from tests.support.specimens import specimens
 
 pytestmark = pytest.mark.xdist_group("pretrained")
 
-[RESNET] = PRETRAINED
+RESNET, MOBILENET = PRETRAINED
 WEIGHTS = b"some weights"
 STAND_IN = RESNET._replace(sha256=hashlib.sha256(WEIGHTS).hexdigest())
 
@@ -54,9 +56,54 @@ def test_a_search_fine_tunes_it_on_grey_images_and_can_be_replayed(
     assert json.loads(exact("evaluate", "tuned.model", "unseen.npz", "--json"))["accuracy"] > 0.9
 
 
-def test_another_file_is_refused_by_its_checksum(tmp_path):
+def test_the_mobilenet_gives_the_originals_outputs(mobilenet_file, torch):
+    from safetensors.torch import load_file
+
+    from tests.support.reference_mobilenet import log_probabilities
+
+    blocks = np.random.default_rng(0).integers(0, 256, (2, 3, 8, 8), np.uint8)
+    pixels = blocks.repeat(15, 2).repeat(15, 3)[:, :, :97]
+    model = for_images(open_start(str(mobilenet_file)).model, Shape(3, 97, 120))
+    expected = log_probabilities(load_file(mobilenet_file), pixels)
+    assert np.log(native_probabilities(model, pixels)) == pytest.approx(expected, abs=5e-3)
+
+
+def test_a_users_own_file_is_a_start_if_all_its_tensors_are_known(pretrained_file, tmp_path):
+    def saved(**changes):
+        kept = {name: it for name, it in (tensors | changes).items() if it is not None}
+        save_file(kept, path := tmp_path / "own.safetensors")
+        return path
+
+    tensors = load_arrays(pretrained_file)
+    tensors |= {name: tensors[name][:5].astype(np.float16) for name in ("fc.weight", "fc.bias")}
+    start = open_start(str(saved()))
+    assert start.description == "own.safetensors (a ResNet of your own)"
+    assert start.model.genome.classes == 5
+    for name, values, reason in [
+        ("bn1.bias", None, "lacks the tensor 'bn1.bias'"),
+        ("layer1.0.conv3.weight", tensors["conv1.weight"], "also has layer1.0.conv3.weight"),
+        ("layer2.0.conv2.weight", tensors["conv1.weight"], "layer2.0.conv2 has the shape"),
+        ("bn1.weight", np.nan * tensors["bn1.weight"], "bn1.weight is not finite"),
+    ]:
+        assert reason in refusal("run", "mnist-sample", "--start-from", saved(**{name: values}))
+
+
+def test_a_start_that_has_learned_nothing_loses_the_race(mobilenet_file, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tensors = load_arrays(mobilenet_file)
+    tensors |= {"bn1.weight": 0 * tensors["bn1.weight"], "bn1.bias": 0 * tensors["bn1.bias"] - 1}
+    save_file(tensors, "blind.safetensors")
+    specimens({"a": 40, "b": 40}, shots=1).save("shots.npz")
+    options = "--size", 12, "--genomes", 30, "--workers", 1
+    shown = exact("run", "shots.npz", "--start-from", "blind.safetensors", *options)
+    assert "where the pretrained network had" in shown
+    assert json.loads(exact("status", "shots", "--json"))["best"]["weights"] < 500_000
+    assert "verified" in exact("verify", "shots")
+
+
+def test_another_file_is_refused(tmp_path):
     (path := tmp_path / "model.safetensors").write_bytes(b"other weights")
-    assert "checksum is wrong" in refusal("run", "mnist-sample", "--start-from", path)
+    assert "is damaged" in refusal("run", "mnist-sample", "--start-from", path)
     assert f"nor {RESNET.name}" in refusal("run", "mnist-sample", "--start-from", "timm/other")
 
 

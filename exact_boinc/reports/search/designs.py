@@ -32,10 +32,11 @@ def design_rows(search: Search) -> list[DesignRow]:
         for entry in race.rungs[rung].best:
             if entry not in race.usual:
                 trials.setdefault(entry.design, {})[rung] = entry
+    first = "the pretrained network" if search.is_pretrained else "the usual design"
     return [
         DesignRow(
             own[max(own)].number,
-            differences(design, usual) or "the usual design",
+            differences(design, usual) or first,
             [own[rung].loss if rung in own else None for rung in rungs],
         )
         for design, own in list(trials.items())[:_SHOWN]

@@ -24,8 +24,10 @@ PART = "genome"
 
 def genome_rows(search: Search) -> list[dict[str, Any]]:
     """Returns a row for every genome, trained or not. What is not known is None."""
+    has_accuracy = search.task.merit_name == "accuracy"
+    unknown = {name: None for name in _COLUMNS if name.endswith("_accuracy") and not has_accuracy}
     return [
-        {name: cell(genome) for name, cell in _COLUMNS.items()}
+        {name: cell(genome) for name, cell in _COLUMNS.items()} | unknown
         for genome in records.genomes(search)
     ]
 

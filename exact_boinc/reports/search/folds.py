@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from exact_core.data.notes import counted, first_few, printable
 from exact_core.files import begins_with, check_output, write_atomically
 from exact_core.formats.spreadsheet import spreadsheet_text
 
-_COLUMNS = "name", "group", "fold", "truth", "answer"
+_COLUMNS = "name", "group", "fold"
 _MOST_GROUPS, _MOST_IN_A_LINE = 50, 10
 
 
@@ -23,12 +24,16 @@ def describe_folds(found: Scores) -> str:
         {
             "fold": str(it.fold),
             "images": f"{it.examples:,}",
-            "accuracy": f"{it.accuracy:.2%}",
+            **(
+                {"loss": f"{it.loss:.4f}"}
+                if it.accuracy is None
+                else {"accuracy": f"{it.accuracy:.2%}"}
+            ),
             "groups": _listed(it.groups),
         }
         for it in found.folds
     ]
-    blocks = [describe(found), text_table(folds)]
+    blocks = [describe(found.pooled), text_table(folds)]
     if found.by_group:
         parts = [
             {"the search's part": part, "groups": _listed(groups)}
@@ -53,20 +58,34 @@ def check_answers_output(path: Path, inputs: Iterable[Path]) -> None:
     check_output(path, inputs)
     if not path.parent.is_dir():
         raise StudyError(f"the folder {path.parent} does not exist")
-    if path.exists() and path.stat().st_size and not begins_with(path, ",".join(_COLUMNS).encode()):
+    if (
+        path.exists()
+        and path.stat().st_size
+        and not begins_with(path, ",".join(_COLUMNS).encode() + b",truth")
+    ):
         raise StudyError(f"{path} may be data, and would be lost; choose another name")
 
 
 def write_answers(found: HeldOut, path: Path) -> None:
     """Writes a row for each image, by fold."""
-    text, labels = io.StringIO(), [spreadsheet_text(printable(it)) for it in found.labels]
-    writer = csv.writer(text)
-    writer.writerow([*_COLUMNS, *(spreadsheet_text(f"p_{printable(it)}") for it in found.labels)])
+    text, task = io.StringIO(), found.task
+    writer, labels = csv.writer(text), list(map(printable, task.labels))
+    has_one_truth = found.truths.ndim == 1
+    own = ["truth", "answer", *(f"p_{it}" for it in labels)]
+    if not has_one_truth:
+        own = [f"{kind}_{label}" for kind in ("truth", "answer") for label in labels]
+    writer.writerow([*_COLUMNS, *own])
     for row in sorted(range(len(found.names)), key=lambda it: (found.folds[it], found.names[it])):
         name, group = found.names[row], found.groups[row] if found.groups else ""
         known = spreadsheet_text(name), spreadsheet_text(group), found.folds[row]
-        classes = labels[found.truths[row]], labels[found.guesses[row]]
-        writer.writerow([*known, *classes, *found.probabilities[row]])
+        truth = found.truths[row]
+        if has_one_truth:
+            cells = [
+                spreadsheet_text(labels[it]) for it in (truth, found.uncalibrated[row].argmax())
+            ]
+        else:
+            cells = ["" if math.isnan(it) else it for it in truth]
+        writer.writerow([*known, *cells, *found.probabilities[row]])
     write_atomically(path, text.getvalue().encode())
 
 
@@ -77,7 +96,7 @@ def _by_group(found: Scores) -> str:
             "group": _listed([it.group]),
             "fold": str(fold_of[it.group]),
             "images": f"{it.examples:,}",
-            "accuracy": share(it.accuracy, it.interval),
+            **({"accuracy": share(it.accuracy, it.interval)} if it.interval else {}),
             "loss": f"{it.loss:.4f}",
         }
         for it in found.by_group[:_MOST_GROUPS]

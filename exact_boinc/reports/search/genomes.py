@@ -7,6 +7,7 @@ from exact_boinc.reports.charts import Axis, Chart, Point, Series, xs, ys
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.records import GenomeRecord
 from exact_core.search.population import Candidate, front
+from exact_core.tasks.task import Task
 
 # Networks that have learned little would squeeze all others into a sliver of the chart.
 _OUTLIERS, _TIMES_LEAST_ERROR, _LEAST_SPAN = 0.02, 3, 0.1
@@ -32,11 +33,11 @@ class Ancestry(NamedTuple):
     ancestors: int
 
 
-def pareto(genomes: Sequence[GenomeRecord], best: GenomeRecord) -> Pareto:
-    """Charts accuracy against cost. A genome on the front beats all that cost as much or less."""
+def pareto(genomes: Sequence[GenomeRecord], best: GenomeRecord, task: Task) -> Pareto:
+    """Charts merit against cost. A genome on the front beats all that cost as much or less."""
     assert best.validation
     points = {
-        genome.number: (genome.cost.macs, genome.validation.accuracy)
+        genome.number: (genome.cost.macs, task.merit(genome.validation))
         for genome in genomes
         if genome.validation and (genome.inserted or not _is_only_an_update(genome))
     }
@@ -60,7 +61,7 @@ def pareto(genomes: Sequence[GenomeRecord], best: GenomeRecord) -> Pareto:
         Series("dots", shown, "quiet crowd" if len(shown) > 500 else "quiet", "Trained genomes"),
     ]
     x = Axis.over(xs(series), "Multiply-adds per image", log=True, whole=True)
-    y = Axis.over(ys(series), "Validation accuracy", percent=True)
+    y = Axis.over(ys(series), f"Validation {task.merit_name}", percent=True)
     by_number = {genome.number: genome for genome in genomes}
     choices = [by_number[number] for number in on_front]
     cheaper = (it for it in reversed(choices) if it.replayable and it.cost.macs < best.cost.macs)

@@ -99,14 +99,15 @@ def _recipe(
     images = sum((it.kept_epoch or 0) * it.training.examples for it in jobs if it.training)
     rows = draw_layers(network).rows[1:]
     layers = "; ".join(f"{row.operations} ({row.size})" for row in rows)
+    smoothing = f", and label smoothing of {recipe.label_smoothing:g}"
+    smoothing = "" if search.data.objective.task == "regression" else smoothing
     course = (
         "rose over the first 5% of a training and fell linearly to zero from" if anneals else "was"
     )
     return (
         (f"The network's layers were: {layers}. " if is_chain(network) else "")
         + f"Its weights saw {images / search.data.training_images:,.1f} passes over the images "
-        f"{batches}, and label smoothing of {recipe.label_smoothing:g}. The learning rate {course} "
-        f"{recipe.learning_rate:.3g}."
+        f"{batches}{smoothing}. The learning rate {course} {recipe.learning_rate:.3g}."
     )
 
 
@@ -118,9 +119,12 @@ def _data(search: Search) -> str:
     kept = "No group was divided" if data.groups else "Images were taken to be independent"
     # Searches without a memory are older than the hashes.
     drawn = "by a hash, with copies kept together" if data.memory else "by class with seed 0"
+    outputs = f"in {data.classes:,} classes"
+    if data.objective.scales:
+        outputs = f"and with {counted(data.classes, *search.task.noun)} for {data.objective.task}"
     return (
         f"The data were {basis(total, data.groups)} of {height}x{width} pixels with "
-        f"{counted(channels, 'channel')}, in {data.classes:,} classes ({digest}). They were split "
+        f"{counted(channels, 'channel')}, {outputs} ({digest}). They were split "
         f"into {data.training_images:,} for training, {validation:,} for validation and "
         f"{data.test_images:,} for testing; a part that the source lacked was drawn {drawn}. "
         f"{kept}."
@@ -138,13 +142,16 @@ def _training(search: Search, progress: SearchProgress, plan: Plan) -> str:
         for name, words in _AUGMENTATIONS.items()
         if (value := getattr(plan, name))
     ]
+    aim = (
+        f"a low {search.task.loss_name}" if search.data.objective.scales else METRICS[search.metric]
+    )
     return (
         f"A convolutional network was trained with exact-boinc "
         f"{search.release} (preset {search.preset}, "
         f"seed {search.seed}, arithmetic version {search.arithmetic}), starting from "
         f"{_start(search)}. The budget was {' or '.join(limits)}, and "
         f"{counted(progress.evaluated, 'genome')} took {progress.seconds:,.0f} s. Training aimed "
-        f"at {METRICS[search.metric]}, with {', '.join(names) or 'nothing'} as augmentation."
+        f"at {aim}, with {', '.join(names) or 'nothing'} as augmentation."
     )
 
 
@@ -160,10 +167,16 @@ def _result(search: Search, best: GenomeRecord) -> str:
     has_layers = records.topology(search, best.number).has_layers
     is_calibrated = has_layers or search.settings.draws_classes_evenly
     calibration = ", which also calibrated its probabilities" if is_calibrated else ""
+    intervals = (
+        "Clopper-Pearson 95% intervals at the effective sample size (Korn and Graubard, 1998)"
+    )
+    if search.data.objective.task == "regression":
+        calibration = ", which also set its 90% conformal intervals"
+        intervals = "95% intervals by Student's t on each error's logarithm, over whole groups"
     return (
         f"Genome {best.number}, with {best.cost.weights:,} weights, was chosen on the validation "
-        f"images{calibration}; the test images decided nothing. Intervals are Clopper-Pearson 95% "
-        "intervals at the effective sample size (Korn and Graubard, 1998). The command below "
+        f"images{calibration}; the test images decided nothing. Intervals are {intervals}. "
+        "The command below "
         f"repeats the genome's training bit for bit, to the result with SHA-256 "
         f"{best.result_digest}."
     )

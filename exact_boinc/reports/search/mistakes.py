@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exact_boinc.reports.charts import Axis, Chart, Series
-from exact_boinc.reports.search.shown_images import ShownImage, shown_images
+from exact_boinc.reports.search.shown_images import ShownImage, heat_maps, shown_images
 from exact_boinc.studies.search import results
 from exact_boinc.studies.search.search import Search
 from exact_core.assessment.measures import assess
@@ -39,6 +39,10 @@ class Mistakes:
     @property
     def labels(self) -> tuple[str, ...]:
         return self.model.labels
+
+    @cached_property
+    def heat_maps(self) -> list[str]:
+        return heat_maps(self.model, [it.image for it in self.worst])
 
     @cached_property
     def confusion(self) -> Counter[tuple[int, int]]:

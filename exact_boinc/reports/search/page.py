@@ -4,7 +4,7 @@ from typing import Any
 
 from exact_boinc.reports.disclosure import FOR_OTHERS, Disclosure
 from exact_boinc.reports.rendering import render
-from exact_boinc.reports.scores import caution
+from exact_boinc.reports.scores import FIGURES, caution, spelled
 from exact_boinc.reports.search import history
 from exact_boinc.reports.search.baseline import linear_baseline
 from exact_boinc.reports.search.designs import design_rows
@@ -15,10 +15,12 @@ from exact_boinc.reports.search.mistakes import find_mistakes
 from exact_boinc.reports.search.network import draw_network
 from exact_boinc.reports.search.suspects import find_suspects
 from exact_boinc.reports.search.tables import score_on_test, tables
+from exact_boinc.reports.search.targets import find_misses
 from exact_boinc.studies.search import records, statistics
 from exact_boinc.studies.search.diagnosis import diagnosis, failure
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.volunteers import volunteer_work
+from exact_core.genome.objective import CLASSES
 
 
 def page(
@@ -37,7 +39,8 @@ def page(
         if search.data.test_images:
             tested.setdefault(best.number, scores.score())
             if views["progress"].has_ended:
-                views["diagnosis"] = diagnosis(best, scores.headline(), search.data.classes)
+                views["diagnosis"] = diagnosis(search, best, scores.headline())
+    if members and views["has_classes"]:
         views["tables"] = tables(members, tested, adds_up=search.metric == "accuracy")
         views["baseline"] = linear_baseline(search, is_quick=not test_all)
         views["suspects"] = find_suspects(search, best.number, is_quick=not test_all)
@@ -58,6 +61,8 @@ def _snapshot(search: Search) -> dict[str, Any]:
         "members": members,
         "failure": failure(search),
         "diagnosis": None,
+        "task": search.task,
+        "has_classes": (has_classes := search.data.objective == CLASSES),
     }
     if not best:
         return views
@@ -72,7 +77,7 @@ def _snapshot(search: Search) -> dict[str, Any]:
         "designs": designs,
         "is_evolved": is_evolved,
         "fitness": history.fitness_charts(genomes),
-        "pareto": pareto(genomes, best) if len(costs) > 1 else None,
+        "pareto": pareto(genomes, best, search.task) if len(costs) > 1 else None,
         "operators": history.operators(genomes) if is_evolved else None,
         "effects": statistics.effects(genomes) if is_evolved else [],
         "traces": history.traces(genomes) if is_evolved else None,
@@ -84,5 +89,7 @@ def _snapshot(search: Search) -> dict[str, Any]:
         "methods": methods(search, progress, genomes, best, account, has_trials=bool(designs)),
         "command": command,
         "caution": caution,
-        "mistakes": find_mistakes(search, best.number),
+        "titles": FIGURES,
+        "spelled": spelled,
+        "mistakes": (find_mistakes if has_classes else find_misses)(search, best.number),
     }

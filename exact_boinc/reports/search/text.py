@@ -3,11 +3,13 @@
 from datetime import timedelta
 from typing import Any
 
-from exact_boinc.reports.scores import METRICS, area, basis, caution, share
+from exact_boinc.reports.scores import METRICS, basis, caution, figure_lines
 from exact_boinc.reports.terminal import status_text
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.search import Search
 from exact_core.data.notes import printable
+from exact_core.genome.objective import TaskName
+from exact_core.tasks import TASKS
 
 _WAITS_SHOWN = 4
 _OTHER_GENOMES = {"in_flight": "in flight", "late": "late", "given_up": "abandoned"}
@@ -16,8 +18,8 @@ _OTHER_GENOMES = {"in_flight": "in flight", "late": "late", "given_up": "abandon
 def headline(status: dict[str, Any]) -> str:
     if status["failure"]:
         return f"{status['genomes_evaluated']:,} genomes, no model"
-    accuracy = status["best"] and status["best"]["validation_accuracy"]
-    return _tally(status["genomes_evaluated"], status["budget"]["genomes"], accuracy)
+    merit = status["best"] and _merit(status["task"], status["best"]["validation_merit"])
+    return _tally(status["genomes_evaluated"], status["budget"]["genomes"], merit)
 
 
 def describe(status: dict[str, Any]) -> str:
@@ -47,10 +49,10 @@ def describe(status: dict[str, Any]) -> str:
             "{macs:,} multiply-adds"
         ).format_map(best)
         lines["validation"] = (
-            f"{best['validation_accuracy']:.2%} of {status['validation_images']:,} images, "
-            f"loss {best['validation_loss']:.4f}"
+            f"{_merit(status['task'], best['validation_merit'])} "
+            f"of {status['validation_images']:,} images, loss {best['validation_loss']:.4f}"
         )
-        if best["test_accuracy"] is not None:
+        if best["test_intervals"]:
             lines |= _describe_test(best, status["test_images"])
         lines["digest"] = best["digest"]
         if status["state"] == "finished" and status.get("best_confirmed") is False:
@@ -61,16 +63,11 @@ def describe(status: dict[str, Any]) -> str:
 
 
 def _describe_test(best: dict[str, Any], images: int) -> dict[str, str]:
-    intervals, groups = best["test_intervals"], best["test_groups"]
-    low, high = intervals["accuracy"]
-    lines = {
-        "test": f"{best['test_accuracy']:.2%} of {basis(images, groups)} "
-        f"(95% interval {low:.1%} to {high:.1%})",
-        "baseline": f"{best['test_majority']:.2%}, by always answering the commonest class",
-        "balanced": share(best["test_balanced_accuracy"], intervals["balanced_accuracy"]),
-    }
-    if best["test_auc"] is not None:
-        lines["AUC"] = area(best["test_auc"], intervals["auc"])
+    figures = {key.removeprefix("test_"): it for key, it in best.items() if key.startswith("test_")}
+    groups, ((title, first), *others) = figures["groups"], figure_lines(figures).items()
+    value, _, ends = first.partition(" (")
+    named = value if title == "accuracy" else f"{title} {value}"
+    lines = {"test": f"{named} of {basis(images, groups)} (95% interval {ends}", **dict(others)}
     if few := caution(images, groups):
         lines["caution"] = f"{few}; exact cross-validate uses more"
     return lines
@@ -98,16 +95,22 @@ def _wait(wait: dict[str, Any]) -> str:
     return f"host {wait['host']} ({since}{', late' if wait['late'] else ''})"
 
 
-def _tally(evaluated: int, budget: int | None, accuracy: float | None) -> str:
+def _tally(evaluated: int, budget: int | None, merit: str | None) -> str:
     genomes = f"{evaluated:,} of {budget:,} genomes" if budget else f"{evaluated:,} genomes"
-    return genomes if accuracy is None else f"{genomes}, best {accuracy:.2%} on validation"
+    return f"{genomes}, best {merit} on validation" if merit else genomes
+
+
+def _merit(task: TaskName, merit: float) -> str:
+    name = TASKS[task].merit_name
+    return f"{merit:.2%}" if name == "accuracy" else f"{merit:.2%} {name}"
 
 
 def progress_line(search: Search) -> tuple[float, str, float | None]:
     now, best = search.progress(), records.best(search)
     genomes, minutes = now.budget.genomes, now.budget.minutes
-    accuracy = best.validation.accuracy if best and best.validation else None
-    line = _tally(now.evaluated, genomes, accuracy)
+    score = best.validation if best else None
+    merit = _merit(search.data.objective.task, search.task.merit(score)) if score else None
+    line = _tally(now.evaluated, genomes, merit)
     by_count = now.evaluated / genomes if genomes else 0.0
     if minutes and now.seconds / (60 * minutes) >= by_count:
         return now.seconds / (60 * minutes), line, 60 * minutes - now.seconds

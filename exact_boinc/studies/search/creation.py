@@ -18,13 +18,14 @@ from exact_boinc.studies.search.rows import StoredHistory
 from exact_boinc.studies.search.search import Search, SearchProgress
 from exact_boinc.studies.search.statistics import effects
 from exact_boinc.studies.study import Engine, StudyError
-from exact_core.assessment.metrics import metric_for
+from exact_core.assessment.metrics import check_metric, metric_for
 from exact_core.configuration import Table
 from exact_core.data.examples import PreparedData
 from exact_core.errors import GenomeError
 from exact_core.formats.optimizer import read_optimizer
 from exact_core.genome.chain import Chain, is_chain
 from exact_core.genome.graph import Genome
+from exact_core.genome.objective import CLASSES
 from exact_core.genome.weights import Weights
 from exact_core.limits import MAX_LEARNED_WEIGHTS
 from exact_core.search.budget import HOST_OPERATIONS_PER_SECOND, NO_BUDGET, Budget
@@ -131,7 +132,10 @@ def first_memory(request: SearchRequest, data: PreparedData) -> float:
 
 def _settled(request: SearchRequest, data: PreparedData, lessons: Table) -> SearchSettings:
     """Returns the request's settings, with the metric and the limit that its inputs call for."""
-    settings = request.settings(lessons)
+    settings, objective = request.settings(lessons), data.pack.objective
+    check_metric(settings.metric, objective)
+    if objective != CLASSES and not strategy_of(request.preset).has_layers:
+        raise StudyError(f"the preset {request.preset} learns only classes; use fast")
     if request.optimizer:
         read_optimizer(request.optimizer)  # A damaged one must not reach the store.
         settings = replace(settings, max_weights=min(settings.max_weights, MAX_LEARNED_WEIGHTS))

@@ -6,7 +6,7 @@ its own images, and trains afresh.
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -19,15 +19,15 @@ from exact_boinc.studies.search.refitting import Refitter, Show, within
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import StudyError
 from exact_core.assessment.by_group import GroupScores, group_names, scores_by_group
-from exact_core.assessment.calibration import Correction, correction, has_temperature
 from exact_core.assessment.measures import assess
-from exact_core.assessment.scores import Assessment
+from exact_core.assessment.scores import Assessment, Summary
 from exact_core.data.examples import Examples
 from exact_core.data.groups import folds
 from exact_core.data.identity import Identity
 from exact_core.formats.model import Model
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_EPOCHS
+from exact_core.tasks.task import Calibration, Task
 from exact_core.training.prediction import Probabilities, answers
 
 USUAL_FOLDS = 5
@@ -39,23 +39,30 @@ Rows = NDArray[np.intp]
 class Fold(Struct, frozen=True):
     fold: int
     examples: int
-    accuracy: float
+    accuracy: float | None
+    loss: float
     groups: list[str]
 
 
-class Scores(Assessment, frozen=True, kw_only=True):
-    """The assessment of all folds' answers together.
+class Scores(Struct, frozen=True, kw_only=True):
+    """The assessment of all folds' answers, `pooled`, and then fold by fold.
 
     genomes, search_genomes: how many each fold's search evaluated, and how many the search did.
     parts: the groups in each of the search's own parts.
     """
 
+    pooled: Summary
     epochs: int
     genomes: int
     search_genomes: int
     folds: list[Fold]
     by_group: list[GroupScores]
     parts: dict[str, list[str]]
+
+    def flat(self) -> dict[str, Any]:
+        """Returns it for JSON, with the keys of `exact evaluate` and then its own."""
+        own = asdict(self)
+        return asdict(own.pop("pooled")) | own
 
 
 class HeldOut(NamedTuple):
@@ -64,10 +71,10 @@ class HeldOut(NamedTuple):
     names: Sequence[str]
     groups: Sequence[str]
     folds: Rows
-    truths: Sequence[int]
-    guesses: Rows
+    truths: NDArray[Any]
+    uncalibrated: Probabilities
     probabilities: Probabilities
-    labels: Sequence[str]
+    task: Task
 
 
 class CrossValidation(NamedTuple):
@@ -113,10 +120,10 @@ def cross_validate(
         model = refitter.fit(choice, rest, fold, within(show, 2 * fold + 1, steps))
         raw[fold_of == fold] = answers(model, _where(images, fold_of == fold))
 
-    def correction_on(rows: NDArray[np.bool_]) -> Correction:
-        own, fits_factor = _where(images, rows), has_temperature(refitter.best.trial.genome)
+    def correction_on(rows: NDArray[np.bool_]) -> Calibration:
+        own = _where(images, rows)
         evened = own.labels if search.settings.draws_classes_evenly else ()
-        return correction(raw[rows], own, evened, fits_factor)
+        return search.task.calibration(raw[rows], own, refitter.best.trial.genome, evened)
 
     table, final = raw.copy(), None
     if fits_all:
@@ -127,8 +134,8 @@ def cross_validate(
         table[own] = correction_on(~own).of_answers(raw[own])
 
     names = relative_names(images.names, search.source)
-    groups, labels = group_names(images), search.data.labels
-    held_out = HeldOut(names, groups, fold_of + 1, images.labels, raw.argmax(axis=1), table, labels)
+    groups, task = group_names(images), search.task
+    held_out = HeldOut(names, groups, fold_of + 1, task.truths(images), raw, table, task)
     return CrossValidation(_scores(held_out, images, parts, refitter), held_out, final)
 
 
@@ -163,21 +170,35 @@ def _where(images: Examples, rows: NDArray[np.bool_]) -> Examples:
 
 
 def _scores(found: HeldOut, images: Examples, parts: Sequence[str], refitter: Refitter) -> Scores:
-    hits = found.guesses == np.array(found.truths)
+    task, table, hits = found.task, found.probabilities, None
+    pooled, losses = task.assess(table, images, found.folds), task.losses(table, images)
+    if isinstance(pooled, Assessment):
+        # Each fold has class weights of its own, and those decide no guess.
+        guesses = found.uncalibrated.argmax(axis=1)
+        pooled, hits = (
+            assess(table, images, task.labels, guesses, found.folds),
+            guesses == found.truths,
+        )
 
     def groups_in(rows: NDArray[np.bool_]) -> list[str]:
         return sorted(set(compress(found.groups, rows)))
 
     members = {fold: found.folds == fold for fold in np.unique(found.folds).tolist()}
     return Scores(
-        **asdict(assess(found.probabilities, images, found.labels, found.guesses, found.folds)),
+        pooled=pooled,
         epochs=refitter.epochs,
         genomes=refitter.genomes,
         search_genomes=refitter.search.progress().evaluated,
         folds=[
-            Fold(fold, int(rows.sum()), float(hits[rows].mean()), groups_in(rows))
+            Fold(
+                fold,
+                int(rows.sum()),
+                None if hits is None else float(hits[rows].mean()),
+                float(losses[rows].mean()),
+                groups_in(rows),
+            )
             for fold, rows in members.items()
         ],
-        by_group=scores_by_group(found.probabilities, found.guesses, images),
+        by_group=scores_by_group(losses, hits, images),
         parts={part: groups_in(np.array(parts) == part) for part in _PARTS},
     )

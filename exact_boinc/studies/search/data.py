@@ -2,8 +2,6 @@
 
 import json
 import math
-import struct
-from array import array
 from dataclasses import replace
 
 import msgspec
@@ -12,7 +10,7 @@ from sqlalchemy import Connection
 
 from exact_boinc.store import blobs
 from exact_core.data.dataset import Pixels
-from exact_core.data.examples import Examples, PreparedData
+from exact_core.data.examples import Examples, Looks, PreparedData
 from exact_core.data.identity import Identity
 from exact_core.data.memory import UNKNOWN, Memory, Role, Trace
 from exact_core.data.prints import image_prints
@@ -35,6 +33,7 @@ class StoredData(DataSummary, frozen=True, kw_only=True):
     memory: str | None = None
     source_digest: str = ""
     groups: int = 0
+    looks: Looks | None = None
 
 
 class _Memories(msgspec.Struct):
@@ -78,6 +77,8 @@ def put_data(connection: Connection, data: PreparedData, hidden_share: float) ->
         source_digest=data.digest,
         groups=len({group for it in parts.values() if it and are_grouped for group in it.groups}),
         judge_groups=len(set((hidden or validation).groups)),
+        objective=data.pack.objective,
+        looks=data.looks,
     )
 
 
@@ -134,22 +135,17 @@ def get_examples(connection: Connection, data: StoredData, part: Part) -> Exampl
     examples: Examples
     if part in ("training", "validation"):
         examples = getattr(read_pack(blobs.get(connection, data.digest)), part)
-    elif part == "test":
-        examples = _read_examples(blobs.get(connection, data.test_digest), data.test_images)
     else:
-        content = blobs.get(connection, data.hidden_digest) if data.hidden_digest else b""
-        examples = _read_examples(content, data.hidden_images)
+        digest, count = data.test_digest, data.test_images
+        if part == "hidden":
+            digest, count = data.hidden_digest or "", data.hidden_images
+        content = blobs.get(connection, digest) if digest else b""
+        examples = Examples.decoded(memoryview(content), count, data.objective)
     provenance = json.loads(blobs.get(connection, data.provenance)) if data.provenance else {}
     # Earlier releases stored no names of groups.
     known = zip(("names", "groups", "group_names"), provenance.get(part, ()), strict=False)
     return replace(examples, **dict(known))
 
 
-def _read_examples(content: bytes, count: int) -> Examples:
-    labels = array("H", struct.unpack_from(f"<{count}H", content))
-    return Examples(memoryview(content)[2 * count :], labels)
-
-
 def _put_examples(connection: Connection, examples: Examples) -> str:
-    labels = struct.pack(f"<{len(examples)}H", *examples.labels)
-    return blobs.put(connection, labels + examples.pixels)
+    return blobs.put(connection, b"".join(examples.encoded()))

@@ -5,7 +5,7 @@ from sqlalchemy import func, select
 from exact_boinc.store.tables import genomes
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.search import Search
-from exact_core.assessment.scores import Headline
+from exact_core.assessment.scores import Headline, Summary
 from exact_core.data.notes import counted
 
 
@@ -24,16 +24,17 @@ def failure(search: Search) -> str | None:
     return "no usable result came back within its budget, so it has no model"
 
 
-def diagnosis(best: records.GenomeRecord, test: Headline, classes: int) -> str | None:
+def diagnosis(search: Search, best: records.GenomeRecord, test: Summary) -> str | None:
     """Says why a network has not shown that it beats a guess."""
-    chance = 1 / classes
-    if test.intervals["balanced_accuracy"][0] > chance:
+    figure, chance = search.task.chance
+    if figure not in test.intervals or test.intervals[figure][0] > chance:
         return None
     assert best.training
-    if test.balanced_accuracy > (1 + chance) / 2:
+    easy = max(chance, test.majority) if isinstance(test, Headline) else chance
+    if test.figures[figure] > (1 + chance) / 2:
         units = "groups" if test.groups else "images"
         return f"the test {units} are too few to show that the network beats a guess"
-    if best.training.accuracy > (1 + max(chance, test.majority)) / 2:
+    if search.task.merit(best.training) > (1 + easy) / 2:
         cause = "It fits its training images, so they are too few, or do not show their labels"
     else:
         cause = (

@@ -40,7 +40,7 @@ def all_images(search: Search) -> tuple[Examples, list[Part]]:
     whole = Examples.joined(*held.values())
     spelled = [printable(name) for it in held.values() for name in it.group_names]
     spelled = spelled if len(spelled) == len(whole.groups) else []
-    images = Examples(whole.pixels, whole.labels, names, whole.groups, spelled)
+    images = replace(whole, names=names, group_names=spelled)
     return images if search.data.memory else _with_copies_linked(images, search.data.shape), parts
 
 

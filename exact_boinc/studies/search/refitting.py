@@ -157,7 +157,9 @@ class Refitter:
 
     def _pack(self, training: Examples, validation: Examples) -> Pack:
         data, frozen = self.search.data, self.search.frozen_filters()
-        return Pack(data.shape, data.classes, data.scales, training, validation, frozen)
+        return Pack(
+            data.shape, data.classes, data.scales, training, validation, frozen, data.objective
+        )
 
     def _train(self, job: TrainingJob, pack: Pack, show: Show) -> Result:
         content = run_to_end(Trainer(job, "", pack, self.threads), lambda run: show(run.progress))

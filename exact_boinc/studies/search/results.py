@@ -20,8 +20,7 @@ from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import QUORUM, StudyError
 from exact_boinc.studies.volunteers import volunteer_work
 from exact_core import jobs
-from exact_core.assessment.calibration import with_calibration
-from exact_core.assessment.scores import Headline
+from exact_core.assessment.scores import Summary
 from exact_core.data.memory import NOTHING_SEEN, UNKNOWN, Memory
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import TrainingJob
@@ -32,9 +31,8 @@ from exact_core.job_kind import Run, run_to_end
 from exact_core.search.ensemble import choose, combined
 from exact_core.search.history import Trial
 from exact_core.search.merging import Merge
+from exact_core.tasks import plain_score, task_of, with_calibration
 from exact_core.training.network import complete_weights
-from exact_core.training.prediction import plain_score
-from exact_core.transfer.start import is_pretrained
 
 _AUGMENTATIONS = "shift", "flip", "turns", "brightness", "erase", "stretch", "contrast", "mixup"
 _CANDIDATES = 20
@@ -55,6 +53,7 @@ def summary(search: Search, quick: bool) -> dict[str, Any]:
         "seconds": now.seconds,
         "budget": msgspec.to_builtins(now.budget),
         "seconds_left": now.seconds_to_go,
+        "task": search.data.objective.task,
         "metric": search.metric,
         "started_from": search.started_from,
         "data_digest": search.data.source_digest or search.data.digest,
@@ -63,10 +62,8 @@ def summary(search: Search, quick: bool) -> dict[str, Any]:
         "test_images": search.data.test_images,
         "augmentations": augmentations(search),
         "tried": account(search),
-        "best": best and _describe(best, tested),
-        "diagnosis": diagnosis(best, tested, search.data.classes)
-        if best and tested and now.has_ended
-        else None,
+        "best": best and _describe(search, best, tested),
+        "diagnosis": diagnosis(search, best, tested) if best and tested and now.has_ended else None,
     }
     if search.engine == "boinc" and not quick:
         found["tasks"] = asdict(volunteer_work(search))
@@ -85,7 +82,7 @@ def remembering(search: Search, trained: Model, *, with_test: bool = False) -> M
     """Returns a model of the search with its memory, and `with_test` for a fit to all the data."""
     before = _start_memory(search)
     memory = search.store.read(lambda it: get_memory(it, search.data, before, with_test=with_test))
-    return replace(trained, memory=memory)
+    return replace(trained, memory=memory, looks=search.data.looks)
 
 
 def inherited_memory(search: Search) -> Memory:
@@ -95,8 +92,7 @@ def inherited_memory(search: Search) -> Memory:
 
 def _start_memory(search: Search) -> Memory:
     """Returns what is known of the start, for a search that has stored no memory."""
-    start = search.started_from
-    return UNKNOWN if start and not is_pretrained(start.partition(" (")[0]) else NOTHING_SEEN
+    return UNKNOWN if search.started_from and not search.is_pretrained else NOTHING_SEEN
 
 
 def _calibrated(search: Search, number: int | None) -> Model:
@@ -158,15 +154,14 @@ def test_score(search: Search, number: int) -> Score:
 
 
 @lru_cache(maxsize=256)
-def test_headline(search: Search, number: int) -> Headline:
+def test_headline(search: Search, number: int) -> Summary:
     """Assesses a genome on the test images at the first request, and remembers that."""
     store = search.store
     row = store.read(lambda connection: get_row(connection, search, number))
     if row.test_headline:
-        return from_json(row.test_headline, Headline)
-    from exact_core.assessment.measures import assess_model  # Its libraries are slow to load.
-
-    found = assess_model(_calibrated(search, number), search.examples("test"))
+        return from_json(row.test_headline, search.task.summary_type)
+    calibrated = _calibrated(search, number)
+    found = task_of(calibrated).assess_model(calibrated, search.examples("test"))
     values = {
         "test_headline": to_json(found.headline()),
         "test_score": row.test_score or to_json(found.score()),
@@ -225,8 +220,10 @@ def account(search: Search) -> str | None:
     return search.strategy.account(search.store.read(lambda it: get_state(it, search)))
 
 
-def _describe(best: records.GenomeRecord, tested: Headline | None) -> dict[str, Any]:
+def _describe(search: Search, best: records.GenomeRecord, tested: Summary | None) -> dict[str, Any]:
     assert best.validation is not None
+    details = "examples", "intervals", "loss", "outputs", "labels"
+    figures = [it for it in search.task.summary_type.__struct_fields__ if it not in details]
     return {
         "id": best.number,
         "weights": best.cost.weights,
@@ -234,12 +231,10 @@ def _describe(best: records.GenomeRecord, tested: Headline | None) -> dict[str, 
         "edges": best.cost.edges,
         "macs": best.cost.macs,
         "validation_loss": best.validation.loss,
-        "validation_accuracy": best.validation.accuracy,
-        "test_accuracy": tested and tested.accuracy,
-        "test_balanced_accuracy": tested and tested.balanced_accuracy,
-        "test_auc": tested and tested.auc,
+        "validation_merit": search.task.merit(best.validation),
+        "validation_accuracy": best.validation.accuracy if "accuracy" in figures else None,
+        "test_accuracy": None,
+        **{f"test_{name}": tested and getattr(tested, name) for name in figures},
         "test_intervals": tested and {name: list(it) for name, it in tested.intervals.items()},
-        "test_majority": tested and tested.majority,
-        "test_groups": tested and tested.groups,
         "digest": best.result_digest,
     }

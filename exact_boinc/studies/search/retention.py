@@ -61,8 +61,9 @@ def arrive(
 
 
 def reaches_front(connection: Connection, search: Search, row: GenomeRow, score: Score) -> bool:
-    arriving = Candidate(from_json(row.cost, Cost).macs, score.accuracy, row.number)
-    return row.number in front([*map(_candidate, _kept(connection, search).values()), arriving])
+    arriving = Candidate(from_json(row.cost, Cost).macs, search.task.merit(score), row.number)
+    kept = (_candidate(search, it) for it in _kept(connection, search).values())
+    return row.number in front([*kept, arriving])
 
 
 def end(
@@ -95,7 +96,7 @@ def _prune_former_members(connection: Connection, search: Search, champion: int 
     The others are worth their room meanwhile: any of them may be an ancestor of the next best.
     """
     kept = _kept(connection, search)
-    spared = {champion, *front(map(_candidate, kept.values()))}
+    spared = {champion, *front(_candidate(search, it) for it in kept.values())}
     former = [n for n, row in kept.items() if not row.in_population and n not in spared]
     excess = len(former) - search.settings.kept_ancestors
     if excess <= 0:
@@ -115,7 +116,7 @@ def _kept(connection: Connection, search: Search) -> dict[int, GenomeRow]:
     return {row.number: row for row in connection.execute(query)}
 
 
-def _candidate(row: GenomeRow) -> Candidate:
+def _candidate(search: Search, row: GenomeRow) -> Candidate:
     score = summary_of(row).validation
     assert score
-    return Candidate(from_json(row.cost, Cost).macs, score.accuracy, row.number)
+    return Candidate(from_json(row.cost, Cost).macs, search.task.merit(score), row.number)

@@ -26,6 +26,8 @@ from exact_core.search.budget import ALWAYS_IN_FLIGHT, HOST_OPERATIONS_PER_SECON
 from exact_core.search.presets import STRATEGIES, AnyStrategy
 from exact_core.search.problem import JobLength, Part, Problem
 from exact_core.search.settings import SearchSettings
+from exact_core.tasks.task import Task
+from exact_core.transfer.start import is_pretrained
 
 _FEWEST_GENERATIONS = 2
 
@@ -139,6 +141,14 @@ class Search(Study[SearchProgress]):
         return self.settings.metric
 
     @property
+    def task(self) -> Task:
+        return self.data.task
+
+    @property
+    def is_pretrained(self) -> bool:
+        return is_pretrained((self.started_from or "").rpartition(" (")[0])
+
+    @property
     def replicas(self) -> int:
         return self.settings.replicas
 
@@ -192,6 +202,7 @@ def _strategy_of(search: Search) -> AnyStrategy:
         optimizer=read_optimizer(search.file(optimizer)) if optimizer else None,
         job_length=search.job_length,
         operations_per_second=search.operations_per_second,
+        is_pretrained=search.is_pretrained,
         is_remote=search.engine == "boinc",
     )
     return STRATEGIES[search.strategy_name](search.settings, problem)

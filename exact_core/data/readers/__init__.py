@@ -6,10 +6,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from exact_core.data.listing import Listing
-from exact_core.data.options import Request
+from exact_core.data.options import ReadOptions, Request
 from exact_core.data.readers import classics, containers, folders, tables
 from exact_core.data.readers.grouping import NONE, settle_groups
+from exact_core.data.readers.tables.header import USUAL_LABEL_NAMES, key_of
 from exact_core.data.sources import Location
+from exact_core.data.targets import task_of
 from exact_core.errors import DataError
 
 
@@ -48,9 +50,21 @@ def list_examples(location: Location, request: Request) -> Listing:
         if not listing.blocks and not listing.files:
             raise DataError("; ".join([f"{location.given} holds no examples", *listing.skipped]))
         location.verify(listing)
+    if request.needs_labels:
+        settle_task(listing, request.options)
     if request.needs_labels and asked != NONE:
         settle_groups(listing, location.path, request)
     return listing
+
+
+def settle_task(listing: Listing, options: ReadOptions) -> None:
+    """Folders' names are classes, unless the user says otherwise."""
+    listing.target = listing.target or options.label or ""
+    if listing.blocks or listing.target or listing.is_table or options.task:
+        is_called_label = key_of(listing.target or "label") in USUAL_LABEL_NAMES
+        listing.task = task_of(listing.labels(), options.task, is_called_label=is_called_label)
+    if not options.task and listing.task != "classes":
+        listing.notes.append(f"took the labels for {listing.task}; see --task")
 
 
 def _read(location: Location, request: Request) -> Listing:

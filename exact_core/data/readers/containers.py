@@ -17,6 +17,7 @@ from exact_core.data.options import Request
 from exact_core.data.readers.stored_arrays import StoredArray, arrays_in
 from exact_core.data.sources import Location
 from exact_core.data.splits import PART_NAMES, Part, part_named_in, words_in
+from exact_core.data.targets import joined
 from exact_core.errors import DataError
 
 Role = Literal["images", "label", "group"]
@@ -47,12 +48,15 @@ def read_containers(location: Location, request: Request) -> Listing | None:
     labels, groups, listing = arrays.by_part("label"), arrays.by_part("group"), Listing()
     if request.needs_labels and not labels.keys() & images.keys() and len(arrays.all) > len(images):
         raise arrays.question("label")
-    used = *images.values(), *labels.values(), *groups.values()
+    more = [arrays.by_part("label", name) for name in request.options.more_labels]
+    used = [array for found in (images, labels, groups, *more) for array in found.values()]
     for part, array in sorted(images.items()):
         if request.needs_labels and labels and part not in labels:
             listing.notes.append(f"left out {array}, which has no labels")
         else:
             listing.blocks.append(_block(array, labels.get(part), groups.get(part), part, request))
+            if request.needs_labels and more:
+                _join_labels(listing.blocks[-1], [it.get(part) for it in more], request)
             if request.needs_labels and not groups:
                 block = listing.blocks[-1]
                 block.facts.update(arrays.facts(part, len(block.values), used))
@@ -85,12 +89,12 @@ class _Arrays:
         file = array.path.relative_to(folder).with_suffix("").as_posix()
         return f"{file}/{array.key}" if array.key else file
 
-    def by_part(self, role: Role) -> dict[Part, StoredArray]:
+    def by_part(self, role: Role, asked: str | None = None) -> dict[Part, StoredArray]:
         """Return each part's array for a role.
 
         A name that is just the role and a part counts before one that only ends in the role.
         """
-        asked = getattr(self._options, role)
+        asked = asked or getattr(self._options, role)
         wanted = {_without_part(asked)} if asked else _USUAL_NAMES[role]
         names = [(array, _without_part(self.name(array))) for array in self.all]
         found = [array for array, name in names if name in wanted] or [
@@ -168,6 +172,18 @@ def _block(
 
     values = np.moveaxis(images.load(), axis, 0) if axis else images.load()
     return Block.of(str(images), values, one_each(labels), part, one_each(groups))
+
+
+def _join_labels(block: Block, more: list[StoredArray | None], request: Request) -> None:
+    """Give each example the values of all the arrays that the user has named."""
+    assert block.labels is not None
+    columns = {request.options.label or "": block.labels[:]}
+    for name, array in zip(request.options.more_labels, more, strict=True):
+        if not array or math.prod(array.shape) != len(block.values):
+            raise DataError(f"{name!r} does not have one value for each example of {block.name}")
+        columns[name] = names_in(array.load().reshape(-1), "label")
+    rows = zip(*columns.values(), strict=True)
+    block.labels[:] = (joined(zip(columns, row, strict=True)) for row in rows)
 
 
 def _examples_come_last(shape: tuple[int, ...], labels: StoredArray | None) -> bool:

@@ -21,6 +21,7 @@ from exact_core.data.tree import normal_name
 from exact_core.errors import DataError
 
 NONE = "none"
+_STAND_IN_CLASSES = 3
 
 # If more of the training part is in held-out groups, each part may have numbered its own.
 _MOST_DIVIDED = {Certainty.UNCLEAR: 0.0, Certainty.LIKELY: 0.1, Certainty.NAMED: 0.5}
@@ -73,7 +74,11 @@ def _recognise(listing: Listing, root: Path, request: Request) -> None:
 
 
 def _signs(listing: Listing, root: Path) -> list[Sign]:
-    files, blocks = listing.files, listing.blocks
+    files, blocks, labels = listing.files, listing.blocks, listing.labels()
+    if listing.task != "classes":
+        # Every patient may have an age of their own, and yet their name is not the label.
+        places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
+        labels = [f"#{places[label] % _STAND_IN_CLASSES}" for label in labels]
     if blocks:
         names = dict.fromkeys(name for block in blocks for name in block.facts)
         facts = {
@@ -81,8 +86,8 @@ def _signs(listing: Listing, root: Path) -> list[Sign]:
             for name in names
         }
         noun = "column" if listing.other_columns else "array"
-        return list(group_signs.in_facts(facts, listing.block_labels(), noun)) if facts else []
-    labels, facts = [file.label for file in files], defaultdict(lambda: [""] * len(files))
+        return list(group_signs.in_facts(facts, labels, noun)) if facts else []
+    facts = defaultdict[str, list[str]](lambda: [""] * len(files))
     for row, file in enumerate(files):
         for name, cell in file.facts:
             facts[name][row] = cell
@@ -92,12 +97,7 @@ def _signs(listing: Listing, root: Path) -> list[Sign]:
     # Paths only repeat what a header or a column has said, if perhaps more coarsely.
     if any(it.certainty == Certainty.NAMED and len(set(it.keys)) > 1 for it in signs):
         return signs
-    return signs + _path_signs(files, root)[:1]
-
-
-def _path_signs(files: list[ImageFile], root: Path) -> list[Sign]:
-    signs = group_signs.in_paths(_below(files, root), [file.label for file in files])
-    return _surest(list(signs))
+    return signs + _surest(list(group_signs.in_paths(_below(files, root), labels)))[:1]
 
 
 def _surest(signs: list[Sign]) -> list[Sign]:

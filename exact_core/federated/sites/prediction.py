@@ -3,10 +3,13 @@
 from array import array
 from collections.abc import Callable, Iterator
 
+import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from exact_core.data.dataset import Pixels
-from exact_core.data.examples import ImageForm
+from exact_core.data.examples import ImageForm, Looks
+from exact_core.data.looks import are_unfamiliar
 from exact_core.data.options import ReadOptions
 from exact_core.data.sources import Source
 from exact_core.data.unlabelled import InputLoader
@@ -14,16 +17,26 @@ from exact_core.federated.sites.model import PerceptronModel, SiteModel
 from exact_core.federated.sources import load_site
 from exact_core.federated.tables.encoding import encoded
 from exact_core.federated.tables.raw import read_table_for
+from exact_core.genome.objective import CLASSES
+from exact_core.tasks import task_of
+from exact_core.tasks.classes import Classes
+from exact_core.tasks.task import Task
 from exact_core.training.prediction import Predictor, Probabilities
 
-Answers = Iterator[tuple[list[str], Probabilities]]
-"""Batches of the names that the user knows the examples by, and of their probabilities."""
+Answers = Iterator[tuple[list[str], Probabilities, NDArray[np.bool_] | None]]
+"""Batches of the examples' names, of their answers, and of which are unfamiliar, if known."""
 
 
 class _Images:
     def __init__(
-        self, form: ImageForm, answer: Callable[[Pixels], Probabilities], options: ReadOptions
+        self,
+        form: ImageForm,
+        answer: Callable[[Pixels], Probabilities],
+        options: ReadOptions,
+        task: Task,
+        looks: Looks | None = None,
     ) -> None:
+        self.task, self._looks = task, looks
         self._loader, self._answer = InputLoader(*form, options), answer
 
     @property
@@ -35,14 +48,16 @@ class _Images:
         return self._loader.warnings
 
     def read(self, source: Source) -> Answers:
-        return ((names, self._answer(pixels)) for names, pixels in self._loader.read(source))
+        for names, pixels in self._loader.read(source):
+            unfamiliar = are_unfamiliar(self._looks, pixels) if self._looks else None
+            yield names, self._answer(pixels), unfamiliar
 
 
 class _Rows:
     """A predictor for numbers without a schema. They are read as a site's are, so need labels."""
 
-    def __init__(self, model: PerceptronModel, options: ReadOptions) -> None:
-        self._model, self._options = model, options
+    def __init__(self, model: PerceptronModel, options: ReadOptions, task: Task) -> None:
+        self._model, self._options, self.task = model, options, task
         self.notes: list[str] = []
         self.warnings: list[str] = []
 
@@ -56,14 +71,15 @@ class _Rows:
             self.warnings += data.warnings
         self.notes += notes
         names = [f"{source}:{row}" for row in rows]
-        yield names, self._model.probabilities(array("f", features.tobytes()))
+        yield names, self._model.probabilities(array("f", features.tobytes())), None
 
 
 def classifier_for(model: SiteModel, options: ReadOptions) -> _Images | _Rows:
     if not isinstance(model, PerceptronModel):
         form = ImageForm(model.genome.input_shape, model.preprocessing)
-        return _Images(form, Predictor(model).probabilities, options)
+        return _Images(form, Predictor(model).probabilities, options, task_of(model), model.looks)
+    task = Classes(tuple(model.labels), CLASSES, model.class_weights)
     if not model.schema.images:
-        return _Rows(model, options)
+        return _Rows(model, options, task)
     answer = model.probabilities
-    return _Images(model.schema.images, lambda it: answer(array("B", it.tobytes())), options)
+    return _Images(model.schema.images, lambda it: answer(array("B", it.tobytes())), options, task)

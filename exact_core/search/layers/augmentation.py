@@ -7,7 +7,6 @@ photographs may be mirrored, cells may also be turned, and digits neither. `eras
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple, Self, get_args
 
@@ -26,7 +25,8 @@ from exact_core.search.layers.settings import TrainingSettings
 from exact_core.search.layers.sizing import FEW_IMAGES
 from exact_core.search.population import Member
 from exact_core.search.scoring import Scorer
-from exact_core.training.evaluation import network_of
+from exact_core.tasks import task_of
+from exact_core.training.prediction import Predictor
 
 Augmentation = Literal["flip", "turns", "brightness", "erase"]
 Images = NDArray[np.uint8]
@@ -80,7 +80,7 @@ class Augmentations(Struct, frozen=True):
     @classmethod
     def for_many_passes(cls, model: Model, scorer: Scorer, training: TrainingSettings) -> Self:
         """Returns the choice of a plainly trained network. Few images need no test to be relit."""
-        candidates = [name for name in get_args(Augmentation) if getattr(training, name) == "auto"]
+        candidates = _open(scorer, training, get_args(Augmentation))
         found = suitable(model, scorer.selection_images, candidates)
         if found is not None and scorer.problem.data.training_images < FEW_IMAGES:
             found = tuple(name for name in candidates if name in found or name not in _SYMMETRIES)
@@ -89,7 +89,7 @@ class Augmentations(Struct, frozen=True):
     @classmethod
     def symmetries_of(cls, model: Model, scorer: Scorer, training: TrainingSettings) -> Self:
         """Returns those that a trained network does not mind. They pay too late for a trial."""
-        candidates = [it for it in _SYMMETRIES if getattr(training, it) == "auto"]
+        candidates = _open(scorer, training, _SYMMETRIES)
         return cls(suitable(model, scorer.selection_images, candidates) or ())
 
     @property
@@ -115,7 +115,7 @@ class Augmentations(Struct, frozen=True):
         passes = plan.epochs * plan.epoch_images(available) / available
         may_overfit = passes >= _OVERFITTING_PASSES * (plan.anneal_to - plan.anneal_from)
         names = get_args(Augmentation) if may_overfit else _SYMMETRIES
-        if not (candidates := [name for name in names if getattr(training, name) == "auto"]):
+        if not (candidates := _open(scorer, training, names)):
             return replace(self, chosen=())
         model = scorer.model(trial, history.weights(best.number))
         found = suitable(model, scorer.selection_images, candidates)
@@ -126,29 +126,32 @@ class Augmentations(Struct, frozen=True):
         return Augmentations(found, doubtful, best.number, best.fitness)
 
 
+def _open(
+    scorer: Scorer, training: TrainingSettings, names: Collection[Augmentation]
+) -> list[Augmentation]:
+    """Returns those that the settings leave open, and that are safe to take without a race."""
+    safe = names if scorer.problem.data.task.tolerates_changes else _SYMMETRIES
+    return [name for name in names if name in safe and getattr(training, name) == "auto"]
+
+
 def suitable(
     model: Model, validation: Examples, candidates: Collection[Augmentation]
 ) -> tuple[Augmentation, ...] | None:
     """Returns the harmless candidates, or None if the network is too weak to tell."""
     count = min(max(round(_MOST_MACS / model.genome.cost.macs), _FEWEST_IMAGES), _MOST_IMAGES)
-    chosen = np.array(Stream(0, "augmentation trial").permutation(len(validation))[:count])
-    images = np.frombuffer(validation.pixels, np.uint8).reshape(-1, *model.genome.input_shape)
-    images, labels = images[chosen], np.array(validation.labels)[chosen]
-    network = network_of(model)
-
-    def right(shown: Images) -> NDArray[np.bool_]:
-        answers = np.reshape(network.probabilities(shown.tobytes()), (len(shown), -1)).argmax(1)
-        return np.asarray(answers == labels)
-
-    plain = right(images)
-    if (lead := _lead(plain, labels)) is None:
+    some = validation.picked(Stream(0, "augmentation trial").permutation(len(validation))[:count])
+    images = np.frombuffer(some.pixels, np.uint8).reshape(-1, *model.genome.input_shape)
+    answer = Predictor(model).probabilities
+    right, lead = task_of(model).hit_test(table := answer(images), some)
+    if lead is None:
         return None
 
+    plain = right(table)
     found: list[Augmentation] = []
     for name, change in _CHANGES.items():
         if name not in candidates:
             continue
-        changed = right(change.apply(images, model))
+        changed = right(answer(change.apply(images, model)))
         lost, gained = int((plain & ~changed).sum()), int((changed & ~plain).sum())
         cost, deviation = lost - gained, math.sqrt(lost + gained)
         chance = min(_DEVIATIONS * deviation, _SYMMETRY_SHARE * lead)
@@ -158,20 +161,6 @@ def suitable(
         if cost <= max(chance, 0 if change.is_symmetry else _TOLERATED_SHARE * lead):
             found.append(name)
     return tuple(found)
-
-
-def _lead(right: NDArray[np.bool_], labels: NDArray[np.intp]) -> float | None:
-    """Returns the lead in images over guessing one class, or None if luck could explain it.
-
-    A network that minds rare classes may lead only when each class weighs the same.
-    """
-    counts = Counter(labels.tolist())
-    for weights in [1.0] * len(labels), [len(labels) / len(counts) / counts[it] for it in labels]:
-        guessed = max(np.bincount(labels, weights))
-        lead = math.fsum(np.extract(right, weights)) - float(guessed)
-        if lead >= math.sqrt(math.fsum(weight * weight for weight in weights)):
-            return lead
-    return None
 
 
 def _erased_side(shape: Shape) -> int:

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.assessment.calibration import correction
 from exact_core.data.examples import Examples
 from exact_core.formats.model import Model
-from exact_core.training.prediction import LEAST_PROBABILITY, answers
+from exact_core.tasks import task_of
+from exact_core.training.prediction import answers
 
 # Losses are rounded, so that the last digits of a machine's logarithms decide nothing.
 _DIGITS = 6
@@ -18,7 +18,7 @@ _LEAST_DEVIATIONS = 1.0
 
 
 class Losses(NamedTuple):
-    """Each image's cross entropy and its weight, which add up to 1, and the weight of the wrong."""
+    """Each image's loss and its weight, which add up to 1, and what the merit lacks of 1."""
 
     each: NDArray[np.float64]
     weights: NDArray[np.float64]
@@ -32,10 +32,10 @@ class Losses(NamedTuple):
         weights /= weights.sum()
         if not np.isfinite(table).all():
             return cls(np.full(len(labels), math.inf), weights, 1.0)
-        table = correction(table, images).of_answers(table)
-        of_truth = table[range(len(labels)), labels].clip(LEAST_PROBABILITY)
-        wrong = float(weights @ (table.argmax(axis=1) != labels))
-        return cls(-np.log(of_truth, dtype=np.float64), weights, round(wrong, _DIGITS))
+        task = task_of(model)
+        table = task.calibration(table, images, model.genome).of_answers(table)
+        wrong = float(weights @ (1 - task.merits(table, images)))
+        return cls(task.losses(table, images), weights, round(wrong, _DIGITS))
 
     @property
     def mean(self) -> float:

@@ -62,17 +62,18 @@ class Race(Struct, frozen=True, kw_only=True):
         members = history.population().members
         return next((it for it in members if self.leader and it.number == self.leader.number), None)
 
-    def account(self) -> str:
+    def account(self, usual: str) -> str:
+        """`usual` is the word for the network that the others have to beat."""
         trials = sum(rung.ended for rung in self.rungs)
         tried = f"{counted(self.designs + 1, 'design')} had {counted(trials, 'trial')}"
         if not self.challenger:
             beaten = "was better" if self.end else "has been better yet"
-            return f"{tried}, and none {beaten} than the usual network beyond luck"
+            return f"{tried}, and none {beaten} than the {usual} network beyond luck"
         if len(self.usual) <= self.top:
-            return f"{tried}, and one leads the usual network, whose longest trial is missing"
+            return f"{tried}, and one leads the {usual} network, whose longest trial is missing"
         return (
             f"{tried}, and the winner's calibrated validation loss was {self.challenger.loss:.3f}, "
-            f"where the usual network had {self.usual[-1].loss:.3f} after as much training"
+            f"where the {usual} network had {self.usual[-1].loss:.3f} after as much training"
         )
 
     def with_rung(self, place: int, rung: Rung) -> "Race":

@@ -51,7 +51,7 @@ class Ration(Struct, frozen=True):
             jobs = min(genomes / max(usage.concurrency, ALWAYS_IN_FLIGHT), _USUAL_ROUND_TRIPS)
         is_short = genomes < FEWEST_GENOMES or jobs < _FEWEST_ROUND_TRIPS
         is_fixed = settings.fixes_job_length or (length and length.is_fixed)
-        if is_short or is_fixed or problem.given_genome:
+        if is_short or is_fixed or (problem.given_genome and not problem.is_pretrained):
             return None
         genome, plan = space.usual_genome, usual_plan(settings, space.data)
         a_pass = image_work(genome, plan).training * space.data.training_images

@@ -47,7 +47,8 @@ class Referee:
         if heat.is_usual:
             race = replace(race, usual=(*race.usual, entry), usual_job=None)
             if heat.rung == race.top:
-                errors = 1 - arrival.result.training.accuracy, losses.error_rate
+                fit = self.scorer.problem.data.task.merit(arrival.result.training)
+                errors = 1 - fit, losses.error_rate
                 steepness = rationing.steepness((race.usual[-2].loss, entry.loss), *errors)
                 steepness *= _UNDER_A_LIMIT if self.is_limited else 1
                 race = replace(race, steepness=steepness)

@@ -15,6 +15,8 @@ from exact_core.search.budget import ALWAYS_IN_FLIGHT, Budget
 from exact_core.search.layers.settings import LayersSettings, NetworkSettings
 from exact_core.search.problem import JobLength
 from exact_core.search.strategy import check_trainable
+from exact_core.tasks.classes import Classes
+from exact_core.tasks.task import Task
 from exact_core.training.cost import image_work, memory_bytes
 
 FEW_IMAGES = 4096
@@ -36,6 +38,7 @@ class DataSize(NamedTuple):
     shape: Shape
     classes: int
     training_images: int
+    task: type[Task] = Classes
 
 
 def network(layout: Layout, settings: LayersSettings, data: DataSize) -> Genome:
@@ -72,7 +75,7 @@ def usual_layout(settings: LayersSettings, data: DataSize) -> Layout:
         width = affordable_width(settings, data)
     least_residual = Layout.usual(data.shape, _RESIDUAL, residual=True)
     residual = width >= _RESIDUAL and not is_limited(least_residual, settings, data)
-    return Layout.usual(data.shape, width, residual=residual)
+    return replace(Layout.usual(data.shape, width, residual=residual), head=data.task.usual_head)
 
 
 def affordable_width(
@@ -133,12 +136,13 @@ def usual_plan(settings: LayersSettings, data: DataSize) -> Plan:
         epochs = min(max(round(training.images_per_epoch / images), 1), _MOST_EPOCHS)
     else:
         epochs = min(math.ceil(_JOB_IMAGES / images), _MOST_EPOCHS)
+    shift = usual_shift(data.shape) if data.task.tolerates_changes else 0
     return Plan(
         epochs=epochs,
         images_per_epoch=training.images_per_epoch or _LONGEST_EPOCH * (images > _LONGEST_EPOCH),
         keep=training.keep,
         anneal=training.anneal,
-        shift=usual_shift(data.shape) if training.shift == "auto" else training.shift,
+        shift=shift if training.shift == "auto" else training.shift,
         flip=training.flip is True,
         turns=training.turns is True,
         brightness=0.0 if training.brightness == "auto" else training.brightness,

@@ -34,7 +34,10 @@ class _Start(NamedTuple):
 
 @dataclass(frozen=True)
 class Starter:
-    """`usual` is the usual design with the augmentations that have been found to suit it."""
+    """`usual` is the usual design with the augmentations that have been found to suit it.
+
+    A pretrained network takes its place, and then the usual layout is the first of the others.
+    """
 
     problem: Problem
     space: Space
@@ -80,6 +83,7 @@ class Starter:
         symmetries = {"flip": self.usual.flip, "turns": self.usual.turns} if is_image else {}
         plain = self.space.changed(self.space.usual, symmetries)
         first = breeding.first_population(self.space, plain)
+        first = [plain, *first] if self.problem.is_pretrained else first
         if race.designs < len(first):
             yield from (_Start(Heat(it, 0), ("first_population",), ()) for it in first)
         entries, stream = ranking(race.rungs), Stream(self.problem.seed, "breeding", usage.issued)
@@ -102,7 +106,9 @@ class Starter:
 
     def _proposal(self, race: Race, start: _Start) -> Proposal:
         heat, space = start.heat, self.space
-        genome = space.genome(heat.design)
+        genome, weights = space.genome(heat.design), Weights()
+        if heat.is_usual and self.problem.given_genome:
+            genome, weights = self.problem.given_genome, self.problem.loader.starting_weights()
         recipe = heat.design.recipe(space.settings.hyperparameters)
         plan = heat.design.augmenting(sizing.usual_plan(space.settings, space.data))
         plan = sizing.within_limit(plan, genome, space.settings)
@@ -116,7 +122,7 @@ class Starter:
             genome,
             self.problem.lasting(genome, plan, recipe, work, most),
             recipe,
-            Weights(),
+            weights,
             parents=tuple(entry.number for entry in start.parents),
             operators=start.operators,
             memo=msgspec.json.encode(heat).decode(),

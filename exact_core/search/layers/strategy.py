@@ -18,14 +18,14 @@ from exact_core.data.notes import counted
 from exact_core.errors import SettingsError
 from exact_core.formats.model import Model
 from exact_core.genome.graph import Genome
-from exact_core.genome.recipe import FINE_TUNING, Hyperparameters, Plan
+from exact_core.genome.recipe import FINE_TUNING, LAYERS, Hyperparameters, Plan
 from exact_core.genome.weights import Weights
 from exact_core.limits import USEFUL_THREADS
 from exact_core.search.budget import Budget, Usage
 from exact_core.search.history import History, Trial
 from exact_core.search.layers import sizing
 from exact_core.search.layers.augmentation import Augmentations
-from exact_core.search.layers.design import AUGMENTATION_GENES, Design, Space
+from exact_core.search.layers.design import AUGMENTATION_GENES, RECIPE_GENES, Design, Space
 from exact_core.search.layers.halving import Rung
 from exact_core.search.layers.local_sgd import GlobalModel, is_setback, rate_factor
 from exact_core.search.layers.race import Race
@@ -59,6 +59,7 @@ class Layers(Strategy[LayersSettings, LayersState]):
     name = "layers"
     presets: ClassVar[Mapping[str, Table]] = {"fast": {}}
     useful_threads = USEFUL_THREADS
+    has_layers = True
     settings_type = LayersSettings
     state_type = LayersState
 
@@ -112,9 +113,9 @@ class Layers(Strategy[LayersSettings, LayersState]):
         return state, verdict
 
     def account(self, state: LayersState) -> str:
-        tried = (
-            state.race.account() if state.race else "One network was trained, and no other tried"
-        )
+        tried = "One network was trained, and no other tried"
+        if state.race:
+            tried = state.race.account("pretrained" if self.problem.is_pretrained else "usual")
         if state.global_model and (merges := state.global_model.merges):
             return f"{tried}; {counted(merges, 'update')} from workers went into its weights."
         return f"{tried}."
@@ -161,11 +162,16 @@ class Layers(Strategy[LayersSettings, LayersState]):
     @property
     def _size(self) -> sizing.DataSize:
         data = self.problem.data
-        return sizing.DataSize(data.shape, data.classes, data.training_images)
+        return sizing.DataSize(data.shape, data.classes, data.training_images, type(data.task))
 
     @cached_property
     def _space(self) -> Space:
-        return Space(self.settings, self._size)
+        """A pretrained network's rivals begin from scratch, and so without its gentle recipe."""
+        settings, recipe = self.settings, self.settings.hyperparameters
+        if self.problem.is_pretrained:
+            gentle = (it for it in RECIPE_GENES if getattr(recipe, it) == getattr(FINE_TUNING, it))
+            recipe = replace(recipe, **{name: getattr(LAYERS, name) for name in gentle})
+        return Space(replace(settings, hyperparameters=recipe), self._size)
 
     def _recipe(self, state: LayersState) -> Hyperparameters:
         usual = self.settings.hyperparameters
@@ -178,6 +184,8 @@ class Layers(Strategy[LayersSettings, LayersState]):
     def _starter(self, state: LayersState) -> Starter:
         plan = self.plan(LayersState(state.augmentations))
         usual = replace(self._space.usual, **{it: getattr(plan, it) for it in AUGMENTATION_GENES})
+        recipe = self.settings.hyperparameters
+        usual = replace(usual, **{name: getattr(recipe, name) for name in RECIPE_GENES})
         return Starter(self.problem, self._space, usual)
 
     def _after_race(self, state: LayersState, race: Race, history: History) -> Augmentations:

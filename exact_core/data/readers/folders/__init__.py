@@ -117,6 +117,7 @@ class _Labeller:
         self._used_lists += new
         for table in new:
             found = self._lists.listings[table]
+            listing.target = found.target
             listing.notes += [f"took the labels from {table}", *found.notes]
             listing.warnings += found.warnings
             listing.skipped += found.skipped

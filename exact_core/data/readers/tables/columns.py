@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from exact_core.data.notes import first_few
-from exact_core.data.options import Request
+from exact_core.data.options import ReadOptions, Request
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.data.readers.group_signs import names_a_group
 from exact_core.data.readers.tables import image_columns
@@ -39,12 +39,14 @@ class Columns:
 
     A table has a `file` column, a column of `packed` pixels, or `values`.
 
-    The label is in one column, or is the name of that `one_hot` column which holds a 1.
+    The label is in one column, or is the name of that `one_hot` column which holds a 1. Or
+    each of the `targets` has a number of its own.
     `categories` are text among the values. The `ignored`, `nameless` and `unused` are left out.
     """
 
     label: int | None = None
     one_hot: Sequence[int] = ()
+    targets: Sequence[int] = ()
     part: int | None = None
     silo: int | None = None
     group: int | None = None
@@ -88,8 +90,11 @@ def assign_columns(
     group = table.places.get(key_of(options.group)) if options.group else None
     free = {key: place for place, key in enumerate(keys) if place not in (*ignored, silo, group)}
     label = free.get(key_of(options.label)) if options.label else _usual_label(free)
-    part = part_column(table, {key: place for key, place in free.items() if place != label})
-    taken = {label, part, silo, group, *ignored, *nameless}
+    if targets := _target_columns(table, free, options):
+        label = None
+    free = {key: place for key, place in free.items() if place not in (label, *targets)}
+    part = part_column(table, free)
+    taken = {label, *targets, part, silo, group, *ignored, *nameless}
     places = [place for place in range(len(keys)) if place not in taken]
 
     file, packed = image_columns.find(table, places, options.images, index)
@@ -104,16 +109,27 @@ def assign_columns(
         columns = replace(columns, file=file, folder=folder, packed=packed, unused=unused)
     if not request.needs_labels:
         return replace(columns, part=None)
-    if label is not None:
-        return replace(columns, label=label)
+    if label is not None or targets:
+        return replace(columns, label=label, targets=targets)
     if columns.values or columns.categories or options.label:
         raise NoLabelError(table, options.label)
     try:
-        return _with_label_beside_images(columns, table)
+        return _with_label_beside_images(columns, table, options)
     except NoLabelError:
         if only_images and group is not None:
             return columns  # The images' folders may give the labels.
         raise
+
+
+def _target_columns(table: Table, free: dict[str, int], options: ReadOptions) -> list[int]:
+    """Return those that the user names, or else those of a model's outputs if all are here."""
+    if not options.label:
+        places = [free.get(key_of(name)) for name in options.outputs if table.has_header]
+        return [] if None in places else [place for place in places if place is not None]
+    names = (options.label, *options.more_labels) if options.more_labels else ()
+    if lacking := [name for name in names if key_of(name) not in free]:
+        raise NoLabelError(table, lacking[0])
+    return list(dict.fromkeys(free[key_of(name)] for name in names))
 
 
 def _with_values(columns: Columns, table: Table, places: list[int], request: Request) -> Columns:
@@ -138,7 +154,7 @@ def _has_words(table: Table, place: int) -> bool:
     return any(text_of(cell).lower() not in MISSING for cell in table.sample_of(place))
 
 
-def _with_label_beside_images(columns: Columns, table: Table) -> Columns:
+def _with_label_beside_images(columns: Columns, table: Table, options: ReadOptions) -> Columns:
     label, one_hot = image_columns.label_among(table, columns.unused, columns.file)
     if label is None and not one_hot:
         raise NoLabelError(table)
@@ -146,6 +162,8 @@ def _with_label_beside_images(columns: Columns, table: Table) -> Columns:
     warnings = []
     if label is not None and unused and not table.has_header:
         warnings = [f"{table.grid.path}: took the labels from column {label + 1}; see --label"]
+    if options.task == "multilabel":
+        columns, one_hot = replace(columns, targets=one_hot), ()
     return replace(columns, label=label, one_hot=one_hot, unused=unused, warnings=warnings)
 
 

@@ -10,7 +10,9 @@ from exact_core.data.readers.tables.columns import Columns
 from exact_core.data.readers.tables.header import Table, text_of
 from exact_core.data.readers.tables.image_columns import mark_in
 from exact_core.data.readers.tables.structured import JsonRecords, ParquetRows
+from exact_core.data.targets import NO_LABELS, are_gaps, joined
 from exact_core.errors import DataError
+from exact_core.genome.objective import TaskName
 
 INVISIBLE = str.maketrans("", "", "\0\N{ZERO WIDTH SPACE}\N{SOFT HYPHEN}\N{BOM}")
 
@@ -19,14 +21,19 @@ _DECIMAL = re.compile(r"(-?\d+)(?:[.,](\d+))?")
 _LIST_OF_TEXTS, _LIST_OF_NUMBERS = re.compile(r'[\[{]"'), re.compile(r"\[\d+(, \d+)+\]$")
 
 
-def label_in(row: Row, table: Table, columns: Columns) -> str:
+def label_in(row: Row, table: Table, columns: Columns, task: TaskName | None) -> str:
     """Return a row's label, which is empty if it has none."""
+    if columns.targets:
+        cells = {table.names[at]: as_seen(text_of(row.cells[at])) for at in columns.targets}
+        return "" if are_gaps(cells.values()) else joined(cells.items())
     if columns.label is None:
-        return _marked_class(row, table, columns)
-    text = text_of(row.cells[columns.label])
+        return as_seen(_marked_class(row, table, columns))
+    text = as_seen(text_of(row.cells[columns.label]))
+    if task == "multilabel":
+        return text or NO_LABELS
     has_lists = isinstance(table.grid, JsonRecords | ParquetRows)
     if _LIST_OF_TEXTS.match(text) or (has_lists and _LIST_OF_NUMBERS.match(text)):
-        raise table.error(row, columns.label, "is several labels, and an example can have one")
+        raise table.error(row, columns.label, "is several labels; give --task multilabel")
     return text
 
 
@@ -38,7 +45,7 @@ def _marked_class(row: Row, table: Table, columns: Columns) -> str:
     if len(marked) > 1:
         raise DataError(
             f"{table.grid.path}, row {row.number} is marked in the columns {first_few(marked)}, "
-            "and an example can have one label; to learn one column, name it with --label"
+            "so it has several labels; give --task multilabel, or name one column with --label"
         )
     return marked[0] if marked else ""
 

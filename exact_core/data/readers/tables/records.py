@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.data.bounds import check_amount, check_classes, check_resized
+from exact_core.data.bounds import check_amount, check_resized
 from exact_core.data.listing import Block, ImageFile, Listing
 from exact_core.data.notes import counted, first_few
 from exact_core.data.options import ReadOptions
@@ -86,10 +86,13 @@ class _RecordParser:
         check_amount(total := self._table.quick_count(), self._width)
         check_resized(total, self._options)
         names, columns = self._table.names, self._columns
-        roles = columns.label, columns.part, columns.group, *columns.ignored
+        roles = columns.label, *columns.targets, columns.part, columns.group, *columns.ignored
         others = [place for place in roles if place is not None]
         listing = Listing(
             is_table=True,
+            target=names[columns.label]
+            if columns.label is not None and self._table.has_header
+            else "",
             columns=tuple(names[place] for place in columns.values if self._table.has_header),
             other_columns=tuple(names[place] for place in others),
             categories={names[place]: [] for place in columns.categories},
@@ -138,7 +141,7 @@ class _RecordParser:
     def _records(self) -> Iterator[_Record]:
         columns = self._columns
         text_places = columns.label, columns.silo, columns.file, columns.packed, columns.group
-        worded = {0, columns.label or 0, *columns.ignored, *columns.categories}
+        worded = {0, columns.label or 0, *columns.targets, *columns.ignored, *columns.categories}
         for count, row in enumerate(without_totals(self._table, worded, self._totals), 1):
             check_amount(count, self._width)
             texts = ["" if n is None else text_of(row.cells[n]) for n in text_places]
@@ -146,8 +149,9 @@ class _RecordParser:
             gaps = [
                 n for n, text in zip(text_places, texts, strict=True) if n is not None and not text
             ]
-            label = self._name(label_in(row, self._table, columns))
-            gaps += [] if label else columns.one_hot[:1]
+            label = label_in(row, self._table, columns, self._options.task)
+            gaps = [n for n in gaps if n != columns.label or not label]
+            gaps += [] if label else [*columns.one_hot, *columns.targets][:1]
             if columns.label is not None and texts[0] and label.casefold() in NO_WORD:
                 gaps.append(columns.label)
             values = np.empty(0, np.float32) if gaps else self._values(row)
@@ -157,7 +161,6 @@ class _RecordParser:
                 self._gaps.update(gaps)
                 continue
             self._labels.add(label)
-            check_classes(len(self._labels))
             silo, file = self._name(texts[1]), texts[2].translate(INVISIBLE)
             if columns.folder is not None and (folder := text_of(row.cells[columns.folder])):
                 file = f"{folder}/{file}"

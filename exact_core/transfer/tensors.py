@@ -1,4 +1,4 @@
-"""A ResNet of basic blocks, from tensors named as in timm and torchvision, as one of our models."""
+"""Building one of our models from the tensors of a PyTorch network for ImageNet's images."""
 
 import math
 from array import array
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from exact_core.data.examples import ChannelScale
+from exact_core.data.notes import first_few
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.formats.model import Model
 from exact_core.genome.genes import Activation, Edge, Node, NormKind, Operation
@@ -24,34 +25,11 @@ _IMAGENET_SCALES = (0.485, 0.229), (0.456, 0.224), (0.406, 0.225)
 _NORM_ROWS = "weight", "bias", "running_mean", "running_var"
 
 
-def resnet(tensors: Tensors) -> Model:
-    builder = _Builder(tensors)
-    stem = builder.convolution(builder.nodes[0], "conv1", "bn1", "relu", stride=2)
-    last = builder.plain("max_pool", [stem], "none", side=3, stride=2)
-    for block in sorted({name.rsplit(".", 2)[0] for name in tensors if ".conv2." in name}):
-        stride = 2 if f"{block}.downsample.0.weight" in tensors else 1
-        inner = builder.convolution(last, f"{block}.conv1", f"{block}.bn1", "relu", stride)
-        change = builder.convolution(inner, f"{block}.conv2", f"{block}.bn2", "none")
-        if stride > 1:
-            shortcut = f"{block}.downsample"
-            last = builder.convolution(last, f"{shortcut}.0", f"{shortcut}.1", "none", stride)
-        last = builder.plain("identity", [change, last], "relu")
-    genome = builder.finish(builder.plain("global_mean", [last], "none"), "fc")
-    return Model(
-        genome=genome,
-        labels=tuple(f"ImageNet class {number}" for number in range(genome.classes)),
-        preprocessing=Preprocessing(),
-        scales=tuple(ChannelScale(*scale) for scale in _IMAGENET_SCALES),
-        hyperparameters=LAYERS,
-        weights=builder.weights,
-    )
-
-
-class _Builder:
+class Builder:
     """Nodes and edges are numbered as they come."""
 
     def __init__(self, tensors: Tensors) -> None:
-        self._tensors, self._edge_ids = tensors, count()
+        self._tensors, self._edge_ids = dict(tensors), count()
         self.nodes = [Node(0, "input", 0.0, _SIDE, _SIDE, len(_IMAGENET_SCALES))]
         self.edges: list[Edge] = []
         self.weights = Weights()
@@ -59,10 +37,16 @@ class _Builder:
     def convolution(
         self, source: Node, name: str, norm: str, activation: Activation, stride: int = 1
     ) -> Node:
-        filters = self._tensors[f"{name}.weight"]
-        edge = self._join(source, "convolution", filters.shape[-1], stride)
+        filters = self._take(f"{name}.weight")
+        is_depthwise = filters.shape[1] == 1 < source.maps == len(filters)
+        if filters.shape[1:] != (1 if is_depthwise else source.maps, *filters.shape[-1:] * 2):
+            raise ValueError(f"{name} has the shape {filters.shape}")
+        operation: Operation = "depthwise" if is_depthwise else "convolution"
+        edge = self._join(source, operation, filters.shape[-1], stride)
         node = self._add(edge, len(filters), "batch", activation)
-        rows = np.stack([self._tensors[f"{norm}.{row}"] for row in _NORM_ROWS])
+        rows = np.stack([self._take(f"{norm}.{row}") for row in _NORM_ROWS])
+        if rows.shape[1:] != (len(filters),) or rows[-1].min() < 0 or not filters.any():
+            raise ValueError(f"{norm} does not fit {name}")
         filters, rows = _at_muons_length(filters, rows)
         self.weights.filters[edge.id] = array("f", filters.tobytes())
         self.weights.norms[node.id] = tuple(rows.ravel().tolist())
@@ -79,13 +63,36 @@ class _Builder:
         edges = [self._join(source, operation, side, stride) for source in sources]
         return self._add(edges[0], sources[0].maps, "none", activation)
 
-    def finish(self, features: Node, name: str) -> Genome:
-        filters, biases = (self._tensors[f"{name}.{part}"] for part in ("weight", "bias"))
+    def finish(self, features: Node, name: str) -> Model:
+        filters, biases = (self._take(f"{name}.{part}") for part in ("weight", "bias"))
         edge = self._join(features, "convolution")
         self.weights.filters[edge.id] = array("f", filters.tobytes())
         self.weights.norms[edge.target] = tuple(biases.tolist())
         nodes = [replace(node, depth=node.id / edge.target) for node in self.nodes]
-        return Genome.of([*nodes, Node(edge.target, "output", 1.0, 1, 1, len(biases))], self.edges)
+        genome = Genome.of(
+            [*nodes, Node(edge.target, "output", 1.0, 1, 1, len(biases))], self.edges
+        )
+        genome.check()
+        if filters.shape != (len(biases), features.maps):
+            raise ValueError(f"{name} has the shape {filters.shape}")
+        if unused := [it for it in self._tensors if not it.endswith(".num_batches_tracked")]:
+            raise ValueError(f"it also has {first_few(unused)}")
+        return Model(
+            genome=genome,
+            labels=tuple(f"pretrained class {number}" for number in range(genome.classes)),
+            preprocessing=Preprocessing(),
+            scales=tuple(ChannelScale(*scale) for scale in _IMAGENET_SCALES),
+            hyperparameters=LAYERS,
+            weights=self.weights,
+        )
+
+    def has(self, name: str) -> bool:
+        return f"{name}.weight" in self._tensors
+
+    def _take(self, name: str) -> NDArray[np.float32]:
+        if not np.isfinite(values := self._tensors.pop(name).astype(np.float32)).all():
+            raise ValueError(f"{name} is not finite")
+        return values
 
     def _join(self, source: Node, operation: Operation, side: int = 1, stride: int = 1) -> Edge:
         """Adds an edge to the node that comes next."""
