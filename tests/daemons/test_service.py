@@ -303,12 +303,13 @@ def test_rights_are_by_app(ask, backend, grant):
         b"\x91" * 50_000,
         b"not a submission",
         submission(pack=b"exact pack 1\n"),
-        submission(test_labels=[7] * 24),
+        submission(test=b"\7" * len(search_submission(small_request(), stripes()).test)),
+        submission(test=b"\0"),
         submission(labels=("one", "two")),
         submission(groups=([1], [], [])),
         submission(name=" "),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_submission_leaves_no_study(ask, loop, content):
     answer = send(ask, OWNER, content)
