@@ -25,7 +25,8 @@ def write_genome(writer: Writer, genome: Genome) -> None:
     for node in genome.nodes:
         single = node.id, node.kind, float(node.depth), node.height, node.width
         if genome.has_layers:
-            writer.record("layer", *single, node.maps, node.norm, node.activation)
+            tag = "frozen_layer" if node.frozen else "layer"
+            writer.record(tag, *single, node.maps, node.norm, node.activation)
         else:
             writer.record("node", *single)
     for edge in genome.edges:
@@ -43,11 +44,10 @@ def write_genome(writer: Writer, genome: Genome) -> None:
 
 def read_genome(reader: Reader) -> Genome:
     has_layers = reader.next_is("layer")
-    tag, values = ("layer", _LayerValues) if has_layers else ("node", _MapValues)
     nodes: list[Node] = []
     edges: list[Edge] = []
-    while reader.next_is(tag) and len(nodes) <= limits.MAX_NODES:
-        nodes.append(Node(*reader.record(tag, values)))
+    while len(nodes) <= limits.MAX_NODES and (node := _read_node(reader, has_layers)):
+        nodes.append(node)
     while len(edges) <= limits.MAX_EDGES and (edge := _read_edge(reader, has_layers)):
         edges.append(edge)
     genome = Genome.of(nodes, edges)
@@ -59,6 +59,15 @@ def read_genome(reader: Reader) -> Genome:
         raise reader.error("single maps are written as nodes and edges")
     reader.needs(_format_version(genome))
     return genome
+
+
+def _read_node(reader: Reader, has_layers: bool) -> Node | None:
+    if not has_layers:
+        return Node(*reader.record("node", _MapValues)) if reader.next_is("node") else None
+    for tag in "layer", "frozen_layer":
+        if reader.next_is(tag):
+            return Node(*reader.record(tag, _LayerValues), frozen=tag != "layer")
+    return None
 
 
 def _read_edge(reader: Reader, has_layers: bool) -> Edge | None:
@@ -98,7 +107,7 @@ def _format_version(genome: Genome) -> int:
         pools_one_axis = edge.window.pooled(source.height, source.width) in ((1, 2), (2, 1))
         return edge.operation == "depthwise" or pools_one_axis or not _is_square(edge)
 
-    if genome.has_layers and any(map(is_newer, genome.edges)):
+    if genome.has_frozen_norms or (genome.has_layers and any(map(is_newer, genome.edges))):
         return _WINDOWS_SINCE
     if any(edge.frozen for edge in genome.edges):
         return FROZEN_SINCE

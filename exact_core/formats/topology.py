@@ -57,7 +57,7 @@ class _Topology(msgspec.Struct):
 
 def write_topology(genome: Genome) -> bytes:
     """Returns a genome's live part as JSON. It has no weights, and so none that are frozen."""
-    nodes = [_Node(*astuple(node)) for node in genome.live_nodes]
+    nodes = [msgspec.convert(node, _Node, from_attributes=True) for node in genome.live_nodes]
     edges = [msgspec.convert(edge, _Edge, from_attributes=True) for edge in genome.live_edges]
     return msgspec.json.format(msgspec.json.encode({"nodes": nodes, "edges": edges})) + b"\n"
 

@@ -38,6 +38,8 @@ def _check_nodes(nodes: Sequence[Node]) -> None:
         at_most(node.maps * node.pixels, limits.MAX_LAYER_VALUES, f"values in node {node.id}")
         if node.kind == "output" and node.pixels != 1:
             raise GenomeError(f"node {node.id}: an output must be 1x1")
+        if node.frozen and (node.kind, node.norm) != ("hidden", "batch"):
+            raise GenomeError(f"node {node.id}: only a hidden layer's batch norm can be frozen")
         if node.kind != "hidden" and (node.norm, node.activation) != ("batch", "capped"):
             raise GenomeError(f"node {node.id}: only a hidden node takes a norm or an activation")
         kind_at_depth = {0.0: "input", 1.0: "output"}.get(node.depth, "hidden")
@@ -65,7 +67,7 @@ def _check_single_maps(nodes: dict[int, Node], edges: Sequence[Edge]) -> None:
     if sum(node.kind == "output" for node in nodes.values()) < 2:
         raise GenomeError("single maps need at least two output nodes")
     for node in nodes.values():
-        if (node.maps, node.norm, node.activation) != (1, "batch", "capped"):
+        if (node.maps, node.norm, node.activation) != (1, "batch", "capped") or node.frozen:
             raise GenomeError(f"node {node.id} is a layer, so every edge needs an operation")
     for edge in edges:
         window = edge.filter, edge.stride, edge.padding, edge.dilation

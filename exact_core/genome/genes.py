@@ -40,6 +40,7 @@ class Node(Struct, frozen=True, array_like=True, omit_defaults=True, forbid_unkn
     """`maps` feature maps of one size, each the sum of what the node's edges bring.
 
     Only a hidden node applies its `norm` and `activation`. `capped` is the paper's leaky ReLU.
+    A `frozen` batch norm learns nothing, and keeps its statistics.
     """
 
     id: Id
@@ -50,6 +51,7 @@ class Node(Struct, frozen=True, array_like=True, omit_defaults=True, forbid_unkn
     maps: int = 1
     norm: NormKind = "batch"
     activation: Activation = "capped"
+    frozen: bool = False
 
     @property
     def pixels(self) -> int:

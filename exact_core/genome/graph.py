@@ -89,6 +89,10 @@ class Genome(Struct, frozen=True, dict=True):
     def classes(self) -> int:
         return sum(node.maps for node in self.outputs)
 
+    @property
+    def has_frozen_norms(self) -> bool:
+        return any(node.frozen for node in self.nodes)
+
     def norm_of(self, node: Node) -> NormKind:
         """Returns a node's norm. The classes have biases in layers, and none in single maps."""
         if node.kind == "hidden":

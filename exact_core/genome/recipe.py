@@ -67,6 +67,8 @@ LAYERS = replace(
     _ANNEALED, learning_rate=0.05, weight_decay=0.00025, batch_size=64, label_smoothing=0.1
 )
 FINE_TUNING = replace(LAYERS, learning_rate=0.01, batch_size=32)
+# No batch norm makes up for a filter's change there.
+_UNDER_FROZEN_NORMS = replace(FINE_TUNING, muon_factor=0.1)
 LAYER_WARM_UP = 0.05
 
 
@@ -74,7 +76,8 @@ def recipe_for(
     genome: Genome, batch_size: int | None = None, *, is_trained: bool = False
 ) -> Hyperparameters:
     """Returns the recipe that suits a network outside the paper's search."""
-    recipe = (FINE_TUNING if is_trained else LAYERS) if genome.has_layers else SINGLE_MAPS
+    tuning = _UNDER_FROZEN_NORMS if genome.has_frozen_norms else FINE_TUNING
+    recipe = (tuning if is_trained else LAYERS) if genome.has_layers else SINGLE_MAPS
     return replace(recipe, batch_size=batch_size or recipe.batch_size)
 
 

@@ -105,6 +105,7 @@ cdef class Passes:
             if place == 0:
                 continue
             node.norm, node.relu = _NORM_CODES[given.norm], bool(given.relu)
+            node.frozen = bool(given.frozen)
             node.sums = self.floats(plan.sums[place])
             node.gradients = <float *><uintptr_t>buffers[plan.gradient_buffer_of[place]]
             start = architecture.norm_slices[place].start
@@ -147,7 +148,7 @@ cdef class Passes:
             while link < self.edges + self.edge_count and link.target == node:
                 self.feed(link, images)
                 link += 1
-            if training and node.norm == NORM_BATCH:
+            if training and node.norm == NORM_BATCH and not node.frozen:
                 job = layer_job(node, images * node.height * node.width, self.partials)
                 self.share(self.routines.sum_moments, &job, pieces(job.pixels, BLOCK_PIXELS))
                 self.routines.adopt_moments(&job, alpha)
@@ -196,7 +197,7 @@ cdef class Passes:
     cdef void layer_backward(self, const layer *node, ptrdiff_t images) noexcept nogil:
         cdef layer_job job = layer_job(node, images * node.height * node.width, self.partials)
         cdef ptrdiff_t blocks = pieces(job.pixels, BLOCK_PIXELS)
-        if node.norm != NORM_NONE:
+        if node.norm != NORM_NONE and not node.frozen:
             self.share(self.routines.sum_gradients, &job, blocks)
             self.routines.join_gradients(&job)
         if node.norm == NORM_BATCH or node.relu:

@@ -20,7 +20,7 @@ cdef extern from "layers.h" nogil:
 
     ctypedef struct layer:
         ptrdiff_t maps, pitch, height, width
-        int norm, relu
+        int norm, relu, frozen
         const placement *images
         float *sums
         float *gradients

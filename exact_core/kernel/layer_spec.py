@@ -54,6 +54,7 @@ class Layer:
     width: int
     norm: Norm = Norm.BATCH
     relu: bool = True
+    frozen: bool = False  # Its norm learns nothing, and keeps its statistics.
 
     @property
     def pixels(self) -> int:

@@ -11,7 +11,7 @@ def architecture_of(genome: Genome) -> Architecture:
     """Converts a genome's live part, in its own order: a layer adds up its edges by their ids."""
     place = {node.id: index for index, node in enumerate(genome.live_nodes)}
     layers = (
-        Layer(*node.shape, Norm(genome.norm_of(node)), relu=node.activation == "relu")
+        Layer(*node.shape, Norm(genome.norm_of(node)), node.activation == "relu", node.frozen)
         for node in genome.live_nodes
     )
     edges = (

@@ -17,7 +17,8 @@ def model_of(tensors: Tensors) -> tuple[str, Model]:
         ("MobileNetV4", _mobilenet) if "conv_stem.weight" in tensors else ("ResNet", _resnet)
     )
     try:
-        return name, build(Builder(tensors))
+        # MobileNet's features lose most of their worth once its statistics are measured anew.
+        return name, build(Builder(tensors, freezes_norms=build is _mobilenet))
     except KeyError as error:
         raise FormatError(f"it is none of {KNOWN}: it lacks the tensor {error}") from None
     except (ValueError, IndexError, GenomeError) as error:

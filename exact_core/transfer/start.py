@@ -26,7 +26,7 @@ from exact_core.transfer.hub import PRETRAINED, download, read_pretrained
 from exact_core.transfer.refitting import for_images, for_labels
 
 # ImageNet's filters make little of smaller images, and larger ones leave too few steps.
-_PRETRAINED_SIDES = 96, 112
+_SIDES_IF_CHEAP, _SIDES_IF_COSTLY, _CHEAP_MACS = (160, 176), (96, 112), 5e8
 # Every trained weight costs Muon's time in each step, and a volunteer's traffic in each job.
 _MOST_TRAINED_WEIGHTS = 3_000_000
 _SMALLEST_FROZEN, _LARGEST_TRAINED = 1 << 16, 1 << 20
@@ -90,7 +90,8 @@ def load_for(start: Start | None, source: Source | list[Block], options: ReadOpt
     if start is None:
         return load_images(source, options)
     if start.credit:
-        return load_images(source, replace(options, usual_sides=_PRETRAINED_SIDES))
+        sides = _SIDES_IF_CHEAP if start.model.genome.cost.macs < _CHEAP_MACS else _SIDES_IF_COSTLY
+        return load_images(source, replace(options, usual_sides=sides))
     model = start.model
     keeps_task = model.objective.scales and options.task in (None, model.objective.task)
     images = as_known_to(model, (images_for if keeps_task else _in_form_of)(model, source, options))

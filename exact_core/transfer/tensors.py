@@ -28,7 +28,8 @@ _NORM_ROWS = "weight", "bias", "running_mean", "running_var"
 class Builder:
     """Nodes and edges are numbered as they come."""
 
-    def __init__(self, tensors: Tensors) -> None:
+    def __init__(self, tensors: Tensors, *, freezes_norms: bool) -> None:
+        self._freezes_norms = freezes_norms
         self._tensors, self._edge_ids = dict(tensors), count()
         self.nodes = [Node(0, "input", 0.0, _SIDE, _SIDE, len(_IMAGENET_SCALES))]
         self.edges: list[Edge] = []
@@ -103,7 +104,8 @@ class Builder:
 
     def _add(self, edge: Edge, maps: int, norm: NormKind, activation: Activation) -> Node:
         size = edge.output_size(self.nodes[edge.source])
-        self.nodes.append(Node(edge.target, "hidden", 0.0, *size, maps, norm, activation))
+        is_frozen = self._freezes_norms and norm == "batch"
+        self.nodes.append(Node(edge.target, "hidden", 0, *size, maps, norm, activation, is_frozen))
         return self.nodes[-1]
 
 

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import exact_boinc
-from exact_boinc.studies.search import cross_validation, data
+from exact_boinc.studies.search import data
 from exact_boinc.studies.search.names import relative_names
 from exact_boinc.studies.search.refitting import Refitter
 from exact_core.assessment.calibration import Correction
+from exact_core.tasks import classes
 from tests.support.cli import exact, refusal
 from tests.support.specimens import Shots, specimens
 
@@ -112,7 +113,7 @@ def test_a_folds_temperature_is_fitted_on_the_other_folds(monkeypatch):
         fitted_on.append(set(examples.group_names))
         return Correction(1.0)
 
-    monkeypatch.setattr(cross_validation, "correction", correction)
+    monkeypatch.setattr(classes, "correction", correction)
     folds = study.cross_validate(3).status["folds"]
     assert [set(SPEAKERS) - it for it in fitted_on] == [set(), *(set(it["groups"]) for it in folds)]
 

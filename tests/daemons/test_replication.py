@@ -62,7 +62,8 @@ def test_a_check_is_decided_after_the_result_is_back(
     backend.transition()
     assimilate()
     assert (set(quorums(backend)), len(backend.tasks())) == ({(2, 1)}, 40)
-    for task, number in zip(backend.tasks(), range(1, 41), strict=True):
+    for task in backend.tasks():
+        number = int(task.name.split("-")[2].removeprefix("g"))
         backend.report(task, 1, made_up_result(rebuild(search, number), 1.0))
     backend.run()
     assert not any(task.granted_credit for task in backend.tasks())
@@ -73,6 +74,7 @@ def test_a_check_is_decided_after_the_result_is_back(
         for tasks in map(backend.tasks_of, backend.workunits())
     }
     assert outcomes == {(1, True), (2, False)}
+    assert all(task.validate_state != 2 for task in backend.tasks())
 
 
 def test_the_final_network_is_confirmed_by_other_tasks(backend, adaptive, search, generate, settle):

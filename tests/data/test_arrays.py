@@ -85,7 +85,7 @@ def test_arrays_are_resized_on_request(npz):
         ({"x": GREY}, "found no labels"),
         ({"x": GREY, "images": GREY, "y": LABELS}, "both x and images"),
         ({"x": GREY, "y": LABELS[1:]}, "6 examples but 5 labels"),
-        ({"x": GREY, "y": np.ones((6, 14))}, "each example needs one label"),
+        ({"x": GREY, "y": np.ones((6, 2, 7))}, "each example needs one label"),
         ({"x": GREY, "y": LABELS.astype(object)}, "pickled"),
         ({"x": GREY, "y": LABELS * np.nan}, "labels are missing"),
         ({"x": GREY * np.nan, "y": LABELS}, "example 0 holds NaN"),

@@ -209,7 +209,8 @@ def test_too_few_groups_are_refused(tmp_path):
 
 def test_measured_values_are_not_taken_for_classes_in_silence(tmp_path):
     np.savez(path := tmp_path / "doses.npz", x=noise(120, 8, 8), y=np.arange(120) % 107 / 10)
-    assert "look like measurements" in warnings_of(path)
+    assert "took the labels for regression" in exact("data", "inspect", path)
+    assert "look like measurements" in exact("data", "inspect", path, "--task", "classes")
 
 
 @given(st.integers(0, 1000), st.integers(12, 40), st.integers(2, 4))

@@ -74,7 +74,6 @@ def test_a_topology_keeps_its_layers(genome):
         ("nodes", 1, {"height": 4}, "gives 3x4 pixels, not 4x4"),
         ("nodes", 2, {"maps": 4096, "height": 1024, "width": 1024}, "values in node 4"),
         ("nodes", -1, {"activation": "relu"}, "only a hidden node"),
-        ("nodes", -1, {"maps": 1}, "at least two output"),
         ("nodes", -2, {"maps": 5}, "keeps the number of maps"),
         ("edges", 0, {"operation": "fitted"}, "needs an operation"),
         ("edges", 0, {"stride": 0}, "a stride and a dilation of 1 to 32"),

@@ -1,6 +1,7 @@
 """The layer kernel against the double-precision reference."""
 
 from array import array
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -46,6 +47,16 @@ def assert_agrees(trial, augmentation=PLAIN):
 def test_random_networks(seed):
     trial = Trial(random_architecture(seed), 2 + seed % 7, batch_size=8, threads=1 + seed % 3)
     assert_agrees(trial)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_frozen_batch_norm(seed):
+    net = random_architecture(seed)
+    layers = (replace(it, frozen=it.norm == Norm.BATCH) for it in net.layers)
+    trial = Trial(Architecture(tuple(layers), net.edges), 5, threads=1 + seed % 2)
+    statistics = trial.network.statistics[:]
+    assert_agrees(trial)
+    assert trial.network.statistics == statistics
 
 
 def test_the_references_gradient_is_the_slope_of_its_loss():

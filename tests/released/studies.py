@@ -55,7 +55,7 @@ def sha256(content):
 
 def without_memory(content):
     """A model file as releases wrote it before models remembered their images."""
-    return write_model(replace(read_model(content), memory=UNKNOWN))
+    return write_model(replace(read_model(content), memory=UNKNOWN, looks=None))
 
 
 def status(name, *options):

@@ -115,7 +115,8 @@ def test_labels_stay_text_beside_the_right_counts(page, open_report, scenes):
     correct = sum(row[n] for n, row in enumerate(counts))
     assert correct == records.best(Search.open(scenes, ODD_NAME)).test.correct
     assert page.inner_text(".tiles dd") == f"{correct / 60:.2%}"
-    assert page.locator(".gallery img").count() == min(60 - correct, 30)
+    shown, maps = min(60 - correct, 30), page.get_by_alt_text("Where the network looked").count()
+    assert (page.locator(".gallery img").count(), maps) == (shown + maps, min(shown, 12))
 
 
 def test_hundreds_of_classes_get_a_heat_map_and_every_recall(page, open_report):

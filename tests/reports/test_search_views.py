@@ -18,9 +18,11 @@ from exact_boinc.studies.search.records import GenomeRecord
 from exact_core.formats.model import Model
 from exact_core.formats.result import Score
 from exact_core.genome.graph import Cost, Genome
+from exact_core.genome.objective import CLASSES
 from exact_core.genome.recipe import PAPER, Hyperparameters
 from exact_core.genome.weights import Weights
 from exact_core.search.paper.draft import edge_between
+from exact_core.tasks import task_for
 from exact_core.training.evaluation import probabilities
 from exact_core.training.network import complete_weights
 from exact_core.transfer.start import Start
@@ -97,7 +99,7 @@ def test_the_pareto_front_has_no_dominated_genome_and_no_twin():
     pairs = [(5, 7), (1, 3), (5, 8), (9, 8), (3, 2), (1, 3), (20, 9)]
     genomes = [genome(n, 1, size=macs, correct=hits) for n, (macs, hits) in enumerate(pairs, 1)]
     genomes.append(genome(8, 1, validation=None, state="diverged"))
-    found = pareto(genomes, genomes[3])
+    found = pareto(genomes, genomes[3], task_for(CLASSES, "ab"))
     assert [each.number for each in found.front] == [6, 3, 7]
     assert points(found.chart, "Best genome") == [(9, 0.8)]
     assert (len(points(found.chart, "Trained genomes")), found.left_out) == (4, 3)

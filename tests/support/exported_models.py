@@ -4,7 +4,7 @@ from array import array
 from dataclasses import replace
 
 import numpy as np
-from exact_core.transfer.architectures import model_of
+from exact_core.transfer import architectures
 
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.federated.rows import Schema
@@ -62,7 +62,7 @@ def _small_resnet():
         for row in "weight", "bias", "running_mean", "running_var":
             tensors[f"{norm}.{row}"] = random.uniform(0.5, 1, shape[0])
     tensors |= {"fc.weight": random.normal(0, 0.3, (3, 16)), "fc.bias": np.zeros(3)}
-    _, model = model_of({name: values.astype(np.float32) for name, values in tensors.items()})
+    _, model = architectures.model_of({name: it.astype(np.float32) for name, it in tensors.items()})
     return replace(for_images(model, Shape(3, 32, 32)), mirrored=True)
 
 

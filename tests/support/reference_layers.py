@@ -145,6 +145,8 @@ def batch_norm(sums, parameters, gradients, statistics, training):
     normal = (sums - mean) / deviation
 
     def backward(gradient):
+        if not training:
+            return scale / deviation * gradient
         gradients[:] = np.concatenate([(gradient * normal).sum(over), gradient.sum(over)])
         of_scale, of_shift = gradients.reshape(2, -1, 1, 1) / sums[:, 0].size
         return scale / deviation * (gradient - of_shift - normal * of_scale)
@@ -184,7 +186,8 @@ class Reference:
         net = self.architecture
         own = self.parameters[net.norm_slices[place]], self.gradients[net.norm_slices[place]]
         if net.layers[place].norm == Norm.BATCH:
-            return batch_norm(sums, *own, self.statistics[net.statistic_slices[place]], training)
+            statistics = self.statistics[net.statistic_slices[place]]
+            return batch_norm(sums, *own, statistics, training and not net.layers[place].frozen)
         return bias(sums, *own) if net.layers[place].norm == Norm.BIAS else (sums, lambda it: it)
 
     def backpropagate(self, inputs, targets, smoothing, batch_size):

@@ -4,7 +4,7 @@ import gzip
 
 import numpy as np
 import pytest
-from exact_core.transfer.resnet import resnet
+from exact_core.transfer import architectures
 
 from daemons.assimilator import Assimilator
 from daemons.boinc.queue import AppQueue
@@ -41,7 +41,7 @@ def small_resnet():
         unit(f"{block}.conv2", f"{block}.bn2", maps, maps, 3, 3)
     unit("layer2.0.downsample.0", "layer2.0.downsample.1", 32, 8, 1, 1)
     tensors |= {"fc.weight": rng.normal(0, 0.2, (5, 32)), "fc.bias": np.zeros(5)}
-    return resnet({name: values.astype(np.float32) for name, values in tensors.items()})
+    return architectures.model_of({name: it.astype(np.float32) for name, it in tensors.items()})[1]
 
 
 MODEL = for_images(small_resnet(), Shape(1, 16, 16))

@@ -88,6 +88,17 @@ def test_a_users_own_file_is_a_start_if_all_its_tensors_are_known(pretrained_fil
         assert reason in refusal("run", "mnist-sample", "--start-from", saved(**{name: values}))
 
 
+def test_the_mobilenet_keeps_its_batch_norm_through_training(mobilenet_file, tmp_path):
+    source = specimens({"a": 20, "b": 20}, shots=1).save(tmp_path / "shots.npz")
+    output = tmp_path / "tuned.model"
+    exact("train", mobilenet_file, source, "--size", 32, "--epochs", 1, "-o", output)
+    before, after = (open_start(str(it)).model for it in (mobilenet_file, output))
+    frozen = [node.id for node in after.genome.nodes if node.frozen]
+    assert len(frozen) == len(before.weights.norms) - 1
+    assert all(after.weights.norms[it] == before.weights.norms[it] for it in frozen)
+    assert after.weights.filters[0] != before.weights.filters[0]
+
+
 def test_a_start_that_has_learned_nothing_loses_the_race(mobilenet_file, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tensors = load_arrays(mobilenet_file)

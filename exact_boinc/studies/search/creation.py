@@ -160,6 +160,7 @@ def _best_network(earlier: Search, data: PreparedData, settings: SearchSettings)
     """Returns the earlier search's best structure, if that can be fitted to the data and limits."""
     shape, classes = data.pack.shape, data.pack.classes
     genome = records.topology(earlier, records.chosen(earlier, None).number).with_frozen()
+    genome = Genome.of((replace(node, frozen=False) for node in genome.nodes), genome.edges)
     if is_chain(genome):
         genome = Chain.of(genome)._replace(shape=shape, classes=classes).genome()
     with suppress(GenomeError):

@@ -12,7 +12,7 @@ from exact_core.federated.rows import Schema
 from exact_core.federated.settings import FederationSettings
 from exact_core.formats.model import Model
 from exact_core.genome.layout import convnet
-from exact_core.genome.recipe import FINE_TUNING, LAYERS
+from exact_core.genome.recipe import LAYERS, recipe_for
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.training.network import complete_weights
@@ -50,7 +50,7 @@ def _network(
 ) -> NetworkDesign | None:
     if start:
         genome = for_labels(start, schema.labels).genome
-        recipe = FINE_TUNING if genome.has_layers else start.hyperparameters
+        recipe = recipe_for(genome, is_trained=True) if genome.has_layers else start.hyperparameters
         return NetworkDesign(genome, recipe, start.scales, start.mirrored)
     if not schema.images or settings.hidden[0] or settings.privacy.epsilon:
         return None

@@ -30,7 +30,7 @@ typedef struct {
 /* A layer keeps only its sums. Whoever reads one works out the value, `sum * scale + shift`. */
 typedef struct {
     ptrdiff_t maps, pitch, height, width;
-    int norm, relu;
+    int norm, relu, frozen;
     const placement *images; /* the input layer has these in place of sums */
     float *sums;
     float *gradients; /* of the values, until the backward pass turns them into the sums' */

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from exact_core.genome.recipe import Hyperparameters
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_EPOCHS
@@ -42,6 +43,7 @@ class Starter:
     problem: Problem
     space: Space
     usual: Design
+    usual_recipe: Hyperparameters
 
     def ask(self, race: Race, usage: Usage) -> tuple[Race, Proposal | None]:
         """Returns no proposal once the race has ended."""
@@ -110,6 +112,7 @@ class Starter:
         if heat.is_usual and self.problem.given_genome:
             genome, weights = self.problem.given_genome, self.problem.loader.starting_weights()
         recipe = heat.design.recipe(space.settings.hyperparameters)
+        recipe = self.usual_recipe if heat.is_usual else recipe
         plan = heat.design.augmenting(sizing.usual_plan(space.settings, space.data))
         plan = sizing.within_limit(plan, genome, space.settings)
         like = start.parents or race.rungs[0].best

@@ -11,14 +11,14 @@ from typing import ClassVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from exact_core.configuration import Table
 from exact_core.data.notes import counted
 from exact_core.errors import SettingsError
 from exact_core.formats.model import Model
 from exact_core.genome.graph import Genome
-from exact_core.genome.recipe import FINE_TUNING, LAYERS, Hyperparameters, Plan
+from exact_core.genome.recipe import LAYERS, Hyperparameters, Plan, recipe_for
 from exact_core.genome.weights import Weights
 from exact_core.limits import USEFUL_THREADS
 from exact_core.search.budget import Budget, Usage
@@ -147,7 +147,7 @@ class Layers(Strategy[LayersSettings, LayersState]):
     def fine_tuning(cls, model: Model) -> Table:
         if not model.genome.has_layers:
             raise SettingsError("it has single maps, which need --preset paper or paper-fixed")
-        return {"hyperparameters": msgspec.to_builtins(FINE_TUNING)}
+        return {"hyperparameters": msgspec.to_builtins(recipe_for(model.genome, is_trained=True))}
 
     @classmethod
     def lessons(
@@ -168,14 +168,16 @@ class Layers(Strategy[LayersSettings, LayersState]):
     def _space(self) -> Space:
         """A pretrained network's rivals begin from scratch, and so without its gentle recipe."""
         settings, recipe = self.settings, self.settings.hyperparameters
-        if self.problem.is_pretrained:
-            gentle = (it for it in RECIPE_GENES if getattr(recipe, it) == getattr(FINE_TUNING, it))
+        if self.problem.is_pretrained and (given := self.problem.given_genome):
+            tuning = asdict(recipe_for(given, is_trained=True))
+            gentle = (name for name, value in tuning.items() if getattr(recipe, name) == value)
             recipe = replace(recipe, **{name: getattr(LAYERS, name) for name in gentle})
         return Space(replace(settings, hyperparameters=recipe), self._size)
 
     def _recipe(self, state: LayersState) -> Hyperparameters:
-        usual = self.settings.hyperparameters
-        return state.challenger.recipe(usual) if state.challenger else usual
+        if state.challenger:
+            return state.challenger.recipe(self._space.settings.hyperparameters)
+        return self.settings.hyperparameters
 
     @cached_property
     def _referee(self) -> Referee:
@@ -186,7 +188,7 @@ class Layers(Strategy[LayersSettings, LayersState]):
         usual = replace(self._space.usual, **{it: getattr(plan, it) for it in AUGMENTATION_GENES})
         recipe = self.settings.hyperparameters
         usual = replace(usual, **{name: getattr(recipe, name) for name in RECIPE_GENES})
-        return Starter(self.problem, self._space, usual)
+        return Starter(self.problem, self._space, usual, recipe)
 
     def _after_race(self, state: LayersState, race: Race, history: History) -> Augmentations:
         """Returns what the winner's long training adds to its design."""
