@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_boinc._arrays import FilePath, read_options, typed_labels, warn_of
-from exact_core.errors import DataError, FormatError
+from exact_core.data.notes import counted
+from exact_core.errors import DataError, ExactError, FormatError
 from exact_core.federated.sites.model import PerceptronModel, write_site_model
 from exact_core.federated.sites.prediction import classifier_for
 from exact_core.files import check_output
@@ -27,7 +28,13 @@ class TableModel:
         self._model = model
 
     def __repr__(self) -> str:
-        return f"<TableModel of {len(self.columns):,} columns: {len(self.labels):,} classes>"
+        outputs = counted(len(self.labels), *self._model.task.noun)
+        return f"<TableModel of {len(self.columns):,} columns: {outputs}>"
+
+    @property
+    def task(self) -> str:
+        """One of "classes", "regression" and "multilabel"."""
+        return self._model.schema.objective.task
 
     @property
     def labels(self) -> NDArray[Any]:
@@ -41,14 +48,19 @@ class TableModel:
         return [*(schema.table.columns if schema.table else schema.features)]
 
     def predict(self, rows: Rows, *, read: Mapping[str, Any] | None = None) -> NDArray[Any]:
-        """Returns the label of each row of a file, a pandas DataFrame or a list of dictionaries."""
-        labels: NDArray[Any] = self.labels[self.probabilities(rows, read=read).argmax(axis=1)]
-        return labels
+        """Answers for each row of a file, a pandas DataFrame or a list of dictionaries."""
+        found = self._model.task.predictions(self._answers(rows, read))
+        return np.asarray(self.labels[found]) if self.task == "classes" else found
 
     def probabilities(
         self, rows: Rows, *, read: Mapping[str, Any] | None = None
     ) -> NDArray[np.float32]:
         """Returns a row for each of these, and a column for each of `labels`."""
+        if self.task == "regression":
+            raise ExactError("a regression has no probabilities; use predict")
+        return self._answers(rows, read)
+
+    def _answers(self, rows: Rows, read: Mapping[str, Any] | None) -> NDArray[np.float32]:
         classifier, count = classifier_for(self._model, read_options(read)), None
         with tempfile.TemporaryDirectory() as folder:
             if not isinstance(source := rows, str | PathLike):

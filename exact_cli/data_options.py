@@ -106,7 +106,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def some_data_options(*names: str, only_classes: bool = False) -> Callable[[Command], Command]:
+def some_data_options(*names: str) -> Callable[[Command], Command]:
     """Gives a command these options, gathered in its argument `read_options`."""
 
     def decorate(command: Command) -> Command:
@@ -115,8 +115,6 @@ def some_data_options(*names: str, only_classes: bool = False) -> Callable[[Comm
             chosen = {name: given.pop(name) for name in names}
             label, *more = chosen.pop("label") or [None]
             read_options = ReadOptions(**chosen, label=label, more_labels=tuple(more))
-            if only_classes and (more or read_options.task not in (None, "classes")):
-                raise click.UsageError("a federation learns only classes, from one --label")
             with slow_progress("reading") as show, watching(show):
                 return command(*arguments, read_options=read_options, **given)
 
@@ -129,7 +127,6 @@ def some_data_options(*names: str, only_classes: bool = False) -> Callable[[Comm
 
 
 data_options = some_data_options(*_OPTIONS)
-federation_data_options = some_data_options(*_OPTIONS, only_classes=True)
 model_data_options = some_data_options(*(it for it in _OPTIONS if it != "size"))
 
 

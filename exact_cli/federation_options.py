@@ -9,7 +9,7 @@ from typing import Any, get_args
 import click
 
 from exact_cli import options
-from exact_cli.data_options import Command, federation_data_options
+from exact_cli.data_options import Command, data_options
 from exact_core.data.options import ReadOptions
 from exact_core.federated.aggregation_rules import RULES
 from exact_core.federated.federation import FederationData
@@ -146,7 +146,7 @@ def federation_options(command: Command) -> Command:
         help="The optimizer in the paper's own form, with its Pearson mixing.",
     )
     @options.db_option
-    @federation_data_options
+    @data_options
     @functools.wraps(command)
     def gather(**given: Any) -> Any:
         overrides = {setting: given.pop(name) for name, (setting, _) in _SETTINGS.items()}

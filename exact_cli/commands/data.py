@@ -27,8 +27,6 @@ from exact_core.tasks import TASKS
 
 
 def _load_either(source: str, options: ReadOptions) -> DataSet:
-    if options.more_labels or options.task not in (None, "classes"):
-        return load_images(source, options)
     try:
         draft = drafted([source], options) if source.lower().endswith(suffixes.TABLES) else None
     except DataError as error:

@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from exact_cli import options
-from exact_cli.data_options import federation_data_options
+from exact_cli.data_options import data_options
 from exact_cli.federation_options import show_notes
 from exact_core.configuration import with_changes
 from exact_core.data import suffixes
@@ -30,7 +30,7 @@ outside_option = click.option(
 @options.output_option
 @click.option("--silo-column", metavar="COLUMN", help="A column that names each row's site.")
 @options.yes_option
-@federation_data_options
+@data_options
 def schema(
     sources: tuple[str, ...],
     output: Path,
@@ -89,7 +89,7 @@ def schema(
 )
 @click.option("--project", metavar="URL", help="Which project, if the client has several.")
 @options.yes_option
-@federation_data_options
+@data_options
 def join(
     common: Path,
     source: str,

@@ -14,7 +14,8 @@ from exact_core.data.listing import Listing
 from exact_core.data.options import ReadOptions
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.data.prints import Prints, image_prints
-from exact_core.data.targets import read_targets
+from exact_core.data.splits import Classes
+from exact_core.data.targets import Table, read_targets
 from exact_core.errors import DataError
 from exact_core.genome.genes import Shape
 from exact_core.limits import MAX_SIDE
@@ -77,11 +78,7 @@ def conform(decoded: Decoded, listing: Listing, outputs: Sequence[str] = ()) -> 
         parts.extend(chunk.parts)
     if 0 < len(keys) < len(given):
         raise DataError(f"only {len(keys):,} of the {len(given):,} examples have a group")
-    targets, classes = None, np.zeros(len(given), np.uint16)
-    if listing.task == "classes":
-        labels, classes = number_labels(given)
-    else:
-        labels, targets = read_targets(listing.task, given, names, listing.target or "y", outputs)
+    labels, classes, targets = parsed_labels(listing, given, names, outputs)
     return ImageSet(
         task=listing.task,
         targets=targets,
@@ -97,6 +94,16 @@ def conform(decoded: Decoded, listing: Listing, outputs: Sequence[str] = ()) -> 
         warnings=tuple(decoded.warnings),
         preprocessing=decoded.preprocessing,
     )
+
+
+def parsed_labels(
+    listing: Listing, given: Sequence[str], names: Sequence[str], outputs: Sequence[str]
+) -> tuple[tuple[str, ...], Classes, Table | None]:
+    """Return the outputs' names, and the examples' classes and targets."""
+    if listing.task == "classes":
+        return *number_labels(given), None
+    labels, targets = read_targets(listing.task, given, names, listing.target or "y", outputs)
+    return labels, np.zeros(len(given), np.uint16), targets
 
 
 def chosen_shape(natural: Shape, options: ReadOptions) -> Shape:

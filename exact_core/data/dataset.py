@@ -360,12 +360,21 @@ class FeatureSet(DataSet):
             raise DataError(f"these features are not among the agreed ones: {first_few(extra)}")
         if unknown := [label for label in self.labels if label not in labels]:
             raise DataError(f"these labels are not among the agreed ones: {first_few(unknown)}")
+        classes, targets = self.classes, None
+        if self.targets is None:
+            classes = np.array(list(map(labels.index, self.labels)), np.uint16)[classes]
+        else:
+            targets = np.full(
+                (len(self), len(labels)), 0.0 if self.task == "multilabel" else np.nan
+            )
+            targets[:, list(map(labels.index, self.labels))] = self.targets
         return replace(
             self,
             features=features.take([here[name.casefold()] for name in feature_names], axis=1),
             feature_names=tuple(feature_names),
             labels=tuple(labels),
-            classes=np.array(list(map(labels.index, self.labels)), np.uint16)[self.classes],
+            classes=classes,
+            targets=targets,
         )
 
 

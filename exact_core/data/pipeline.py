@@ -10,10 +10,11 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+from msgspec import structs
 
 from exact_core.data.bounds import check_amount
-from exact_core.data.conform import conform
-from exact_core.data.dataset import FeatureSet, ImageSet, label_order, number_labels
+from exact_core.data.conform import conform, parsed_labels
+from exact_core.data.dataset import FeatureSet, ImageSet, label_order
 from exact_core.data.decoders import decode
 from exact_core.data.examples import ImageForm
 from exact_core.data.groups import NO_GROUP, number_groups
@@ -65,16 +66,15 @@ def load_features(
         listing = list_examples(location, Request(options, silo_column, finds_groups=True))
         if listing.question:
             raise DataError(location.shown(listing.question))
-        _check_classes(listing)
         if form:
             from exact_core.data.unlabelled import InputLoader
 
             decoded = InputLoader(*form, options).decode(listing)
         elif _has_flat_rows(listing, options):
-            return _shown(_features(listing), location)
+            return _shown(_features(listing, options), location)
         else:
             decoded = decode(listing, options)
-        images = _shown(conform(decoded, listing), location)
+        images = _shown(conform(decoded, listing, options.outputs), location)
     if listing.silo_keys and len(listing.silo_keys) != len(images):
         raise DataError(f"silos need every listed image, but {images.notes[-1]}")
     return FeatureSet(
@@ -84,6 +84,8 @@ def load_features(
         silo_keys=tuple(listing.silo_keys),
         labels=images.labels,
         classes=images.classes,
+        task=images.task,
+        targets=images.targets,
         parts=images.parts,
         groups=images.groups,
         group_keys=_keys(
@@ -110,6 +112,7 @@ def load_feature_files(
     Each also gets the categories of any.
     """
     sets = [load_features(sources[0], options, form=form)]
+    options = structs.replace(options, task=sets[0].task)
     sets += (load_features(source, options, form=sets[0].images) for source in sources[1:])
     labels = sorted({label for data in sets for label in data.labels}, key=label_order)
     categories = [name for data in sets for name in data.feature_names if "=" in name]
@@ -130,7 +133,7 @@ def load_either(source: Source, options: ReadOptions) -> ImageSet | FeatureSet:
             count = listing.blocks[0].values.shape[1]
             are_features = listing.categories or not are_pixels(listing.columns, count)
             if are_features and listing.task == "classes":
-                return _shown(_features(listing), location)
+                return _shown(_features(listing, options), location)
         images = _shown(conform(decode(listing, options), listing), location)
         return _named(images, listing, location, options)
 
@@ -152,17 +155,10 @@ def _has_flat_rows(listing: Listing, options: ReadOptions) -> bool:
     return bool(listing.blocks) and listing.blocks[0].values.ndim == 2 and not asks_for_images
 
 
-def _check_classes(listing: Listing) -> None:
-    if listing.task != "classes":
-        raise DataError(
-            f"the labels call for {listing.task}, and a federation learns only classes; choose "
-            "another column with --label, or give --task classes"
-        )
-
-
-def _features(listing: Listing) -> FeatureSet:
-    _check_classes(listing)
-    labels, classes = number_labels(listing.block_labels())
+def _features(listing: Listing, options: ReadOptions) -> FeatureSet:
+    given = listing.block_labels()
+    examples = [f"example {n}" for n in range(len(given) * (listing.task != "classes"))]
+    labels, classes, targets = parsed_labels(listing, given, examples, options.outputs)
     first = listing.blocks[0]
     for block in listing.blocks:
         if block.values.shape[1:] != first.values.shape[1:]:
@@ -187,6 +183,8 @@ def _features(listing: Listing) -> FeatureSet:
         silo_keys=tuple(listing.silo_keys),
         labels=labels,
         classes=classes,
+        task=listing.task,
+        targets=targets,
         parts=np.concatenate([block.parts for block in listing.blocks]),
         notes=tuple(notes),
         warnings=tuple(filter(None, [*listing.warnings, listing.question])),

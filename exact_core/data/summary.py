@@ -16,7 +16,7 @@ from exact_core.errors import DataError
 from exact_core.genome.objective import TaskName
 
 TINY_CLASS = 10
-LARGE_IMAGE = 128 * 128
+LARGE_IMAGE = 180 * 180  # Just above what a pretrained network is given.
 _FEWEST_LEVELS = 8
 _MANY_CLASSES, _FEWEST_GROUPS = 12, 3
 

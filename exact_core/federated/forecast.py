@@ -4,10 +4,8 @@ import math
 from dataclasses import replace
 from statistics import fmean
 
-import numpy as np
 from msgspec import structs
 
-from exact_core.assessment.measures import auc_of
 from exact_core.federated.models.files import read_shared
 from exact_core.federated.models.run import MODEL_ROUND
 from exact_core.federated.payloads import PAYLOADS, JobInputs
@@ -15,7 +13,7 @@ from exact_core.federated.privacy.noise import Noise
 from exact_core.federated.rows import SiloData
 from exact_core.federated.settings import FederationSettings, federation_settings
 from exact_core.federated.silo_file import agreement_of, write_silo
-from exact_core.federated.sites.evaluation import probabilities
+from exact_core.federated.sites.evaluation import probabilities, scores_of
 from exact_core.federated.sites.outcome import as_model
 from exact_core.job_kind import run_to_end
 from exact_core.kernel.rng import Stream
@@ -27,7 +25,7 @@ _LEAST_DEVIATION = 1e-3
 
 
 def forecast(silo: SiloData, noise: Noise, rounds: int, steps: int, silos: int) -> str:
-    """Say what AUC a linear model gets without the noise, and with it among so many like sites."""
+    """Say what a linear model scores without the noise, and with it among so many like sites."""
     numbers = rounds * steps * (len(silo.schema.features) + 1) * len(silo.schema.labels)
     if numbers > _MOST_NOISE:
         return (
@@ -38,13 +36,15 @@ def forecast(silo: SiloData, noise: Noise, rounds: int, steps: int, silos: int) 
         silo = replace(silo, rows=silo.rows.split(Stream(0, "forecast"), most)[0])
     changes = {"rounds": rounds, "model": {"steps": steps}, "privacy": {"epsilon": 1}}
     settings = federation_settings({"share": "model", "hidden": [0], **changes})
-    if (clean := _auc(silo, settings, _scaled(noise, 0), 0)) is None:
+    measure = "R²" if silo.schema.objective.task == "regression" else "AUC"
+    if (clean := _score(silo, settings, _scaled(noise, 0), 0)) is None:
         return "Too few patients are held out to tell what the noise will cost, which may be much."
     averaged = _scaled(noise, 1 / math.sqrt(silos))
-    noisy = fmean(_auc(silo, settings, averaged, draw) or 0 for draw in range(_DRAWS))
+    noisy = fmean(_score(silo, settings, averaged, draw) or 0 for draw in range(_DRAWS))
     return (
-        f"The noise is likely to cost about {max(clean - noisy, 0):.2f} in AUC: a rehearsal for "
-        f"{silos:,} sites like this one had {noisy:.2f} with it, and {clean:.2f} without."
+        f"The noise is likely to cost about {max(clean - noisy, 0):.2f} in {measure}: a "
+        f"rehearsal for {silos:,} sites like this one had {noisy:.2f} with it, and "
+        f"{clean:.2f} without."
     )
 
 
@@ -55,7 +55,7 @@ def _scaled(noise: Noise, factor: float) -> Noise:
     return structs.replace(noise, multiplier=multiplier, count_deviation=count)
 
 
-def _auc(silo: SiloData, settings: FederationSettings, noise: Noise, draw: int) -> float | None:
+def _score(silo: SiloData, settings: FederationSettings, noise: Noise, draw: int) -> float | None:
     if not silo.test:
         return None
     kind, data = PAYLOADS["model"], write_silo(replace(silo, secret=f"{draw:064}"))
@@ -67,5 +67,5 @@ def _auc(silo: SiloData, settings: FederationSettings, noise: Noise, draw: int) 
         result = run_to_end(MODEL_ROUND.start(job, data, 1))
         shared = kind.aggregate(settings, {1: (result, job)}, shared).overall
     table = probabilities(as_model(read_shared(shared), silo.schema), silo.test)
-    auc = auc_of(table, np.array(silo.test.classes, np.intp))
-    return auc.value if auc else None
+    scores = scores_of(table, silo)
+    return scores.r2 if scores.auc is None else scores.auc

@@ -79,6 +79,7 @@ def perceptron(
         schema.factors,
         rectified=activation == "relu",
         batch_size=batch_size,
+        objective=schema.objective,
     )
 
 
@@ -104,7 +105,7 @@ class Optimizee:
         """Return the next step's loss, and put its gradient into `gradients`."""
         rows, draws = self.problem.rows, Stream(self._seed, "batch", len(self.losses))
         return self._network.gradient(
-            self.parameters, rows.values, rows.classes, draws, self.gradients
+            self.parameters, rows.values, rows.classes, draws, self.gradients, rows.targets
         )
 
     def held_out_gradient(self, rows: Rows) -> array[float]:
@@ -135,7 +136,7 @@ class Optimizee:
 
     def classify(self, rows: Rows) -> tuple[float, array[int]]:
         """Return the mean loss on `rows`, and the class that the model gives each."""
-        return self._network.classify(self.parameters, rows.values, rows.classes)
+        return self._network.classify(self.parameters, rows.values, rows.classes, rows.targets)
 
     def probabilities(self, rows: Rows) -> array[float]:
         return self._network.probabilities(self.parameters, rows.values)

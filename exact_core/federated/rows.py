@@ -11,9 +11,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from exact_core.data.examples import ImageForm
+from exact_core.data.examples import Examples, ImageForm
 from exact_core.federated.privacy.terms import Limit, Terms
 from exact_core.federated.tables.schema import TableSchema
+from exact_core.genome.objective import CLASSES, Objective
 from exact_core.kernel.rng import Stream
 
 FOLDS = 4
@@ -26,11 +27,13 @@ class Rows:
 
     `values` are [row][feature], as floats ("f") or 255ths ("B"); `classes` are "H".
     `groups` ("I") number each row's patient. Without them, each row is a patient of its own.
+    In other tasks all classes are 0, and `targets` ("d") are [row][output] with NaN for a gap.
     """
 
     values: array[int] | array[float]
     classes: array[int]
     groups: array[int] = field(default_factory=lambda: array("I"))
+    targets: array[float] = field(default_factory=lambda: array("d"))
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -43,22 +46,31 @@ class Rows:
     def pooled(cls, parts: Sequence[Rows]) -> Rows:
         wide = any(part.values.typecode == "f" for part in parts)
         values: array[Any] = array("f" if wide else "B")
-        classes, groups = array("H"), array("I")
+        classes, groups, targets = array("H"), array("I"), array("d")
         for part in parts:
             first = max(groups, default=0) + 1
             groups.extend(first + it for it in part.groups or range(len(part)))
             is_alike = part.values.typecode == values.typecode
             values.extend(part.values if is_alike else (value / 255 for value in part.values))
             classes += part.classes
-        return cls(values, classes, groups)
+            targets += part.targets
+        return cls(values, classes, groups, targets)
 
     def picked(self, rows: Sequence[int]) -> Rows:
         values: array[Any] = array(self.values.typecode)
-        width = len(self.values) // len(self)
+        width, outputs = len(self.values) // len(self), len(self.targets) // len(self)
+        targets = array("d")
         for row in rows:
             values += self.values[row * width : (row + 1) * width]
+            targets += self.targets[row * outputs : (row + 1) * outputs]
         groups = array("I", (self.groups[row] for row in rows if self.groups))
-        return Rows(values, array("H", (self.classes[row] for row in rows)), groups)
+        return Rows(values, array("H", (self.classes[row] for row in rows)), groups, targets)
+
+    @property
+    def examples(self) -> Examples:
+        return Examples(
+            memoryview(self.values), self.classes, groups=self.groups, targets=self.targets
+        )
 
     @property
     def patients(self) -> list[list[int]]:
@@ -94,6 +106,7 @@ class Schema:
     labels: tuple[str, ...]
     table: TableSchema | None = None
     images: ImageForm | None = None
+    objective: Objective = CLASSES
 
     def widths(self, hidden: Sequence[int]) -> tuple[int, ...]:
         return (len(self.features), *hidden, len(self.labels))

@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from exact_core.data.dataset import FeatureSet
 from exact_core.data.splits import Indices
+from exact_core.data.targets import scales_of
 from exact_core.federated.optimizee import mean
 from exact_core.federated.partition import patients_of
 from exact_core.federated.rows import Rows, Schema
+from exact_core.genome.objective import Objective
 
 _SMALLEST_DEVIATION = 1e-30
 _ROWS_AT_ONCE = 1000
@@ -35,7 +37,8 @@ def schema_of(data: FeatureSet, sample: Indices, *, centres_images: bool = False
         scales = [(centre, factor) for centre in means]
     centres, factors = zip(*scales, strict=True)
     scaling = array("f", centres), array("f", factors)
-    return Schema(data.feature_names, *scaling, data.labels, images=data.images)
+    objective = Objective(data.task, () if data.targets is None else scales_of(data.targets))
+    return Schema(data.feature_names, *scaling, data.labels, None, data.images, objective)
 
 
 def _moments(column: NDArray[np.float32]) -> tuple[float, float]:
@@ -51,10 +54,14 @@ def _factor(variance: float) -> float:
 
 
 def rows_of(data: FeatureSet, chosen: Indices) -> Rows:
-    """Return the chosen rows, as bytes if that loses nothing.
+    """Return the chosen rows that have a target, as bytes if that loses nothing.
 
     It works in blocks, to spare memory.
     """
+    targets = array("d")
+    if data.targets is not None:
+        chosen = chosen[~np.isnan(data.targets[chosen]).all(axis=1)]
+        targets.frombytes(data.targets[chosen].tobytes())
     classes, cells = array("H", data.classes[chosen].tobytes()), array("B")
     patients = patients_of(data, chosen)
     groups = array("I", patients.tolist() if (patients != range(len(chosen))).any() else ())
@@ -62,6 +69,6 @@ def rows_of(data: FeatureSet, chosen: Indices) -> Rows:
         values = data.features[block]
         as_bytes = np.rint(values.clip(0, 1) * 255).astype(np.uint8)
         if not np.array_equal(np.divide(as_bytes, 255, dtype=np.float32), values):
-            return Rows(array("f", data.features[chosen].tobytes()), classes, groups)
+            return Rows(array("f", data.features[chosen].tobytes()), classes, groups, targets)
         cells.frombytes(as_bytes.tobytes())
-    return Rows(cells, classes, groups)
+    return Rows(cells, classes, groups, targets)

@@ -123,6 +123,8 @@ def _smoothed_loss(model: Optimizee, rows: Rows) -> float:
 
     A few rows can all be right by luck, and would reward overconfidence.
     """
+    if rows.targets:
+        return loss if isfinite(loss := model.classify(rows)[0]) else inf
     table = np.reshape(model.probabilities(rows), (len(rows), -1)).astype(np.float64)
     surprise = -np.log(table.clip(LEAST_PROBABILITY))
     own = surprise[np.arange(len(rows)), rows.classes]

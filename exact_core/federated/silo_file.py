@@ -30,6 +30,7 @@ from exact_core.federated.tables.schema import (
     write_table_schema,
 )
 from exact_core.formats.document import Reader, Writer
+from exact_core.formats.pack import read_objective, write_objective
 from exact_core.genome.genes import Shape
 from exact_core.kernel.hexfloat import all_finite
 
@@ -126,7 +127,8 @@ def _little_endian(values: array[Any]) -> array[Any]:
 
 
 def _raw(rows: Rows) -> bytes:
-    return b"".join(_little_endian(it).tobytes() for it in (rows.classes, rows.values, rows.groups))
+    parts = rows.classes, rows.values, rows.groups, rows.targets
+    return b"".join(_little_endian(it).tobytes() for it in parts)
 
 
 def _write_features(writer: Writer, schema: Schema) -> None:
@@ -147,6 +149,7 @@ def _write_labels(writer: Writer, schema: Schema) -> None:
     writer.record("labels", len(schema.labels))
     for label in schema.labels:
         writer.record("label", label)
+    write_objective(writer, schema.objective)
 
 
 def write_schema(writer: Writer, schema: Schema) -> None:
@@ -181,13 +184,16 @@ def read_schema(reader: Reader) -> Schema:
         reader.needs(SINCE)
         shape = Shape(*reader.record("images", tuple[_Side, _Side, _Side]))
         images = ImageForm(shape, reader.fields(Preprocessing))
-    classes = reader.value("labels", Annotated[int, Meta(ge=2, le=limits.MAX_CLASSES)])
+    classes = reader.value("labels", Annotated[int, Meta(ge=1, le=limits.MAX_CLASSES)])
     labels = tuple(reader.value("label", str) for _ in range(classes))
+    objective = read_objective(reader, classes)
     if (images and math.prod(images.shape) != width) or (
-        table and (len(list(table.features())), len(table.classes)) != (width, classes)
+        table
+        and (len(list(table.features())), len(table.outputs), table.objective)
+        != (width, classes, objective)
     ):
         raise reader.error("the features and labels do not fit their source")
-    return Schema(features, centres, factors, labels, table, images)
+    return Schema(features, centres, factors, labels, table, images, objective)
 
 
 def _open(content: bytes, file_type: str) -> tuple[Reader, memoryview]:
@@ -198,9 +204,10 @@ def _open(content: bytes, file_type: str) -> tuple[Reader, memoryview]:
 def _read_rows(rest: memoryview, sizes: list[_Size], schema: Schema, file_type: str) -> list[Rows]:
     parts = []
     for count, typecode, digest, is_grouped in sizes:
-        values, classes, groups = array(typecode), array("H"), array("I")
+        values, classes, groups, targets = array(typecode), array("H"), array("I"), array("d")
         ungrouped = count * (classes.itemsize + len(schema.features) * values.itemsize)
-        length = ungrouped + is_grouped * count * groups.itemsize
+        grouped = ungrouped + is_grouped * count * groups.itemsize
+        length = grouped + count * len(schema.objective.scales) * targets.itemsize
         blob, rest = rest[:length], rest[length:]
         if len(blob) != length or hashlib.sha256(blob).hexdigest() != digest:
             raise FormatError(
@@ -208,8 +215,11 @@ def _read_rows(rest: memoryview, sizes: list[_Size], schema: Schema, file_type: 
             )
         classes.frombytes(blob[: count * classes.itemsize])
         values.frombytes(blob[count * classes.itemsize : ungrouped])
-        groups.frombytes(blob[ungrouped:])
-        rows = Rows(*map(_little_endian, (values, classes, groups)))
+        groups.frombytes(blob[ungrouped:grouped])
+        targets.frombytes(blob[grouped:])
+        rows = Rows(*map(_little_endian, (values, classes, groups)), _little_endian(targets))
+        if any(abs(target) > limits.MAX_VALUE for target in rows.targets):
+            raise FormatError(f"the {file_type} file holds a target that is too large")
         if max(rows.classes, default=0) >= len(schema.labels):
             raise FormatError(f"the {file_type} file holds a class that is not in its label list")
         if typecode == "f" and not all_finite(_little_endian(values)):

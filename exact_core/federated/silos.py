@@ -17,6 +17,7 @@ from exact_core.data.dataset import FeatureSet, label_order
 from exact_core.data.notes import counted, first_few, printable
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
 from exact_core.data.sources import Source
+from exact_core.data.targets import Targets, check_learnable
 from exact_core.errors import DataError, SettingsError
 from exact_core.federated import partition
 from exact_core.federated.eicu import is_eicu
@@ -39,6 +40,8 @@ from exact_core.federated.tables.drafting import Draft
 from exact_core.federated.tables.schema import TableSchema
 from exact_core.formats.model import Model, write_model
 from exact_core.kernel.rng import Stream
+from exact_core.tasks import TASKS
+from exact_core.transfer.refitting import with_known_scales
 
 _LONGEST_NAME = 100
 # Rows that no silo of an even split keeps are a better test of optimizers than its own few.
@@ -80,6 +83,7 @@ def make_federation_data(
         )
     elif is_protected:
         _check_needs_no_rows(data, options, hospitals=hospitals)
+    _check_task(data, settings, has_all_rows=not private)
     _check_size(data, settings, is_network=start is not None)
     notes += (*data.notes, *data.warnings)
 
@@ -95,7 +99,7 @@ def make_federation_data(
         )
     else:
         pool = partition.stratified(data, settings.seed)
-        common = _common(data, pool[: split.probe_rows], table, settings)
+        common = _common(data, pool[: split.probe_rows], table, settings, start)
         holdout = _train_and_test(data, pool[: 0 if public else None], settings.seed, common)
 
     files, names, unused = {}, {}, list[int]()
@@ -207,9 +211,10 @@ def _public_silos(settings: FederationSettings, private: Collection[int]) -> lis
 
 
 def _on_drafting(table: TableSchema) -> str:
+    outputs = counted(len(table.outputs), *TASKS[table.task].noun)
     return (
         f"drafted a schema from the data: {counted(len(table.numbers), 'column')} of numbers, "
-        f"{len(table.categories):,} of categories, and {len(table.classes):,} classes; "
+        f"{len(table.categories):,} of categories, and {outputs}; "
         "exact federate schema writes it out, to be edited and given as --schema"
     )
 
@@ -219,6 +224,7 @@ def _common(
     sample: splits.Indices,
     table: TableSchema | None,
     settings: FederationSettings,
+    start: Model | None,
 ) -> SiloData:
     """Return the common file's content, which has no real rows.
 
@@ -226,9 +232,12 @@ def _common(
     """
     if table:
         names, centres, factors = zip(*table.features(), strict=True)
-        schema = Schema(names, array("f", centres), array("f", factors), data.labels, table)
+        scaling = array("f", centres), array("f", factors)
+        schema = Schema(names, *scaling, data.labels, table, objective=table.objective)
     else:
         schema = schema_of(data, sample, centres_images=settings.share == "optimizer")
+    if start:
+        schema = replace(schema, objective=with_known_scales(schema.objective, data.labels, start))
     probe = synthetic_probe(schema, settings.seed) if settings.share == "optimizer" else Rows.none()
     if not (epsilon := settings.privacy.epsilon):
         return SiloData(schema, probe, Rows.none())
@@ -264,6 +273,8 @@ def _check_draft(draft: Draft, *, is_protected: bool) -> None:
 
 def _check_needs_no_rows(data: FeatureSet, options: ReadOptions, *, hospitals: bool) -> None:
     is_deep = data.images and data.images.preprocessing.deep and not options.range
+    if data.targets is not None:
+        raise SettingsError(f"an epsilon serves {data.task} only for tables with a --schema")
     if hospitals or is_deep or not are_shares(data.features):
         raise SettingsError(
             "an epsilon cannot hide features or a scaling that come from the rows; give images "
@@ -291,10 +302,20 @@ def _check_one_way_to_split(split: Split, sources: int, public: int, hospitals: 
         )
 
 
+def _check_task(data: FeatureSet, settings: FederationSettings, *, has_all_rows: bool) -> None:
+    if data.targets is None:
+        if len(data.labels) < 2:
+            raise DataError("all rows have the same label; at least 2 classes are needed")
+    elif settings.share != "model":
+        raise SettingsError(f"the labels call for {data.task}, which needs --share model")
+    elif settings.split.kind == "label-skewed":
+        raise SettingsError("a label-skewed split needs classes")
+    elif has_all_rows:
+        check_learnable(data.task, Targets(data.labels, data.targets))
+
+
 def _check_size(data: FeatureSet, settings: FederationSettings, *, is_network: bool) -> None:
     width = len(data.feature_names)
-    if len(data.labels) < 2:
-        raise DataError("all rows have the same label; at least 2 classes are needed")
     if width > MAX_WIDTH:
         raise DataError(f"there are {width:,} features; the limit is {MAX_WIDTH:,}")
     for hidden in () if is_network else set(settings.hidden):

@@ -32,7 +32,7 @@ def drafted(
         if is_eicu(source) or not (table := read_features_table(source, options, silo_column)):
             return None
         tables.append(table)
-    return draft_schema(tables, options.group) if tables else None
+    return draft_schema(tables, options) if tables else None
 
 
 def load_as_federated(source: Source, options: ReadOptions) -> FeatureSet:
@@ -79,6 +79,8 @@ def load_public(
     form = ImageForm(start.genome.input_shape, start.preprocessing) if start else None
     if not sources:
         return _no_rows(table, start, form)
+    if start and start.objective.scales and options.task in (None, start.objective.task):
+        options = structs.replace(options, task=start.objective.task, outputs=start.labels)
     if table:
         tables = [read_table_for(table, it, options, split.column) for it in sources]
         sets = [_labelled(it, table, options, is_protected=is_protected) for it in tables]
@@ -92,7 +94,11 @@ def load_public(
     else:
         sets = [load_features(sources[0], options, split.column, form)]
     data = sets[0] if len(sets) == 1 else _joined(names, sets)
-    if start and not set(start.labels).isdisjoint(data.labels):
+    if (
+        start
+        and start.objective.task == data.task
+        and not set(start.labels).isdisjoint(data.labels)
+    ):
         labels = (*start.labels, *sorted(set(data.labels) - set(start.labels), key=label_order))
         return data.aligned(data.feature_names, labels)
     return data
@@ -110,6 +116,10 @@ def load_site(
         if not data.features.any():
             raise DataError(f"{source} names none of the federation's features as a drug")
     else:
+        task = schema.objective.task
+        if options.task not in (None, task):
+            raise DataError(f"the federation's task is {task}, not {options.task}")
+        options = structs.replace(options, task=task, outputs=schema.labels)
         data = load_features(source, options, form=schema.images)
     try:
         return data.aligned(schema.features, schema.labels)
@@ -130,9 +140,11 @@ def _labelled(
 
 def _no_rows(table: TableSchema | None, start: Model | None, form: ImageForm | None) -> FeatureSet:
     if table:
-        features, labels = tuple(name for name, *_ in table.features()), tuple(table.classes)
+        features, labels = tuple(name for name, *_ in table.features()), table.outputs
+        task = table.task
     elif start:
         features, labels = pixel_names(start.genome.input_shape), start.labels
+        task = start.objective.task
     else:
         raise SettingsError("give DATA, or else --schema or --start-from and the private silos")
     return FeatureSet(
@@ -141,13 +153,17 @@ def _no_rows(table: TableSchema | None, start: Model | None, form: ImageForm | N
         images=form,
         labels=labels,
         classes=np.empty(0, np.uint16),
+        task=task,
+        targets=None if task == "classes" else np.empty((0, len(labels))),
         parts=np.empty(0, np.uint8),
     )
 
 
 def _joined(names: Sequence[str], sets: Sequence[FeatureSet]) -> FeatureSet:
+    targets = [data.targets for data in sets if data.targets is not None]
     return replace(
         sets[0],
+        targets=np.concatenate(targets) if targets else None,
         features=np.concatenate([data.features for data in sets]),
         classes=np.concatenate([data.classes for data in sets]),
         parts=np.concatenate([data.parts for data in sets]),

@@ -66,7 +66,7 @@ def _read_node(reader: Reader, has_layers: bool) -> Node | None:
         return Node(*reader.record("node", _MapValues)) if reader.next_is("node") else None
     for tag in "layer", "frozen_layer":
         if reader.next_is(tag):
-            return Node(*reader.record(tag, _LayerValues), frozen=tag != "layer")
+            return replace(Node(*reader.record(tag, _LayerValues)), frozen=tag != "layer")
     return None
 
 

@@ -18,7 +18,7 @@ from exact_core.data.levels import Levels
 from exact_core.formats.model import Model
 from exact_core.genome.genes import Edge, Node
 from exact_core.genome.graph import Genome
-from exact_core.genome.objective import TaskName
+from exact_core.genome.objective import Objective, TaskName
 from exact_core.genome.window import pair
 from exact_core.kernel.elementary import log
 
@@ -32,7 +32,7 @@ _ENDS: dict[TaskName, tuple[str, str, dict[str, int]]] = {
     "multilabel": ("Sigmoid", "probabilities", {}),
     "regression": ("Identity", "values", {}),
 }
-_LOGITS_PER_DEVIATION = 8  # As in kernel/layer_ends.pxd.
+_LOGITS_PER_DEVIATION = 8  # As in kernel/losses.pxd.
 # As in kernel/c/cnn/node.h.
 _LEAK, _CAP, _EPSILON = 0.1, 5.5, 1e-7
 # As in kernel/c/layers/norm.h.
@@ -89,9 +89,14 @@ class Graph:
         logits: str,
         labels: Sequence[str],
         metadata: dict[str, str],
-        task: TaskName = "classes",
+        objective: Objective,
     ) -> bytes:
-        operator, name, attributes = _ENDS[task]
+        metadata = {
+            **metadata,
+            **({"task": objective.task} if objective.scales else {}),
+            **({"thresholds": json.dumps(objective.thresholds)} if objective.thresholds else {}),
+        }
+        operator, name, attributes = _ENDS[objective.task]
         self.apply(operator, [logits], name, **attributes)
         output = helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", len(labels)])
         opsets = [helper.make_opsetid("", self.opset)]
@@ -114,18 +119,16 @@ def to_onnx(model: Model) -> bytes:
     images = helper.make_tensor_value_info(
         _INPUT, TensorProto.FLOAT, ["batch", *model.genome.input_shape]
     )
-    preprocessing, objective = model.preprocessing, model.objective
+    preprocessing = model.preprocessing
     metadata = {
         "input_range": json.dumps([preprocessing.black, preprocessing.white]),
         **({"channel_ranges": json.dumps(preprocessing.bands)} if preprocessing.bands else {}),
         "resize": preprocessing.resize,
         **({} if preprocessing.frames == "first" else {"frames": preprocessing.frames}),
         **({"class_weights": json.dumps(model.class_weights)} if model.class_weights else {}),
-        **({"task": objective.task} if objective.scales else {}),
-        **({"thresholds": json.dumps(objective.thresholds)} if objective.thresholds else {}),
         **({"margins": json.dumps(model.margins)} if model.margins else {}),
     }
-    return graph.finish([images], logits, model.labels, metadata, model.objective.task)
+    return graph.finish([images], logits, model.labels, metadata, model.objective)
 
 
 def metadata_of(content: bytes) -> dict[str, Any]:

@@ -7,13 +7,13 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
 from exact_core.kernel.layer_ends cimport (
-    as_stored, augment, augmentation_limits, binary_cross_entropy, mirror, most_likely, softmax,
-    squared_error,
+    as_stored, augment, augmentation_limits, mirror, most_likely, softmax,
 )
 from exact_core.kernel.layer_passes cimport Passes
 from exact_core.kernel.layer_routines cimport (
     descent, layer, layer_routines, layer_routines_for, muon_job, placement,
 )
+from exact_core.kernel.losses cimport binary_cross_entropy, squared_error
 from exact_core.kernel.rng cimport Stream
 
 from exact_core.genome.objective import CLASSES

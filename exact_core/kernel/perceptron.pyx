@@ -1,18 +1,21 @@
-"""The optimizee: a multi-layer perceptron under softmax cross entropy.
+"""The optimizee: a multi-layer perceptron under its task's loss.
 
 Its parameters are one flat array: [input][output] for each layer, with the biases as the last
 input. Activations are [example][unit], padded to whole vectors, with a one after the last unit.
+Unless the task is classes, all labels are 0, and `targets` are [row][output] with NaN for a gap.
 """
 
 from array import array
 
 cimport cython
-from libc.math cimport sqrt  # IEEE 754 requires it to be correctly rounded.
+from libc.math cimport NAN, sqrt  # IEEE 754 requires sqrt to be correctly rounded.
 from libc.stdint cimport uint8_t, uint16_t
 from libc.string cimport memcpy, memset
 
+from exact_core.kernel.losses cimport binary_cross_entropy, squared_error
 from exact_core.kernel.rng cimport Stream
 
+from exact_core.genome.objective import CLASSES
 from exact_core.kernel.buffers import aligned_zeros
 from exact_core.kernel.cpu import active_path
 
@@ -43,6 +46,8 @@ ctypedef struct Layer:
 MAX_HIDDEN_LAYERS = MOST_LAYERS - 1
 
 cdef float LEAST_FACTOR = 1e-20
+# A deviation is then two logits, so that a regression curves as a logistic loss does.
+cdef float TO_EIGHTHS = 4
 
 
 cdef inline int pitch_for(int units) noexcept nogil:
@@ -64,7 +69,9 @@ cdef class Perceptron:
     cdef const perceptron_routines *routines
     cdef Layer layers[MOST_LAYERS]
     cdef int depth, batch_size
-    cdef bint rectified, wide
+    cdef bint rectified, wide, has_targets, measures
+    cdef const double[::1] targets, means, deviations
+    cdef long long[::1] rows
     cdef const float[::1] centres, factors
     cdef uint16_t[::1] labels, predictions
     cdef float *matrix
@@ -73,7 +80,8 @@ cdef class Perceptron:
     cdef readonly Py_ssize_t parameter_count
 
     def __cinit__(
-        self, widths, centres not None, factors not None, *, bint rectified, int batch_size
+        self, widths, centres not None, factors not None, *, bint rectified, int batch_size,
+        objective=CLASSES,
     ):
         if not 2 <= len(widths) <= MOST_LAYERS + 1 or min(*widths, batch_size) < 1:
             raise ValueError("a perceptron needs inputs, outputs and a batch")
@@ -84,6 +92,12 @@ cdef class Perceptron:
         self.centres, self.factors, self.buffers = centres, factors, []
         self.labels, self.predictions = array("H", [0]) * batch_size, array("H", [0]) * batch_size
         self.totals = self.allocate(1, pitch_for(batch_size))
+        self.rows = array("q", [0]) * batch_size
+        self.has_targets, self.measures = objective != CLASSES, objective.task == "regression"
+        if self.has_targets:
+            if len(objective.scales) != widths[self.depth]:
+                raise ValueError("each output needs a mean and a deviation")
+            self.means, self.deviations = [array("d", it) for it in zip(*objective.scales)]
 
         cdef Layer *layer
         cdef float *incoming = self.allocate(batch_size, pitch_for(widths[0]))
@@ -118,6 +132,11 @@ cdef class Perceptron:
         self.wide = values.typecode == "f"
         return memoryview(values).cast("B")
 
+    cdef aim_at(self, targets, Py_ssize_t rows):
+        if self.has_targets and len(targets) != rows * self.means.shape[0]:
+            raise ValueError("the targets do not fit the rows")
+        self.targets = targets
+
     def gradient(
         self,
         const float[::1] parameters,
@@ -125,10 +144,12 @@ cdef class Perceptron:
         const uint16_t[::1] labels,
         Stream draws not None,
         float[::1] gradients,
+        targets=None,
     ):
         """The mean loss of a batch drawn with replacement; its gradient goes to `gradients`."""
         self.check(parameters)
         self.check(gradients)
+        self.aim_at(targets, labels.shape[0])
         cdef const uint8_t[::1] cells = self.cells_of(values, labels.shape[0])
         cdef int example
         cdef double loss
@@ -147,10 +168,12 @@ cdef class Perceptron:
         const uint16_t[::1] labels,
         double bound,
         float[::1] sums,
+        targets=None,
     ):
         """Adds each row's own gradient to `sums`, shortened to a length of at most `bound`."""
         self.check(parameters)
         self.check(sums)
+        self.aim_at(targets, labels.shape[0])
         cdef const uint8_t[::1] cells = self.cells_of(values, labels.shape[0])
         cdef Py_ssize_t first = 0
         cdef int example, count
@@ -167,12 +190,13 @@ cdef class Perceptron:
                 first += count
 
     def probabilities(self, const float[::1] parameters, values):
-        """Returns the class probabilities as a flat array, [row][class]."""
+        """Returns probabilities, or a regression's numbers, as a flat array of [row][output]."""
         self.check(parameters)
         cdef Layer *last = &self.layers[self.depth - 1]
         cdef Py_ssize_t rows = len(values) // self.centres.shape[0], first = 0, unit
         cdef const uint8_t[::1] cells = self.cells_of(values, rows)
         cdef const uint16_t[::1] labels = array("H", [0]) * rows
+        self.aim_at(array("d", [NAN]) * (self.has_targets * rows * last.outputs), rows)
         result = array("f", [0]) * (rows * last.outputs)
         cdef float[::1] out = result
         cdef float *row
@@ -188,14 +212,19 @@ cdef class Perceptron:
                     row, total = last.values + example * last.pitch, 0
                     for unit in range(last.outputs):
                         total += row[unit]
+                    if self.has_targets:
+                        total = 1
                     for unit in range(last.outputs):
                         out[(first + example) * last.outputs + unit] = row[unit] / total
                 first += count
         return result
 
-    def classify(self, const float[::1] parameters, values, const uint16_t[::1] labels):
+    def classify(
+        self, const float[::1] parameters, values, const uint16_t[::1] labels, targets=None
+    ):
         """The mean loss over all rows, and the likeliest class of each."""
         self.check(parameters)
+        self.aim_at(targets, labels.shape[0])
         cdef const uint8_t[::1] cells = self.cells_of(values, labels.shape[0])
         result = array("H", [0]) * labels.shape[0]
         cdef uint16_t[::1] predictions = result
@@ -218,7 +247,7 @@ cdef class Perceptron:
         """Puts a row into the batch."""
         if labels[row] >= self.layers[self.depth - 1].outputs:
             raise ValueError("a label is not one of the perceptron's classes")
-        self.labels[example] = labels[row]
+        self.labels[example], self.rows[example] = labels[row], row
         cdef Py_ssize_t at, count = self.centres.shape[0]
         cdef float *inputs = self.layers[0].incoming + example * self.layers[0].input_pitch
         cdef const float *centres = &self.centres[0]
@@ -251,7 +280,32 @@ cdef class Perceptron:
             )
             if index < self.depth - 1:
                 self.routines.activate(self.rectified, layer.values, count * layer.pitch)
+        if self.has_targets:
+            return self.separate_losses(layer, count, divisor)
         return self.cross_entropy(layer, count, divisor)
+
+    cdef double separate_losses(self, Layer *last, int count, int divisor) noexcept nogil:
+        """As `cross_entropy`, for a row's mean loss and the gradient of its sum. Leaves answers."""
+        cdef Py_ssize_t example, unit, at, known
+        cdef double loss = 0, total, own, target, answer, slope
+        for example in range(count):
+            total, known = 0, 0
+            for unit in range(last.outputs):
+                at = example * last.pitch + unit
+                target = self.targets[self.rows[example] * last.outputs + unit]
+                if self.measures:
+                    target = (target - self.means[unit]) / self.deviations[unit]
+                    own = squared_error(TO_EIGHTHS * last.values[at], target, &answer, &slope)
+                    answer = self.means[unit] + self.deviations[unit] * answer
+                    slope *= TO_EIGHTHS
+                else:
+                    own = binary_cross_entropy(last.values[at], target, &answer, &slope)
+                last.values[at], last.slopes[at] = <float>answer, 0
+                if target == target:
+                    last.slopes[at] = <float>(slope / divisor)
+                    total, known = total + own, known + 1
+            loss += total / max(known, 1)
+        return loss
 
     cdef double cross_entropy(self, Layer *last, int count, int divisor) noexcept nogil:
         """The summed loss; `last.slopes` get the gradient of that over `divisor`."""

@@ -14,6 +14,7 @@ from exact_core.errors import DataError, GenomeError
 from exact_core.formats.model import Model
 from exact_core.genome.genes import Shape
 from exact_core.genome.graph import Genome
+from exact_core.genome.objective import Objective
 from exact_core.genome.weights import Weights
 
 _Floats = NDArray[np.float32]
@@ -57,6 +58,14 @@ def for_labels(model: Model, labels: Sequence[str]) -> Model:
     return dataclasses.replace(
         model, genome=genome, weights=weights, labels=tuple(labels), class_weights=()
     )
+
+
+def with_known_scales(objective: Objective, labels: Sequence[str], model: Model) -> Objective:
+    """An output that the model knows keeps the scale that it was trained on."""
+    if not objective.scales or objective.task != model.objective.task:
+        return objective
+    known = dict(zip(model.labels, model.objective.scales, strict=True))
+    return replace(objective, scales=tuple(map(known.get, labels, objective.scales)))
 
 
 def _resized(genome: Genome, shape: Shape) -> Genome | None:

@@ -23,7 +23,7 @@ from exact_core.genome.graph import Genome
 from exact_core.genome.weights import Weights
 from exact_core.transfer.earlier import CANNOT_TELL, REMEDY, as_known_to, can_be_tested
 from exact_core.transfer.hub import PRETRAINED, download, read_pretrained
-from exact_core.transfer.refitting import for_images, for_labels
+from exact_core.transfer.refitting import for_images, for_labels, with_known_scales
 
 # ImageNet's filters make little of smaller images, and larger ones leave too few steps.
 _SIDES_IF_CHEAP, _SIDES_IF_COSTLY, _CHEAP_MACS = (160, 176), (96, 112), 5e8
@@ -119,9 +119,8 @@ def begin(model: Model, data: PreparedData) -> Beginning:
     objective = data.pack.objective
     if objective.task != model.objective.task:
         model = dataclasses.replace(model, labels=("",) * len(model.labels))
-    elif objective.task == "regression":  # A known output keeps the scale that it was trained on.
-        known = dict(zip(model.labels, model.objective.scales, strict=True))
-        objective = replace(objective, scales=tuple(map(known.get, data.labels, objective.scales)))
+    elif objective.task == "regression":
+        objective = with_known_scales(objective, data.labels, model)
     model = for_labels(for_images(model, data.pack.shape), data.labels)
     filters = dict(model.weights.filters)
     frozen = {edge: filters.pop(edge) for edge in _to_freeze(model.genome)}

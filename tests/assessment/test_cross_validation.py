@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import exact_boinc
-from exact_boinc.studies.search import data
+from exact_boinc.studies.search import cross_validation, data
 from exact_boinc.studies.search.names import relative_names
 from exact_boinc.studies.search.refitting import Refitter
 from exact_core.assessment.calibration import Correction

@@ -4,7 +4,6 @@ from array import array
 from dataclasses import replace
 
 import numpy as np
-from exact_core.transfer import architectures
 
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.federated.rows import Schema
@@ -15,6 +14,7 @@ from exact_core.genome.genes import Edge, Node, Shape
 from exact_core.genome.graph import Genome
 from exact_core.genome.layout import Layout, convnet
 from exact_core.search.ensemble import combined
+from exact_core.transfer import architectures
 from exact_core.transfer.refitting import for_images
 from tests.support.layer_genomes import every_operation_genome
 from tests.support.models import model_of

@@ -46,7 +46,7 @@ def test_arrays_show_their_task(labels, task):
     "columns", [{"label": np.arange(COUNT) + 9}, {"age": np.arange(COUNT) % 30}]
 )
 def test_whole_numbers_that_may_be_either_are_asked_about(tmp_path, columns):
-    with pytest.raises(DataError, match="give --task regression .* or --task classes"):
+    with pytest.raises(DataError, match=r"give --task regression .* or --task classes"):
         listed(tmp_path, **columns)
     data = listed(tmp_path, {"task": "regression"}, **columns)
     assert (data.labels, data.targets[:, 0].tolist()) == (tuple(columns), list(*columns.values()))
@@ -108,12 +108,9 @@ def test_patients_with_a_number_of_their_own_are_still_groups(tmp_path):
     assert (data.task, len(set(data.groups))) == ("regression", COUNT // 4)
 
 
-def test_inspect_shows_targets_and_a_federation_refuses_them(tmp_path):
+def test_inspect_shows_targets(tmp_path):
     np.savez(path := tmp_path / "dots.npz", x=IMAGES, left=COUNTS[:, 0], right=COUNTS[:, 1])
     labels = "--label", "left", "--label", "right"
     shown = exact("data", "inspect", path, *labels, "--json", "-o", tmp_path / "sheet.png")
     found = json.loads(shown[shown.index("{") :])
     assert (found["task"], found["classes"]) == ("regression", {"left": COUNT, "right": COUNT})
-    assert "only classes" in refusal("federate", "run", path, *labels)
-    np.savez(path, x=IMAGES, y=REAL)
-    assert "only classes" in refusal("federate", "run", path, "--db", tmp_path / "exact.db")

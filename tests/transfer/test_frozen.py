@@ -4,7 +4,6 @@ import gzip
 
 import numpy as np
 import pytest
-from exact_core.transfer import architectures
 
 from daemons.assimilator import Assimilator
 from daemons.boinc.queue import AppQueue
@@ -21,7 +20,7 @@ from exact_core.formats.pack import read_pack
 from exact_core.genome.genes import Shape
 from exact_core.job_kind import run_to_end
 from exact_core.search.budget import Budget
-from exact_core.transfer import start
+from exact_core.transfer import architectures, start
 from exact_core.transfer.refitting import for_images
 from tests.reports.scenes import train
 from tests.support.searches import stripes

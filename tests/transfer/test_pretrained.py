@@ -104,7 +104,7 @@ def test_a_start_that_has_learned_nothing_loses_the_race(mobilenet_file, tmp_pat
     tensors = load_arrays(mobilenet_file)
     tensors |= {"bn1.weight": 0 * tensors["bn1.weight"], "bn1.bias": 0 * tensors["bn1.bias"] - 1}
     save_file(tensors, "blind.safetensors")
-    specimens({"a": 40, "b": 40}, shots=1).save("shots.npz")
+    specimens({"a": 120, "b": 120}, shots=1).save("shots.npz")
     options = "--size", 12, "--genomes", 30, "--workers", 1
     shown = exact("run", "shots.npz", "--start-from", "blind.safetensors", *options)
     assert "where the pretrained network had" in shown

@@ -10,7 +10,9 @@ from exact_core.data.notes import counted
 from exact_core.federated.settings import FederationSettings
 from exact_core.federated.sites.scores import ModelScores, SiteScores, mean_gains
 
-MEASURES = {
+_MEASURES = {
+    "r2": "R²",
+    "mae": "mean error",
     "auc": "AUC",
     "balanced_accuracy": "balanced accuracy",
     "loss": "loss",
@@ -36,11 +38,25 @@ def verdict(scores: Sequence[SiteScores]) -> str:
     else:
         judged = "Federating made no clear difference"
     changes = " and ".join(
-        f"{gain.value:+.3f} in {MEASURES[measure]} ({gain.low:+.3f} to {gain.high:+.3f})"
+        f"{gain.value:+.3f} in {_MEASURES[measure]} ({gain.low:+.3f} to {gain.high:+.3f})"
         for measure, gain in gains.items()
     )
-    over = f" over {counted(gains['auc'].sites, 'site')}" if len(scores) > 1 else ""
+    over = (
+        f" over {counted(max(it.sites for it in gains.values()), 'site')}"
+        if len(scores) > 1
+        else ""
+    )
     return f"{judged}{over}: {changes}, against training alone."
+
+
+def measures_of(scores: Mapping[int, SiteScores]) -> dict[str, str]:
+    """Returns the titles of the measures that any site has."""
+    known = (
+        it
+        for it in _MEASURES
+        if any(getattr(site.alone, it) is not None for site in scores.values())
+    )
+    return {measure: _MEASURES[measure] for measure in known}
 
 
 def site_verdict(site: SiteScores) -> str:
@@ -50,19 +66,22 @@ def site_verdict(site: SiteScores) -> str:
 def with_interval(scores: ModelScores, measure: str) -> str:
     if (value := getattr(scores, measure)) is None:
         return "-"
-    low, high = scores.intervals.get(measure, (value, value))
+    if measure not in scores.intervals:
+        return f"{value:.3f}"
+    low, high = scores.intervals[measure]
     return f"{value:.3f} ({low:.3f} to {high:.3f})"
 
 
 def _score_rows(
     settings: FederationSettings, scores: Mapping[int, SiteScores]
 ) -> list[dict[str, str]]:
+    measures = measures_of(scores)
     return [
         {
             "site": settings.name_of(silo),
             "model": model,
             "held out": f"{site.held_out_rows:,}",
-            **{title: with_interval(found, measure) for measure, title in MEASURES.items()},
+            **{title: with_interval(found, measure) for measure, title in measures.items()},
         }
         for silo, site in scores.items()
         for model, found in site.models.items()

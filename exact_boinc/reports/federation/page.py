@@ -30,7 +30,7 @@ def page(federation: Federation, *, live: bool = False, test_all: bool = False, 
             with suppress(DataError):
                 scores = sites.current_scores(federation)
         views["verdict"] = gains.verdict([*scores.values()]) if scores else None
-        views |= {"scores": scores, "measures": gains.MEASURES}
+        views |= {"scores": scores, "measures": gains.measures_of(scores)}
         views |= {"site_verdict": gains.site_verdict, "with_interval": gains.with_interval}
     return render("federation.html", federation=federation, live=live, **views)
 

@@ -5,6 +5,7 @@ from exact_core.data.notes import counted, first_few, spell_shape
 from exact_core.federated.privacy.terms import Limit, Terms
 from exact_core.federated.rows import Schema
 from exact_core.federated.settings import Share
+from exact_core.tasks import TASKS
 
 _MOST_NAMED = 12
 _SHARED: dict[Share, str] = {
@@ -16,14 +17,16 @@ _SHARED: dict[Share, str] = {
 
 
 def predicted(schema: Schema) -> str:
-    classes = first_few(schema.labels, _MOST_NAMED)
+    outputs, task = first_few(schema.labels, _MOST_NAMED), schema.objective.task
+    what = f"The {'class' if task == 'classes' else TASKS[task].noun[1]} ({outputs})"
     if table := schema.table:
+        if table.label:
+            what = f"{'column ' * table.label.isdecimal()}{table.label} ({outputs})"
         columns = first_few([*table.columns], _MOST_NAMED)
-        label = f"column {table.label}" if table.label.isdecimal() else table.label
-        return f"{label} ({classes}), from {counted(len(table.columns), 'column')}: {columns}."
+        return f"{what}, from {counted(len(table.columns), 'column')}: {columns}."
     if schema.images:
-        return f"The class ({classes}) of an image of {spell_shape(schema.images.shape)}."
-    return f"The class ({classes}), from {counted(len(schema.features), 'number')}."
+        return f"{what} of an image of {spell_shape(schema.images.shape)}."
+    return f"{what}, from {counted(len(schema.features), 'number')}."
 
 
 def account(federation: Federation) -> dict[str, str]:

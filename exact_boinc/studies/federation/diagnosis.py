@@ -19,6 +19,8 @@ def diagnosis(federation: Federation) -> str | None:
     [last] = rounds(federation, first=progress.rounds_done)
     if not has_result(federation, last):
         return "every silo diverged in the last round; start again with a lower learning rate"
+    if federation.schema.objective.scales:  # A guess's loss is known only for classes.
+        return None
     losses = [loss for part in last.silos.values() if (loss := _final_loss(part)) is not None]
     if not losses or fmean(losses) < _CLEARLY_LOWER * math.log(len(federation.schema.labels)):
         return None

@@ -10,7 +10,7 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from exact_core.data.examples import Examples, Pack
+from exact_core.data.examples import Pack
 from exact_core.errors import FormatError
 from exact_core.federated.models.design import NetworkDesign, PerceptronDesign, is_sound
 from exact_core.federated.models.files import ModelJob, ModelResult
@@ -21,6 +21,7 @@ from exact_core.federated.rows import SiloData
 from exact_core.formats.job import TrainingJob, training_job
 from exact_core.formats.preamble import begin_answer, open_answer
 from exact_core.formats.result import Trained, read_result
+from exact_core.genome.objective import TaskName
 from exact_core.genome.recipe import LAYER_WARM_UP, Plan
 from exact_core.kernel.descent import add_scaled
 from exact_core.kernel.hexfloat import all_finite
@@ -92,7 +93,7 @@ class PerceptronSteps:
         job, rows, gradient = self._job, self._data.rows, array("f", [0]) * len(self._parameters)
         draws = Stream(silo_seed(job.seed, job.silo, job.position), "batch", self._step)
         self._loss += self._network.gradient(
-            self._parameters, rows.values, rows.classes, draws, gradient
+            self._parameters, rows.values, rows.classes, draws, gradient, rows.targets
         )
         return gradient
 
@@ -132,7 +133,9 @@ class NoisySteps(PerceptronSteps):
         sums, gradient = array("f", [0]) * length, array("f", [0]) * length
         for visits, rows in self._by_visits.items():
             part = array("f", [0]) * length
-            self._network.clipped_sum(self._parameters, rows.values, rows.classes, noise.clip, part)
+            self._network.clipped_sum(
+                self._parameters, rows.values, rows.classes, noise.clip, part, rows.targets
+            )
             add_scaled(sums, part, 1 / visits)
         draws = normals(self._data.secret, self._queries.steps, self._step, length)
         add_scaled(sums, draws, noise.multiplier * noise.clip)
@@ -142,7 +145,9 @@ class NoisySteps(PerceptronSteps):
         return gradient
 
 
-def network_job(job: ModelJob, design: NetworkDesign, rows: int) -> TrainingJob:
+def network_job(
+    job: ModelJob, design: NetworkDesign, rows: int, task: TaskName = "classes"
+) -> TrainingJob:
     """Return the training job of a network's round.
 
     It covers the round's segment of one learning-rate schedule, and sees as many images at every
@@ -158,7 +163,7 @@ def network_job(job: ModelJob, design: NetworkDesign, rows: int) -> TrainingJob:
         warm_up=LAYER_WARM_UP,
         anneal_from=(position.round - 1) / position.rounds,
         anneal_to=position.round / position.rounds,
-        shift=min(design.genome.input_shape[1:]) // _SIDE_PER_SHIFT,
+        shift=0 if task == "regression" else min(design.genome.input_shape[1:]) // _SIDE_PER_SHIFT,
         flip=design.flip,
     )
     # The trainer's own schedules would begin anew in each round.
@@ -180,10 +185,14 @@ class NetworkSteps(Trainer):
         schema, rows = data.schema, data.rows
         if not schema.images or rows.values.typecode != "B":
             raise FormatError("the job's network needs images, and the silo has none")
-        images = Examples(memoryview(rows.values), rows.classes)
+        images, objective = rows.examples, schema.objective
         scales, classes = job.design.scales, len(schema.labels)
-        pack = Pack(schema.images.shape, classes, scales, images, images.picked([0]))
-        super().__init__(network_job(job, job.design, len(rows)), name, pack, threads)
+        pack = Pack(
+            schema.images.shape, classes, scales, images, images.picked([0]), objective=objective
+        )
+        super().__init__(
+            network_job(job, job.design, len(rows), objective.task), name, pack, threads
+        )
         self._design, self._name, self._rows = job.design, name, data.count
 
     def outcome(self) -> ModelResult:

@@ -15,6 +15,7 @@ from exact_core.genome.layout import convnet
 from exact_core.genome.recipe import LAYERS, recipe_for
 from exact_core.genome.weights import Weights
 from exact_core.kernel.rng import Stream
+from exact_core.tasks import TASKS
 from exact_core.training.network import complete_weights
 from exact_core.transfer.refitting import for_labels
 
@@ -55,7 +56,8 @@ def _network(
     if not schema.images or settings.hidden[0] or settings.privacy.epsilon:
         return None
     shape = schema.images.shape
-    genome = convnet(shape, len(schema.labels), _NETWORK_WIDTH).genome()
+    head = TASKS[schema.objective.task].usual_head
+    genome = convnet(shape, len(schema.labels), _NETWORK_WIDTH)._replace(head=head).genome()
     return NetworkDesign(genome, LAYERS, (_USUAL_SCALE,) * shape.channels, False)
 
 

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.assessment.measures import assess
-from exact_core.data.examples import Examples
+from exact_core.assessment.scores import Assessment
 from exact_core.errors import DataError
 from exact_core.federated.rows import Rows, SiloData
 from exact_core.federated.silo_file import check_agreement
@@ -17,6 +16,7 @@ from exact_core.federated.sites.outcome import Outcome
 from exact_core.federated.sites.scores import Gain, Kept, ModelScores, SiteScores
 from exact_core.formats.document import digest_of
 from exact_core.kernel.rng import Stream
+from exact_core.tasks import task_for
 from exact_core.training.prediction import Probabilities, answers, losses
 
 _RESAMPLES, _BINS = 400, 10
@@ -40,18 +40,19 @@ def evaluate_site(
         raise DataError("the silo file has too few rows to hold any out")
     models = {kind: outcome.model(kind, data) for kind in outcome.kinds(data)}
     tables = {kind: probabilities(model, data.test) for kind, model in models.items()}
-    scores = {kind: _scores(table, data) for kind, table in tables.items()}
+    scores = {kind: scores_of(table, data) for kind, table in tables.items()}
+    task = data.schema.objective.task
 
     def leads(kind: Kept, other: Kept, errors: float) -> bool:
-        found = differences(tables[kind], tables[other], data.test).values()
+        found = differences(tables[kind], tables[other], data.test, task).values()
         return sum(it.value - errors * it.standard_error for it in found) > 0
 
     # A site's own rows flatter what was fitted to them, the more so if they lack a class.
     federated = next(iter(models))
     federated = "tuned" if "tuned" in models and leads("tuned", federated, 1) else federated
-    lacks_a_class = len(set(data.test.classes)) < len(data.schema.labels)
+    lacks_a_class = task == "classes" and len(set(data.test.classes)) < len(data.schema.labels)
     kept: Kept = "alone" if leads("alone", federated, lacks_a_class) else federated
-    gains = differences(tables[federated], tables["alone"], data.test)
+    gains = differences(tables[federated], tables["alone"], data.test, task)
     site = SiteScores(
         silo=outcome.silo,
         payload=digest_of(outcome.payload),
@@ -83,12 +84,16 @@ def _check_unseen(outside: Rows, own: Rows) -> None:
 def probabilities(model: SiteModel, rows: Rows) -> Probabilities:
     if isinstance(model, PerceptronModel):
         return model.probabilities(rows.values)
-    return answers(model, Examples(memoryview(rows.values), rows.classes))
+    return answers(model, rows.examples)
 
 
-def _scores(table: Probabilities, data: SiloData) -> ModelScores:
+def scores_of(table: Probabilities, data: SiloData) -> ModelScores:
     test = data.test
-    found = assess(table, Examples(b"", test.classes, groups=test.groups), data.schema.labels)
+    found = task_for(data.schema.objective, data.schema.labels).assess(table, test.examples)
+    if not isinstance(found, Assessment):
+        figures = {name: it for name, it in found.figures.items() if name != "rmse"}
+        intervals = {name: found.intervals[name] for name in figures}
+        return ModelScores(**figures, loss=found.score().loss, intervals=intervals)
     loss, calibration = _resampled(table, test)
     unseen = _RULE_OF_THREE / len(test.patients)
     # Resampling adds to the calibration error, so it gives that interval only its width.

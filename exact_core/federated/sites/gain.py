@@ -1,25 +1,72 @@
 """The paired difference of two models' scores, with an error that holds for few patients."""
 
+from collections.abc import Callable
+from statistics import fmean
+
 import numpy as np
-from numpy.typing import NDArray
+from msgspec.structs import astuple
 
 from exact_core.assessment.intervals import Floats
 from exact_core.assessment.measures import auc_of
+from exact_core.data.splits import Indices
 from exact_core.federated.rows import Rows
 from exact_core.federated.sites.scores import MOST_DEGREES, Difference, Measure
+from exact_core.genome.objective import TaskName
 from exact_core.training.prediction import Probabilities
 
 # A few patients may all happen to agree, so each class counts one more who differs by this much.
-_UNSEEN = {"auc": 0.5, "balanced_accuracy": 1.0}
+_UNSEEN = {"auc": 0.5, "balanced_accuracy": 1.0, "r2": 1.0}
 
 
-def differences(ours: Probabilities, other: Probabilities, rows: Rows) -> dict[Measure, Difference]:
-    """Return how much better the first model is. Rows of a single class cannot tell."""
-    truths = np.array(rows.classes, np.intp)
+def differences(
+    ours: Probabilities, other: Probabilities, rows: Rows, task: TaskName = "classes"
+) -> dict[Measure, Difference]:
+    """Return how much better the first model is. Rows that all have one label cannot tell."""
+    patients = np.array(rows.groups or range(len(rows)))
+    if task == "classes":
+        return _of_classes(ours, other, np.array(rows.classes, np.intp), patients)
+    measure, of_target = _BY_TASK[task]
+    found = []
+    for at, truths in enumerate(np.reshape(rows.targets, ours.shape).T):
+        if len(np.unique(truths[known := ~np.isnan(truths)])) > 1:
+            found.append(
+                of_target(ours[known, at], other[known, at], truths[known], patients[known])
+            )
+    if not found:
+        return {}
+    # The mean of the errors holds even if all targets err together.
+    values, errors, degrees = zip(*map(astuple, found), strict=True)
+    return {measure: Difference(fmean(values), fmean(errors), min(degrees))}
+
+
+def _of_label(
+    ours: Probabilities, other: Probabilities, truths: Floats, patients: Indices
+) -> Difference:
+    first, second = (np.stack([-it, it], axis=1) for it in (ours, other))
+    return _of_classes(first, second, truths.astype(np.intp), patients)["auc"]
+
+
+def _of_number(
+    ours: Probabilities, other: Probabilities, truths: Floats, patients: Indices
+) -> Difference:
+    gains = ((other - truths) ** 2 - (ours - truths) ** 2) / truths.var()
+    influences, value = (gains - gains.mean()) / len(gains), np.clip(gains.mean(), -1, 1)
+    return _difference(value, influences, _UNSEEN["r2"], 0 * patients, patients)
+
+
+_BY_TASK: dict[TaskName, tuple[Measure, Callable[..., Difference]]] = {
+    "multilabel": ("auc", _of_label),
+    "regression": ("r2", _of_number),
+}
+
+
+def _of_classes(
+    ours: Probabilities, other: Probabilities, truths: Indices, patients: Indices
+) -> dict[Measure, Difference]:
     first, second = auc_of(ours, truths), auc_of(other, truths)
     if not (first and second):
         return {}
-    patients, counts = np.array(rows.groups or range(len(rows))), np.bincount(truths)
+    counts = np.bincount(truths)
     classes = int(np.count_nonzero(counts))
     gains = (ours.argmax(axis=1) == truths).astype(float) - (other.argmax(axis=1) == truths)
     by_class = np.bincount(truths, gains) / counts.clip(1)
@@ -37,8 +84,8 @@ def _difference(
     value: float,
     influences: Floats,
     unseen: float,
-    truths: NDArray[np.intp],
-    patients: NDArray[np.intp],
+    truths: Indices,
+    patients: Indices,
 ) -> Difference:
     inflated, floor, unsure = influences.copy(), 0.0, 0.0
     for own in (truths == label for label in np.unique(truths)):

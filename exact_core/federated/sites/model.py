@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from exact_core.federated.silo_file import read_schema, write_schema
 from exact_core.federated.tables.schema import SINCE
 from exact_core.formats.document import Reader, Writer, file_type_of
 from exact_core.formats.model import Model, read_model, write_model
+from exact_core.tasks import task_for
+from exact_core.tasks.task import Task
 from exact_core.training.prediction import Probabilities
 
 Activation = Literal["sigmoid", "relu"]
@@ -29,11 +31,14 @@ class PerceptronModel:
     hidden: tuple[int, ...]
     activation: Activation
     parameters: array[float]
-    class_weights: ClassVar[tuple[float, ...]] = ()
 
     @property
     def labels(self) -> tuple[str, ...]:
         return self.schema.labels
+
+    @property
+    def task(self) -> Task:
+        return task_for(self.schema.objective, self.labels)
 
     def probabilities(self, values: array[int] | array[float]) -> Probabilities:
         network = perceptron(self.schema, self.hidden, self.activation, _BATCH_SIZE)

@@ -15,6 +15,7 @@ from exact_core.formats.onnx import Graph, to_onnx
 
 # The first with RegexFullMatch.
 _OPSET = 20
+_LOGITS_PER_DEVIATION = 2  # As in kernel/perceptron.pyx.
 _SPACE = r"[\s\p{Z}]"
 
 
@@ -43,7 +44,10 @@ def site_onnx(model: SiteModel) -> bytes:
         value = graph.apply("Gemm", operands, f"layer{layer}")
     given = [_input(name, len(columns)) for name, columns in names.items() if columns]
     metadata = {name: json.dumps(columns) for name, columns in names.items()}
-    return graph.finish(given, value, model.labels, metadata)
+    if schema.objective.task == "regression":
+        means, deviations = np.array(schema.objective.scales).T
+        value = graph.affine(value, "measured", deviations / _LOGITS_PER_DEVIATION, means)
+    return graph.finish(given, value, model.labels, metadata, schema.objective)
 
 
 def _input(name: str, width: int) -> ValueInfoProto:

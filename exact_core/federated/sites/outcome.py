@@ -166,6 +166,7 @@ def as_model(shared: SharedModel, schema: Schema) -> SiteModel:
         hyperparameters=design.hyperparameters,
         weights=design.weights(shared.parameters),
         mirrored=is_mirrored(design.genome, Plan(flip=design.flip)),
+        objective=schema.objective,
     )
 
 

@@ -17,9 +17,7 @@ from exact_core.federated.sites.model import PerceptronModel, SiteModel
 from exact_core.federated.sources import load_site
 from exact_core.federated.tables.encoding import encoded
 from exact_core.federated.tables.raw import read_table_for
-from exact_core.genome.objective import CLASSES
 from exact_core.tasks import task_of
-from exact_core.tasks.classes import Classes
 from exact_core.tasks.task import Task
 from exact_core.training.prediction import Predictor, Probabilities
 
@@ -56,8 +54,8 @@ class _Images:
 class _Rows:
     """A predictor for numbers without a schema. They are read as a site's are, so need labels."""
 
-    def __init__(self, model: PerceptronModel, options: ReadOptions, task: Task) -> None:
-        self._model, self._options, self.task = model, options, task
+    def __init__(self, model: PerceptronModel, options: ReadOptions) -> None:
+        self._model, self._options, self.task = model, options, model.task
         self.notes: list[str] = []
         self.warnings: list[str] = []
 
@@ -78,8 +76,9 @@ def classifier_for(model: SiteModel, options: ReadOptions) -> _Images | _Rows:
     if not isinstance(model, PerceptronModel):
         form = ImageForm(model.genome.input_shape, model.preprocessing)
         return _Images(form, Predictor(model).probabilities, options, task_of(model), model.looks)
-    task = Classes(tuple(model.labels), CLASSES, model.class_weights)
     if not model.schema.images:
-        return _Rows(model, options, task)
+        return _Rows(model, options)
     answer = model.probabilities
-    return _Images(model.schema.images, lambda it: answer(array("B", it.tobytes())), options, task)
+    return _Images(
+        model.schema.images, lambda it: answer(array("B", it.tobytes())), options, model.task
+    )

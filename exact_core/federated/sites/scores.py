@@ -14,9 +14,10 @@ from exact_core.federated.settings import SiloNumber
 from exact_core.limits import MAX_EXAMPLES
 
 _Share = Annotated[float, Meta(ge=0, le=1)]
-_Loss = Annotated[float, Meta(ge=0, le=1000)]
+_Loss = Annotated[float, Meta(ge=0, le=1e100)]
+_Figure = Annotated[float, Meta(ge=-1e100, le=1e100)]
 
-Measure = Literal["auc", "balanced_accuracy"]
+Measure = Literal["auc", "balanced_accuracy", "r2"]
 Kept = Literal["shared", "tuned", "federated", "alone"]
 
 MOST_DEGREES = 1e6
@@ -25,14 +26,16 @@ _TAIL = 0.05 / 4
 
 
 class ModelScores(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A model's scores on held-out rows, with 95% `intervals`. A single class has no `auc`."""
+    """Scores on held-out rows, with 95% `intervals`. None is what these rows or this task lack."""
 
-    auc: _Share | None
-    accuracy: _Share
-    balanced_accuracy: _Share
+    auc: _Share | None = None
+    accuracy: _Share | None = None
+    balanced_accuracy: _Share | None = None
+    mae: _Loss | None = None
+    r2: _Figure | None = None
     loss: _Loss
-    calibration_error: _Share
-    intervals: dict[Annotated[str, Meta(max_length=20)], tuple[_Loss, _Loss]]
+    calibration_error: _Share | None = None
+    intervals: dict[Annotated[str, Meta(max_length=20)], tuple[_Figure, _Figure]]
 
 
 class Difference(Struct, frozen=True, forbid_unknown_fields=True):

@@ -48,7 +48,11 @@ def typed(key: str, tables: Sequence[RawTable], group: str) -> Number | Category
         is_coded |= bool(_CALLED_CODES.search(key))
         if is_coded or len(distinct := np.unique(values)) < 2:
             return category or "codes or single values, too many of which are rare"
-        return category if category and _are_codes(distinct) else _number(values)
+        return (
+            category
+            if category and _are_codes(distinct)
+            else drafted_number(values, _codes_for_gaps(values))
+        )
     if len(support) > _MOST_CODES:
         measured = (count for it, count in support.items() if _WITH_UNIT.match(it))
         if 2 * sum(measured) > support.total():
@@ -101,8 +105,7 @@ def _are_codes(distinct: Values) -> bool:
     return len(distinct) <= FEW_CATEGORIES and bool(np.median(steps) > 2 * _MOST_CODES)
 
 
-def _number(values: Values) -> Number:
-    missing = _codes_for_gaps(values)
+def drafted_number(values: Values, missing: Sequence[float] = ()) -> Number:
     values = values[~np.isin(values, missing)]
     low, high = np.quantile(values, _TAILS, method="nearest").tolist()
     if low == high:

@@ -10,16 +10,19 @@ import numpy as np
 from exact_core.data.bounds import check_labels
 from exact_core.data.dataset import label_order
 from exact_core.data.notes import first_few
-from exact_core.data.readers.tables.header import key_of
+from exact_core.data.options import ReadOptions
+from exact_core.data.readers.tables.header import USUAL_LABEL_NAMES, key_of
 from exact_core.data.readers.tables.labels import bare_label
 from exact_core.data.splits import Part
+from exact_core.data.targets import Targets, check_learnable, joined, task_of
 from exact_core.errors import DataError
-from exact_core.federated.tables.column_types import spellings, typed
-from exact_core.federated.tables.encoding import known_values, parts_in
+from exact_core.federated.tables.column_types import drafted_number, spellings, typed
+from exact_core.federated.tables.encoding import known_values, parts_in, targets_in
 from exact_core.federated.tables.fit import are_alike, spelling_dispute, unit_dispute
 from exact_core.federated.tables.patients import likely_patients
 from exact_core.federated.tables.raw import RawColumn, RawTable
 from exact_core.federated.tables.schema import NO_GROUPS, Category, Number, TableSchema
+from exact_core.genome.objective import TaskName
 
 _LEAST_HELD_OUT = 0.05
 # Among the many small sites of one table, some differ by chance.
@@ -35,33 +38,57 @@ class Draft(NamedTuple):
     disputes: list[str]
 
 
-def draft_schema(sources: Sequence[RawTable], group: str | None) -> Draft:
+def draft_schema(sources: Sequence[RawTable], options: ReadOptions) -> Draft:
     """Return a draft, in which a column need not be in every table."""
     if len({len(table.columns) for table in sources if not table.has_header}) > 1:
         raise DataError("the tables differ in their number of columns, so each needs a header")
     tables = [table.with_labels() for table in sources]
-    labels = [table.label for table in tables if table.label]
-    classes = _classes(labels)
-    if len(classes) < 2:
-        raise DataError("all rows have the same label; at least 2 classes are needed")
-    check_labels(set(classes))
+    task = _task(tables, options.task)
+    classes = _classes([table.labels[0] for table in tables]) if task == "classes" else {}
+    targets = {} if classes else _targets(tables, task)
 
-    notes: list[str] = []
-    group, split = group or _patients(tables, notes), _split(tables, notes)
+    notes = [f"took the labels for {task}; see --task"] if targets and not options.task else []
+    group, split = options.group or _patients(tables, notes), _split(tables, notes)
     columns = _typed_columns(tables, group, notes)
     disputes = dict(disputed(tables, columns))
     notes += (f"left out {name!r}, which {problem}" for name, problem in disputes.items())
     if not (columns := {name: it for name, it in columns.items() if name not in disputes}):
         raise DataError("; ".join([f"{tables[0].source} has no column that can be used", *notes]))
     schema = TableSchema(
-        label=labels[0].name,
+        task=task,
+        label=tables[0].labels[0].name if classes else None,
         group=group,
         split=split,
         drafted_from=tuple(it for table in sources for it in table.fingerprints()),
         classes=classes,
+        targets=targets,
         columns=columns,
     )
     return Draft(schema, notes, [f"{name!r} {problem}" for name, problem in disputes.items()])
+
+
+def _task(tables: Sequence[RawTable], asked: TaskName | None) -> TaskName:
+    names = [it.name for it in tables[0].labels]
+    rows = (
+        row
+        for table in tables
+        for row in zip(
+            *(np.array(it.meanings, object)[it.codes] for it in table.labels), strict=True
+        )
+    )
+    texts = [joined(zip(names, row, strict=True)) if names[1:] else row[0] for row in rows]
+    return task_of(texts, asked, is_called_label=key_of(names[0]) in USUAL_LABEL_NAMES)
+
+
+def _targets(tables: Sequence[RawTable], task: TaskName) -> dict[str, Number]:
+    names = tuple(it.name for it in tables[0].labels)
+    values = np.concatenate([targets_in(table, task) for table in tables])
+    check_learnable(task, Targets(names, values))
+    known = (column[~np.isnan(column)] for column in values.T)
+    if task == "multilabel":
+        columns = (Number(range=(0, 1), typical=float(f"{it.mean():.1g}")) for it in known)
+        return dict(zip(names, columns, strict=True))
+    return dict(zip(names, map(drafted_number, known), strict=True))
 
 
 def _classes(labels: Sequence[RawColumn]) -> dict[str, tuple[str, ...]]:
@@ -69,6 +96,9 @@ def _classes(labels: Sequence[RawColumn]) -> dict[str, tuple[str, ...]]:
     written, alike = spellings(labels), defaultdict(list)
     for key in sorted(written, key=lambda key: -sum(it.tally[key] for it in labels)):
         alike[bare_label(written[key])].append(written[key])
+    if len(alike) < 2:
+        raise DataError("all rows have the same label; at least 2 classes are needed")
+    check_labels({it[0] for it in alike.values()})
     return {it[0]: tuple(it) for it in sorted(alike.values(), key=lambda it: label_order(it[0]))}
 
 

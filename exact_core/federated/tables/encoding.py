@@ -1,7 +1,8 @@
 """From a table's cells to the features of its schema. A gap loses no row."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ from exact_core.federated.tables.fit import (
 from exact_core.federated.tables.patients import patient_keys
 from exact_core.federated.tables.raw import RawColumn, RawTable, is_padded, meaning_of
 from exact_core.federated.tables.schema import Category, Number, TableSchema
+from exact_core.genome.objective import TaskName
 
 Features = NDArray[np.float32]
 
@@ -75,16 +77,9 @@ def labelled(table: RawTable, schema: TableSchema) -> FeatureSet:
     """Return the table as labelled features. Only a row without its label or silo is left out."""
     kept = table.with_labels()
     kept = kept.only(kept.silo_keys != "") if kept.silo else kept
-    if not (kept.rows and kept.label):
+    if not (kept.rows and kept.labels):
         raise DataError(f"{table.source} has no row with a label")
     features, notes = encoded(kept, schema, schema.columns)
-    listed = enumerate(schema.classes.values())
-    classes = _places(kept.label, {value: number for number, values in listed for value in values})
-    if unknown := [kept.label.meanings[code] for code in np.flatnonzero(classes == _GAP)]:
-        raise DataError(
-            f"{table.source} does not match the federation: these labels are not among the agreed "
-            f"ones: {first_few(unknown)}"
-        )
     if lost := sorted({*table.rows} - {*kept.rows}):
         what = "a label or a silo" if table.silo else "a label"
         notes.append(
@@ -100,11 +95,50 @@ def labelled(table: RawTable, schema: TableSchema) -> FeatureSet:
         feature_names=tuple(name for name, *_ in schema.features()),
         silo_keys=tuple(kept.silo_keys) if kept.silo else (),
         group_keys=patient_keys(kept, schema),
-        labels=tuple(schema.classes),
-        classes=classes[kept.label.codes].astype(np.uint16),
+        labels=schema.outputs,
+        classes=_classes(kept, schema) if schema.classes else np.zeros(len(kept.rows), np.uint16),
+        task=schema.task,
+        targets=targets_in(kept, schema.task, [*schema.targets.values()])
+        if schema.targets
+        else None,
         parts=parts_in(kept, schema.split or kept.split),
         notes=tuple(notes),
     )
+
+
+def _classes(table: RawTable, schema: TableSchema) -> NDArray[np.uint16]:
+    [label], listed = table.labels, enumerate(schema.classes.values())
+    classes = _places(label, {value: number for number, values in listed for value in values})
+    if unknown := [label.meanings[code] for code in np.flatnonzero(classes == _GAP)]:
+        raise DataError(
+            f"{table.source} does not match the federation: these labels are not among the agreed "
+            f"ones: {first_few(unknown)}"
+        )
+    return classes[label.codes].astype(np.uint16)
+
+
+def targets_in(table: RawTable, task: TaskName, agreed: Sequence[Number] = ()) -> Values:
+    """Return the labels' numbers as [row][target], with NaN for a gap. None is clipped."""
+    found = []
+    for raw, column in zip_longest(table.labels, agreed):
+        missing = set(map(meaning_of, column.missing if column else ()))
+        numbers = [
+            math.nan if it in missing else n
+            for n, it in zip(raw.numbers, raw.meanings, strict=True)
+        ]
+        for code, it in enumerate(numbers):
+            if it is None or (task == "multilabel" and it not in (0, 1) and not math.isnan(it)):
+                wanted = "0 or 1" if task == "multilabel" else "a number"
+                cell = f"{text_of(raw.cells[code])[:40]!r} in {raw.name!r}"
+                raise DataError(f"{_first_place(table, raw, code)}: {cell} is not {wanted}")
+        found.append(values := np.array(numbers, np.float64)[raw.codes])
+        if (
+            column
+            and task == "regression"
+            and (problem := number_misfit(values[~np.isnan(values)], column))
+        ):
+            raise DataError(f"{table.source}: {raw.name!r} {problem}. Mend the table or the schema")
+    return np.stack(found, axis=1)
 
 
 def parts_in(table: RawTable, name: str | None) -> Parts:
@@ -135,7 +169,7 @@ def _checked_lack(table: RawTable, schema: TableSchema, may_lack: Iterable[str])
                 f"{table.source} lacks the column {name!r}{cause}. If that is not known for these "
                 f"rows, give --ignore {name!r}"
             )
-        if table.label and (alike := [it for it in others if are_alike(name, it)]):
+        if table.labels and (alike := [it for it in others if are_alike(name, it)]):
             raise DataError(
                 f"{table.source} lacks the column {name!r}, but has {alike[0]!r}. Rename it, or "
                 "delete it if it is something else"
@@ -144,7 +178,12 @@ def _checked_lack(table: RawTable, schema: TableSchema, may_lack: Iterable[str])
 
 
 def _unlisted(table: RawTable, schema: TableSchema) -> list[str]:
-    roles = schema.label, schema.group or "", schema.split or table.split or "", *schema.columns
+    roles = (
+        *schema.label_columns,
+        schema.group or "",
+        schema.split or table.split or "",
+        *schema.columns,
+    )
     agreed = set(map(key_of, roles))
     return [it.name for key, it in table.columns.items() if key not in agreed]
 

@@ -76,8 +76,7 @@ def looks_like_patients(column: RawColumn, table: RawTable) -> bool:
 
 def _traits(table: RawTable, patients: int) -> Iterator[RawColumn]:
     """Yield the label if it varies enough, and the columns with many values, but fewer than ids."""
-    if (label := table.label) and np.count_nonzero(np.diff(label.codes)) >= _FEW:
-        yield label
+    yield from (it for it in table.labels if np.count_nonzero(np.diff(it.codes)) >= _FEW)
     yield from (it for it in table.columns.values() if _MANY <= len(it.filled) < patients)
 
 

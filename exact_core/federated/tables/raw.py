@@ -118,7 +118,7 @@ class RawColumn:
 class RawTable:
     """A table before its schema is applied.
 
-    `rows` are numbered as in a spreadsheet. `columns`, by their keys, are all but the label and
+    `rows` are numbered as in a spreadsheet. `columns`, by their keys, are all but the labels and
     the silo, and those of `features` could be features. `split` names one that holds parts' names.
     """
 
@@ -127,7 +127,7 @@ class RawTable:
     has_header: bool
     columns: dict[str, RawColumn]
     features: list[str]
-    label: RawColumn | None
+    labels: list[RawColumn]
     silo: RawColumn | None
     split: str | None = None
     notes: list[str]
@@ -139,13 +139,13 @@ class RawTable:
             self,
             rows=np.array(self.rows)[rows].tolist(),
             columns={key: column.only(rows) for key, column in self.columns.items()},
-            label=self.label and self.label.only(rows),
+            labels=[column.only(rows) for column in self.labels],
             silo=self.silo and self.silo.only(rows),
         )
 
     def with_labels(self) -> "RawTable":
-        assert self.label
-        return self.only(~np.isin(self.label.meanings, [*NO_WORD])[self.label.codes])
+        gaps = [np.isin(it.meanings, [*NO_WORD])[it.codes] for it in self.labels]
+        return self.only(~np.logical_and.reduce(gaps))
 
     @property
     def silo_keys(self) -> NDArray[np.object_]:
@@ -178,7 +178,8 @@ def read_features_table(
         may_be_pixels = table.has_header or len(names) >= _FEWEST_NAMELESS_PIXELS
         if not places or (may_be_pixels and are_pixels(names, len(names))):
             return None
-        found = _read(str(source), table, options, places, roles.label, roles.silo)
+        labels = [*roles.targets] if roles.label is None else [roles.label]
+        found = _read(str(source), table, options, places, labels, roles.silo)
         return replace(found, split=None if roles.part is None else table.names[roles.part])
 
 
@@ -194,27 +195,30 @@ def read_table_for(
     *,
     labelled: bool = True,
 ) -> RawTable:
-    options = structs.replace(options, label=options.label or schema.label)
-    assert options.label
+    if options.task not in (None, schema.task):
+        raise DataError(f"the schema's task is {schema.task}, not {options.task}")
+    names = schema.label_columns
+    names = (options.label,) if options.label and len(names) == 1 else names
+    options = structs.replace(options, label=names[0])
     with find_source(source, options) as location:
         if not (location.has_suffix(*suffixes.TABLES) and location.path.is_file()):
             raise DataError(not_a_table(source))
         table = find_table(location.path, options, schema.columns if _has_names(schema) else ())
         if not (table.has_header or labelled):
             table = _without_header(table, schema)
-        label = table.place_of(options.label) if labelled else None
+        labels = [table.place_of(name) for name in names if labelled]
         silo = table.place_of(silo_column) if silo_column else None
         _check_unique(table, schema.columns)
         agreed = {*map(key_of, schema.columns)} - {*map(key_of, options.ignore)}
         places = [place for key, place in table.places.items() if key in agreed]
-        taken = {*map(key_of, (options.label, *schema.columns, *options.ignore))}
+        taken = {*map(key_of, (*names, *schema.columns, *options.ignore))}
         split = next((it for it in PART_COLUMNS if it in table.places.keys() - taken), None)
-        return replace(_read(str(source), table, options, places, label, silo), split=split)
+        return replace(_read(str(source), table, options, places, labels, silo), split=split)
 
 
 def _without_header(table: Table, schema: TableSchema) -> Table:
     """Number the columns as in training, though the label's may be gone."""
-    if _has_names(schema) or not schema.label.isdecimal():
+    if _has_names(schema) or not (schema.label and schema.label.isdecimal()):
         return table
     label, known = int(schema.label), {meaning_of(v) for it in schema.classes.values() for v in it}
     cells = table.sample_of(label - 1)
@@ -240,17 +244,17 @@ def _read(
     table: Table,
     options: ReadOptions,
     features: list[int],
-    label: int | None,
+    labels: list[int],
     silo: int | None,
 ) -> RawTable:
     named = sorted(place for key, place in table.places.items() if not is_nameless(key))
-    wanted = {place for place in (*named, *features, label, silo) if place is not None}
+    wanted = {place for place in (*named, *features, *labels, silo) if place is not None}
     check_amount(table.quick_count(), len(wanted))
     seen: dict[int, dict[Cell, int]] = {place: {} for place in sorted(wanted)}
     codes = {place: array("I") for place in wanted}
     rows: list[int] = []
     totals: list[int] = []
-    for row in without_totals(table, {0, label or 0}, totals):
+    for row in without_totals(table, {0, *labels}, totals):
         rows.append(row.number)
         check_amount(len(rows), len(wanted))
         for place, known in seen.items():
@@ -258,7 +262,7 @@ def _read(
     if not rows:
         raise DataError(f"{source} has no rows")
 
-    marked = (*features, *([] if label is None else [label]))
+    marked = (*features, *labels)
     mark = _one_mark(table, {place: seen[place] for place in marked}, options)
     columns = {
         place: RawColumn(table.names[place], [*cells], np.array(codes[place], np.uint32), mark)
@@ -269,9 +273,9 @@ def _read(
         source=source,
         rows=rows,
         has_header=table.has_header,
-        columns={key_of(it.name): it for n, it in columns.items() if n not in (label, silo)},
+        columns={key_of(it.name): it for n, it in columns.items() if n not in (*labels, silo)},
         features=[key_of(table.names[place]) for place in features],
-        label=None if label is None else columns[label],
+        labels=[columns[place] for place in labels],
         silo=None if silo is None else columns[silo],
         notes=[left_out] if totals else [],
     )

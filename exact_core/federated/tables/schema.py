@@ -1,12 +1,13 @@
 """What the sites agree on about a table. It holds no rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from exact_core import limits
 from exact_core.formats.document import Reader, Writer
+from exact_core.genome.objective import Objective, TaskName
 
 # The format version of all that a federation's files have gained since the first release.
 SINCE = 4
@@ -64,23 +65,49 @@ class Category(_Column, frozen=True, kw_only=True):
 class TableSchema(
     Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
 ):
-    """A table's agreed columns and classes.
+    """A table's agreed columns, and its classes or targets.
 
     `classes` gives each class the values of the `label` column that belong to it.
+    Any other `task` has `targets` instead, each a column whose range gives only its scale.
     group: the column that names each row's patient.
     split: the column that alone says which rows are held out. Without it, lots are drawn too.
     drafted_from: fingerprints of the tables that a draft came from, whose rows it may betray.
     """
 
-    label: _Text
+    task: TaskName = "classes"
+    label: _Text | None = None
     group: _Text | None = None
     split: _Text | None = None
     drafted_from: tuple[_Text, ...] = ()
     classes: Annotated[
         dict[_Text, Annotated[tuple[_Text, ...], Meta(min_length=1)]],
-        Meta(min_length=2, max_length=limits.MAX_CLASSES),
-    ]
+        Meta(max_length=limits.MAX_CLASSES),
+    ] = {}
+    targets: Annotated[dict[_Text, Number], Meta(max_length=limits.MAX_TARGETS)] = {}
     columns: Annotated[dict[_Text, Number | Category], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        if self.task == "classes" and (self.targets or not self.label or len(self.classes) < 2):
+            raise ValueError("give a label and two or more classes, or else a task and targets")
+        if self.task != "classes" and (self.label or self.classes or not self.targets):
+            raise ValueError(f"{self.task} takes targets, and no label or classes")
+        shares = (it.range == (0, 1) and it.centre > 0 for it in self.targets.values())
+        if self.task == "multilabel" and not all(shares):
+            raise ValueError("a label's range is [0, 1], and its typical value is its share")
+
+    @property
+    def label_columns(self) -> tuple[str, ...]:
+        return (self.label,) if self.label else tuple(self.targets)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(self.classes or self.targets)
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(
+            self.task, tuple((it.centre, 1 / it.factor) for it in self.targets.values())
+        )
 
     @property
     def numbers(self) -> dict[str, Number]:
@@ -104,18 +131,24 @@ def write_table_schema(writer: Writer, schema: TableSchema) -> None:
         for text in texts:
             writer.record(tag, text)
 
+    def columns(tag: str, listed: Mapping[str, Number | Category]) -> None:
+        for name, column in listed.items():
+            writer.record(tag, name)
+            if isinstance(column, Number):
+                writer.record("range", *map(float, (*column.range, column.centre)))
+            else:
+                each("category", column.categories)
+            each("missing", column.missing)
+
     writer.needs(SINCE)
     writer.record("label_column", schema.label)
     for name, values in schema.classes.items():
         writer.record("class", name)
         each("value", values)
-    for name, column in schema.columns.items():
-        writer.record("column", name)
-        if isinstance(column, Number):
-            writer.record("range", *map(float, (*column.range, column.centre)))
-        else:
-            each("category", column.categories)
-        each("missing", column.missing)
+    if schema.targets:
+        writer.record("task", schema.task)
+    columns("target_column", schema.targets)
+    columns("column", schema.columns)
     later = {
         "group": (schema.group,),
         "split": (schema.split,),
@@ -142,8 +175,10 @@ def read_table_schema(reader: Reader) -> TableSchema:
 
     reader.needs(SINCE)
     parts = {
-        "label": reader.value("label_column", str),
+        "label": reader.value("label_column", str | None),
         "classes": {name: list(each("value")) for name in each("class")},
+        "task": reader.value("task", str) if reader.next_is("task") else "classes",
+        "targets": {name: column() for name in each("target_column")},
         "columns": {name: column() for name in each("column")},
     }
     later = {tag: reader.value(tag, str) for tag in ("group", "split") if reader.next_is(tag)}

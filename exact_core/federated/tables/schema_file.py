@@ -28,7 +28,7 @@ def schema_text(schema: TableSchema) -> bytes:
 def load_schema(path: Path) -> TableSchema:
     try:
         schema = msgspec.convert(_as_text(read_toml(path, _MOST_BYTES)), TableSchema)
-        _check_distinct("columns", map(key_of, (schema.label, *schema.columns)))
+        _check_distinct("columns", map(key_of, (*schema.label_columns, *schema.columns)))
         _check_distinct("classes", (meaning_of(it) for of in schema.classes.values() for it in of))
         for name, column in schema.categories.items():
             _check_distinct(name, map(meaning_of, (*column.categories, *column.missing)))
