@@ -53,6 +53,23 @@ def test_whole_numbers_that_may_be_either_are_asked_about(tmp_path, columns):
     assert load_images(tmp_path, ReadOptions(task="regression")).digest == data.digest
 
 
+@pytest.mark.parametrize("spelling", [str, lambda it: it.translate(str.maketrans(",.", ".,"))])
+@pytest.mark.parametrize("more_labels", [(), ("other",)])
+def test_thousands_are_not_taken_for_decimals(tmp_path, spelling, more_labels):
+    def read(cells, **options):
+        options |= {"label": "cost", "more_labels": more_labels, "task": "regression"}
+        quoted = [f'"{spelling(it)}"' for it in cells]
+        return listed(tmp_path, options, cost=quoted, other=range(COUNT)).targets[:, 0].tolist()
+
+    values = 980.5 + 10 * np.arange(COUNT)
+    assert read(f"{it:,.1f}" for it in values) == values.tolist()
+    whole = [f"{1000 + it:,}" for it in range(COUNT)]
+    assert read(whole, decimal=spelling(".")) == list(range(1000, 1000 + COUNT))
+    if spelling is str:
+        with pytest.raises(DataError, match="thousands or decimals"):
+            read(whole)
+
+
 @pytest.mark.parametrize("separator", [" ", ";", "; "])
 def test_lists_and_columns_give_the_same_labels(tmp_path, separator):
     has = COUNTS > 4

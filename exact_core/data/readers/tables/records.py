@@ -6,7 +6,7 @@ The one rule for missing values: a row that lacks its label or any value is left
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +25,8 @@ from exact_core.data.readers.tables.cells import (
     NO_WORD,
     Cell,
     Row,
+    is_number,
+    needs_mark,
     parse_number,
 )
 from exact_core.data.readers.tables.columns import Columns
@@ -40,6 +42,7 @@ from exact_core.data.readers.tables.labels import (
 )
 from exact_core.data.readers.tables.totals import without_totals
 from exact_core.data.splits import Part
+from exact_core.data.targets import are_gaps
 from exact_core.errors import DataError
 
 _VALUES_IN_A_BLOCK = 1 << 20
@@ -149,7 +152,9 @@ class _RecordParser:
             gaps = [
                 n for n, text in zip(text_places, texts, strict=True) if n is not None and not text
             ]
-            label = label_in(row, self._table, columns, self._options.task)
+            label = label_in(
+                self._with_plain_targets(row), self._table, columns, self._options.task
+            )
             gaps = [n for n in gaps if n != columns.label or not label]
             gaps += [] if label else [*columns.one_hot, *columns.targets][:1]
             if columns.label is not None and texts[0] and label.casefold() in NO_WORD:
@@ -167,6 +172,30 @@ class _RecordParser:
             facts = tuple(self._fact(place, text_of(row.cells[place])) for place in self._spare)
             part, group = self._part(row), self._group(texts[4])
             yield _Record(row.number, label, part, silo, group, file, values, categories, facts)
+
+    @cached_property
+    def _measured(self) -> Sequence[int]:
+        """The columns of labels that may be measurements."""
+        label = self._columns.label
+        if label is None or self._options.task in ("classes", "multilabel"):
+            return self._columns.targets
+        numbers = (is_number(it) or are_gaps([text_of(it)]) for it in self._table.sample_of(label))
+        return [label] if self._options.task or all(numbers) else []
+
+    @cached_property
+    def _mark_of_targets(self) -> str:
+        return decimal_mark(self._table, self._measured, self._options)
+
+    def _with_plain_targets(self, row: Row) -> Row:
+        """Give them a decimal point, and nothing between the thousands."""
+        if not (marked := [place for place in self._measured if needs_mark(row.cells[place])]):
+            return row
+        cells, mark = list(row.cells), self._mark_of_targets
+        for place in marked:
+            if parse_number(cells[place], mark) is None:
+                raise self._table.error(row, place, f"has another decimal mark than {mark!r}")
+            cells[place] = str(cells[place]).replace(".,".replace(mark, ""), "").replace(",", ".")
+        return row._replace(cells=cells)
 
     def _check_categories(self, listing: Listing) -> None:
         """Refuse a column of text that hardly repeats, since it is an id or a remark."""
