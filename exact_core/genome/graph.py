@@ -158,12 +158,13 @@ class Genome(Struct, frozen=True, dict=True):
         return sum(map(self.filter_size, self.trained_edges))
 
     def as_stored(self) -> dict[str, object]:
-        """Stores compare genomes by digest, so an edge has only those later fields that it uses."""
+        """Stores compare genomes by digest, so a gene has only those later fields that it uses."""
 
         def fields(edge: Edge) -> tuple[object, ...]:
             return astuple(edge)[: None if edge.dilation != 1 else -1 if edge.frozen else -2]
 
-        return {"nodes": self.nodes, "edges": list(map(fields, self.edges))}
+        nodes = [astuple(node)[: None if node.frozen else -1] for node in self.nodes]
+        return {"nodes": nodes, "edges": list(map(fields, self.edges))}
 
     def with_frozen(self, ids: Collection[int] = ()) -> "Genome":
         """Returns the genome with just these edges frozen."""
