@@ -217,7 +217,8 @@ def _read_rows(rest: memoryview, sizes: list[_Size], schema: Schema, file_type: 
         values.frombytes(blob[count * classes.itemsize : ungrouped])
         groups.frombytes(blob[ungrouped:grouped])
         targets.frombytes(blob[grouped:])
-        rows = Rows(*map(_little_endian, (values, classes, groups)), _little_endian(targets))
+        arrays: tuple[array[Any], ...] = values, classes, groups, targets
+        rows = Rows(*map(_little_endian, arrays))
         if any(abs(target) > limits.MAX_VALUE for target in rows.targets):
             raise FormatError(f"the {file_type} file holds a target that is too large")
         if max(rows.classes, default=0) >= len(schema.labels):

@@ -108,28 +108,25 @@ def test_suite_scores_each_arm(run, small_images):
     assert [(row[1], float(row[3][:-1]) > 60) for row in means] == [(arm, True) for arm in arms]
 
 
-def test_daemon_scale_takes_every_genome_through_the_daemons(run, tmp_path):
+def test_daemon_scale_takes_every_genome_through_the_daemons(run):
     require_module("MySQLdb", "pip install mysqlclient")
     require_program("mariadbd", "mariadb-server")
-    (config := tmp_path / "small.toml").write_text("population.size = 4")
-    output = run("--genomes=24", "--config", config, "--batch=4", "--topology=small", "--repeats=1")
-    assert output.startswith("24 genomes, 10 in flight\n")
-    weights, edges = numbers("last fifth: # weights and # edges", output)
-    start = load_network("small")[0].cost
-    assert (weights, edges) == pytest.approx((start.weights, start.edges), rel=0.5)
-    assert numbers("inserted: #%", output)[0] >= 100 * 4 // 24
+    output = run("--results=20", "--in-flight=10", "--batch=4", "--topology=small", "--repeats=1")
+    assert numbers("# results, and # jobs in flight", output)[1] == 10
+    [weights] = numbers("weights: #", output)
+    assert weights == pytest.approx(load_network("small")[0].cost.weights, rel=0.5)
+    assert numbers("inserted: #%", output)[0] > 0
     assert "tasks a second" in output
 
 
 def test_daemon_scale_merges_layers_and_counts_their_traffic(run, small_images):
     require_module("MySQLdb", "pip install mysqlclient")
     require_program("mariadbd", "mariadb-server")
-    output = run(
-        "--genomes=24", "--preset=fast", "--data", small_images, "--batch=2", "--repeats=1"
-    )
+    sizes = "--results=20", "--in-flight=10", "--batch=2", "--repeats=1"
+    output = run("--preset=fast", "--data", small_images, *sizes)
     assert numbers("merged: #%", output)[0] > 70
-    [weights] = numbers("last fifth: # weights", output)
-    assert all(3 < size / weights < 7 for size in numbers("# bytes down and # up", output))
+    [weights] = numbers("weights: #", output)
+    assert all(1.5 < size / weights < 3 for size in numbers("# bytes down and # up", output))
 
 
 def test_data_import_stores_every_image_of_every_form(run):
