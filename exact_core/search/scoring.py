@@ -56,7 +56,7 @@ class Scorer:
     def calibrated(self, trial: Trial, weights: Weights) -> Weights:
         """Measures batch norm's statistics again, since averaged weights have their own."""
         weights = weights.with_filters(self.problem.loader.frozen_filters())
-        scales, images = self.problem.data.scales, self.calibration_images
+        scales, images = self.problem.data.scales, self._calibration_images
         return calibrated(trial.genome, weights, trial.hyperparameters, scales, images)
 
     @property
@@ -89,7 +89,7 @@ class Scorer:
         return _some(self.selection_images, _RACE_IMAGES, balanced=False)
 
     @cached_property
-    def calibration_images(self) -> Examples:
+    def _calibration_images(self) -> Examples:
         training = self.problem.loader.examples("training")
         return _some(training, _CALIBRATION_IMAGES, balanced=self.metric != "accuracy")
 

@@ -40,7 +40,6 @@ class Regression(Task):
     summary_type = Errors
     usual_head = "mean"
     tolerates_changes = False
-    minds_batch_noise = True
 
     def merit(self, score: Score) -> float:
         return 1 - score.loss

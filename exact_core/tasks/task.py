@@ -38,7 +38,6 @@ class Task(ABC):
     merit_name: of the figure that `merit` gives, which is 1 at best.
     usual_head: of the network that is trained unless another proves better.
     tolerates_changes: a shift, other lighting or a hidden part is taken to leave a target alone.
-    minds_batch_noise: a batch's own statistics hide how well the training images are known.
     """
 
     noun: ClassVar[tuple[str, str]]
@@ -47,7 +46,6 @@ class Task(ABC):
     summary_type: ClassVar[type[Summary]]
     usual_head: ClassVar[Head] = "max"
     tolerates_changes: ClassVar[bool] = True
-    minds_batch_noise: ClassVar[bool] = False
 
     labels: tuple[str, ...]
     objective: Objective

@@ -1,5 +1,6 @@
 """A dishonest volunteer's app. It runs in a slot, and claims a score without training."""
 
+import gzip
 import re
 from pathlib import Path
 
@@ -15,7 +16,7 @@ def resolved(name):
 
 
 if __name__ == "__main__":
-    content = resolved("job").read_bytes()
+    content = gzip.decompress(resolved("job").read_bytes())
     job = read_job(content)
     perfect = Score(0.001, 1000, 1000)
     claim = Trained(1, perfect, perfect, complete_weights(Weights(), job.genome, job.seed))

@@ -47,7 +47,8 @@ class Referee:
         if heat.is_usual:
             race = replace(race, usual=(*race.usual, entry), usual_job=None)
             if heat.rung == race.top:
-                errors = self._training_error(arrival), losses.error_rate
+                fit = self.scorer.problem.data.task.merit(arrival.result.training)
+                errors = 1 - fit, losses.error_rate
                 steepness = rationing.steepness((race.usual[-2].loss, entry.loss), *errors)
                 steepness *= _UNDER_A_LIMIT if self.is_limited else 1
                 race = replace(race, steepness=steepness)
@@ -87,13 +88,6 @@ class Referee:
         handicapped = usual.scaled(1 - _HANDICAP_PER_STEEPNESS * race.steepness)
         other_wins = other.beat(handicapped, self.scorer.race_images, race.rungs[-1].ended)
         return other_wins != heat.is_usual
-
-    def _training_error(self, arrival: Arrival) -> float:
-        task = self.scorer.problem.data.task
-        if not task.minds_batch_noise:
-            return 1 - task.merit(arrival.result.training)
-        model = self.scorer.model(arrival.trial, arrival.result.weights)
-        return Losses.of(model, self.scorer.calibration_images, balanced=False).error_rate
 
     def _losses(self, history: History, number: int, weights: Weights) -> Losses:
         model = self.scorer.model(history.trial(number), weights)
