@@ -66,7 +66,7 @@ class WorkGenerator(Daemon):
 
         def has_room(search: Search) -> bool:
             most = (owner := owners[search]) and owner.most_jobs
-            is_full = bool(most) and busy[search.owner] >= (most or 0)
+            is_full = most and busy[search.owner] >= most
             return self.serves(search) and room[search] > 0 and not is_full
 
         def share_start(search: Search) -> float:

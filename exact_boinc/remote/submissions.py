@@ -1,6 +1,5 @@
 """A new study as one file of MessagePack. Whoever reads one trusts nothing in it."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -26,7 +25,7 @@ from exact_core.federated.federation import FederationData
 from exact_core.federated.settings import FederationSettings
 from exact_core.federated.silo_file import agreement_of, check_agreement, read_holdout, read_silo
 from exact_core.formats.model import read_model, write_model
-from exact_core.formats.pack import check_truths, read_pack, write_pack
+from exact_core.formats.pack import bytes_of_example, check_truths, read_pack, write_pack
 from exact_core.transfer.start import Start
 
 _Number = Annotated[int, Meta(ge=0, lt=1 << 31)]
@@ -62,8 +61,7 @@ class SearchSubmission(_Submission, frozen=True, kw_only=True):
         check_labels(set(self.labels))
         if pack.frozen or not len(set(self.labels)) == len(self.labels) == pack.classes:
             raise FormatError("the submission's labels do not fit its images")
-        example_bytes = 2 + 8 * len(pack.objective.scales) + math.prod(pack.shape)
-        count, rest = divmod(len(self.test), example_bytes)
+        count, rest = divmod(len(self.test), bytes_of_example(pack.shape, pack.objective))
         if rest:
             raise FormatError("the submission's test images do not fit the others")
         if self.looks and not is_sound(self.looks):

@@ -17,15 +17,16 @@ _TILE_SIDE = 64
 
 
 def write_contact_sheet(data: ImageSet, path: Path) -> None:
-    rows = [_row(data, number) for number in range(min(len(data.labels), _MOST_CLASSES))]
+    counts = [*label_counts(data).values()][:_MOST_CLASSES]
+    rows = [_row(data, number, count) for number, count in enumerate(counts)]
     if more := len(data.labels) - len(rows):
         rows.append((f"and {counted(more, 'more class', 'more classes')}", []))
     write_sheet(rows, path)
 
 
-def _row(data: ImageSet, number: int) -> tuple[str, list[Image.Image]]:
+def _row(data: ImageSet, number: int, size: int) -> tuple[str, list[Image.Image]]:
     """Returns a class's caption and tiles, spread evenly over it so that all its parts show."""
-    members, channels = _members(data, number), data.shape.channels
+    members, channels = _members(data, number, size), data.shape.channels
     are_bands = channels not in (1, 3)
     shown = np.linspace(0, channels - 1, min(channels, _TILES_IN_A_ROW)).round().astype(int)
     count = min(_TILES_IN_A_ROW // (len(shown) if are_bands else 1), len(members))
@@ -38,11 +39,11 @@ def _row(data: ImageSet, number: int) -> tuple[str, list[Image.Image]]:
     return caption, [_tile(data.pixels[member, shown]) for member in chosen]
 
 
-def _members(data: ImageSet, number: int) -> NDArray[np.intp]:
+def _members(data: ImageSet, number: int, count: int) -> NDArray[np.intp]:
     """Returns a class's or a label's examples, or an output's from the lowest to the highest."""
     if data.targets is None:
         return np.flatnonzero(data.classes == number)
-    count, values = label_counts(data)[data.labels[number]], data.targets[:, number]
+    values = data.targets[:, number]
     return np.argsort(np.nan_to_num(values, nan=-np.inf), kind="stable")[len(values) - count :]
 
 

@@ -16,15 +16,20 @@ _SIDE, _SIGNAL_SIZE, _MOST_TRACES = 192, (384, 96), 16
 _GLOW, _OPACITY, _INK = (255, 64, 0), 0.7, "#10151b"
 
 
+def as_picture(pixels: Pixels) -> Image.Image:
+    """Three channels are colour, and any other number is averaged."""
+    planes = pixels.transpose(1, 2, 0) if len(pixels) == 3 else pixels.mean(axis=0)
+    return Image.fromarray(planes.astype(np.uint8))
+
+
 def plain_picture(pixels: Pixels) -> Image.Image:
     """Returns an image enlarged, or a signal's channels as lines."""
     channels, height, width = pixels.shape
     if min(height, width) > 1:
-        planes = pixels.transpose(1, 2, 0) if channels == 3 else pixels.mean(axis=0)
         scale = _SIDE / max(height, width)
         size = max(round(width * scale), 1), max(round(height * scale), 1)
         blocks = Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.BOX
-        return Image.fromarray(planes.astype(np.uint8)).resize(size, blocks).convert("RGB")
+        return as_picture(pixels).resize(size, blocks).convert("RGB")
     picture, traces = Image.new("RGB", _SIGNAL_SIZE, "white"), pixels.reshape(channels, -1)
     across = np.linspace(0, picture.width - 1, traces.shape[1])
     for trace in traces[:_MOST_TRACES]:

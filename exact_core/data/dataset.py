@@ -72,6 +72,12 @@ class DataSet(ABC):
         return len(self.classes)
 
     @property
+    def are_unlabelled(self) -> NDArray[np.bool_]:
+        if self.targets is None:
+            return np.zeros(len(self), bool)
+        return np.asarray(np.isnan(self.targets).all(axis=1))
+
+    @property
     @abstractmethod
     def values(self) -> NDArray[Any]: ...
 
@@ -118,12 +124,6 @@ class ImageSet(DataSet):
     @cached_property
     def identity(self) -> Identity:
         return Identity(self.pixels, self.originals, self.groups, self.group_names)
-
-    @property
-    def are_unlabelled(self) -> NDArray[np.bool_]:
-        if self.targets is None:
-            return np.zeros(len(self), bool)
-        return np.asarray(np.isnan(self.targets).all(axis=1))
 
     @cached_property
     def kinds(self) -> Classes:

@@ -58,10 +58,8 @@ def rows_of(data: FeatureSet, chosen: Indices) -> Rows:
 
     It works in blocks, to spare memory.
     """
-    targets = array("d")
-    if data.targets is not None:
-        chosen = chosen[~np.isnan(data.targets[chosen]).all(axis=1)]
-        targets.frombytes(data.targets[chosen].tobytes())
+    chosen = chosen[~data.are_unlabelled[chosen]]
+    targets = array("d", b"" if data.targets is None else data.targets[chosen].tobytes())
     classes, cells = array("H", data.classes[chosen].tobytes()), array("B")
     patients = patients_of(data, chosen)
     groups = array("I", patients.tolist() if (patients != range(len(chosen))).any() else ())

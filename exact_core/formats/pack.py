@@ -100,7 +100,7 @@ def read_pack(content: bytes) -> Pack:
     reader.finish()
 
     rest = memoryview(content)[header_end + 1 :]
-    example_bytes = 2 + 8 * len(objective.scales) + math.prod(shape)
+    example_bytes = bytes_of_example(shape, objective)
     if len(rest) != sum(counts) * example_bytes + 4 * sum(size for _, size in sizes):
         raise FormatError("the pack's size is not what its header declares")
     parts = []
@@ -112,6 +112,10 @@ def read_pack(content: bytes) -> Pack:
     for edge, size in sizes:
         frozen[edge], rest = array("f", bytes(rest[: 4 * size])), rest[4 * size :]
     return Pack(shape, classes, scales, parts[0], parts[1], frozen, objective)
+
+
+def bytes_of_example(shape: Shape, objective: Objective) -> int:
+    return 2 + 8 * len(objective.scales) + math.prod(shape)
 
 
 def check_truths(examples: Examples, classes: int, objective: Objective) -> None:

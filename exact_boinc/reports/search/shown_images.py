@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from exact_boinc.reports.heat_maps import heat_map
+from exact_boinc.reports.heat_maps import as_picture, heat_map
 from exact_boinc.studies.search.names import relative_names
 from exact_boinc.studies.search.search import Search
 from exact_core.data.examples import Examples
@@ -42,7 +42,7 @@ def shown_images(search: Search, examples: Examples, rows: Sequence[int]) -> lis
     are_grouped = examples.has_own_groups
     return [
         ShownImage(
-            _data_url(_picture(pixels[row])),
+            _data_url(as_picture(pixels[row])),
             name,
             are_grouped and _may_tell(name, group),
             pixels[row].copy(),
@@ -64,12 +64,6 @@ def _may_tell(name: str, group: str) -> bool:
     """Says whether a name may give its group away. An array's row does only through its file."""
     row = _ROW.search(name)
     return not row or (bool(group) and group.casefold() in name[: row.start()].casefold())
-
-
-def _picture(channels: NDArray[np.uint8]) -> Image.Image:
-    """Three channels are colour, and any other number is averaged."""
-    pixels = channels.transpose(1, 2, 0) if len(channels) == 3 else channels.mean(axis=0)
-    return Image.fromarray(pixels.astype(np.uint8))
 
 
 def _data_url(picture: Image.Image) -> str:
