@@ -1,8 +1,8 @@
 """The kernel for layer networks: speed beside PyTorch, memory, and the error of Winograd tiles.
 
 make reference
-.venv/bin/python benchmarks/layer_speed.py
-.venv/bin/python benchmarks/layer_speed.py --laps 1 --batch 4 --large-side 32 --large-batch 2
+.venv/bin/python -m benchmarks.layer_speed
+.venv/bin/python -m benchmarks.layer_speed --laps 1 --batch 4 --large-side 32 --large-batch 2
 """
 
 import time
@@ -11,15 +11,17 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from math import ceil
 from multiprocessing import get_context
-from statistics import median
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import numpy as np
 import psutil
+from msgspec.structs import replace
 from numpy.polynomial.polynomial import polyfromroots
 from numpy.typing import NDArray
 
+from exact_core.genome.genes import Shape
+from exact_core.genome.layout import Layout
 from exact_core.kernel.cpu import active_path
 from exact_core.kernel.layer_plan import uses_winograd
 from exact_core.kernel.layer_spec import (
@@ -32,12 +34,12 @@ from exact_core.kernel.layer_spec import (
     Step,
 )
 from exact_core.kernel.layers import LayerNetwork, memory_needed
+from exact_core.kernel.opencl.kernels import Kernels
+from exact_core.kernel.opencl.network import DeviceNetwork
 from exact_core.kernel.rng import Stream
+from exact_core.training.accelerator import find_accelerator
+from exact_core.training.architecture import architecture_of
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-STAGE_MAPS = 32, 96, 128
 STEP = Step(muon_rate=0.03, rate=0.05, decay=5e-4, renormalise=True)
 SMOOTHING = 0.1
 SAME: dict[str, Any] = {"side": 3, "padding": 1}
@@ -63,17 +65,8 @@ class Stack:
         return Architecture(tuple(self.layers), tuple(self.edges))
 
 
-def small_cnn() -> Architecture:
-    """Returns what one would design by hand for CIFAR-10."""
-    stack = Stack(32)
-    for maps in STAGE_MAPS:
-        stack.add(maps, halved=True, **SAME)
-        stack.add(maps, **SAME)
-    return stack.finish(Operation.GLOBAL_MAX, 10)
-
-
 def stem_cnn(side: int) -> Architecture:
-    """Returns the same kind of network behind a strided stem, for large images."""
+    """Returns three stages behind a strided stem, for large images."""
     stack = Stack(side)
     stack.add(32, side=4, stride=4)
     for maps in 64, 128, 256:
@@ -98,70 +91,46 @@ def resnet_18(side: int) -> Architecture:
     return stack.finish(Operation.GLOBAL_MEAN, 1000)
 
 
-def kernel_step(architecture: Architecture, batch: int, threads: int) -> Callable[[], None]:
-    network = LayerNetwork(architecture, [(0.5, 0.25)] * 3, batch, threads)
+def searched_networks(batch: int) -> dict[str, tuple[Architecture, int]]:
+    """Returns the usual network, and three kinds that races choose, with their batch sizes."""
+    image, signal, narrow = Shape(3, 32, 32), Shape(1, 1, 427), {"width": 16, "growth": 0.4}
+    changes: dict[str, tuple[Shape, int, dict[str, Any]]] = {
+        "convnet": (image, batch, {}),
+        "narrow": (image, batch // 4, narrow),
+        "signal": (signal, batch // 4, narrow | {"filter_width": 9, "head": "mean"}),
+        "depthwise": (image, batch // 2, {"depthwise": True, "strided": 1, "filter_width": 5}),
+    }
+    return {
+        name: (
+            architecture_of(replace(Layout.usual(shape, 32), **genes).chain(shape, 10).genome()),
+            size,
+        )
+        for name, (shape, size, genes) in changes.items()
+    }
+
+
+def kernel_step(
+    architecture: Architecture, batch: int, threads: int, kernels: Kernels | None = None
+) -> Callable[[], None]:
+    image = architecture.layers[0]
+    layout = architecture, [(0.5, 0.25)] * image.maps, batch
+    network = DeviceNetwork(*layout, kernels) if kernels else LayerNetwork(*layout, threads)
     noise = Stream(0, "benchmark")
     network.parameters[:] = noise.normals(architecture.parameter_count, 0.05)
     for layer, at in zip(architecture.layers[1:], architecture.norm_slices[1:], strict=True):
         if layer.norm == Norm.BATCH:
             network.parameters[at] = array("f", [1] * layer.maps + [0] * layer.maps)
-    pixels = np.random.default_rng(0).bytes(batch * 3 * architecture.layers[0].pixels)
+    pixels = np.random.default_rng(0).bytes(batch * image.maps * image.pixels)
     labels = array("H", [noise.below(10) for _ in range(batch)])
-    velocities = array("f", [0]) * architecture.parameter_count
     augmentation = Augmentation(shift=2, flip=True)
 
     def step() -> None:
         examples = noise.permutation(batch)
         network.backpropagate(pixels, labels, examples, noise, augmentation, SMOOTHING, 0.1)
-        network.update(velocities, STEP)
+        network.update(STEP)
+        assert network.is_finite()
 
     return step
-
-
-def pytorch_step(batch: int, threads: int) -> Callable[[], None]:
-    """Returns a step of `small_cnn` with the same update, channels last and no augmentation."""
-    import torch  # Here, so that it is no part of the memory that is measured.
-    from torch import nn
-
-    modules: list[nn.Module] = []
-    for ins, maps in zip((3, *STAGE_MAPS), STAGE_MAPS, strict=False):
-        halved = nn.Sequential(nn.Conv2d(ins, maps, 3, padding=1, bias=False), nn.MaxPool2d(2))
-        for edge in halved, nn.Conv2d(maps, maps, 3, padding=1, bias=False):
-            modules += edge, nn.BatchNorm2d(maps), nn.ReLU(inplace=True)
-    modules += nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(STAGE_MAPS[-1], 10)
-    network = nn.Sequential(*modules)
-    filters = [weight for weight in network.parameters() if weight.ndim == 4]
-    for weight in filters:
-        weight.data = weight.data.contiguous(memory_format=torch.channels_last)
-    velocities = [torch.zeros_like(weight) for weight in filters]
-    rest = [weight for weight in network.parameters() if weight.ndim < 4]
-    nesterov = torch.optim.SGD(rest, STEP.rate, STEP.momentum, nesterov=True)
-    images = torch.randn(batch, 3, 32, 32).contiguous(memory_format=torch.channels_last)
-    labels = torch.randint(10, [batch])
-
-    def step() -> None:
-        torch.set_num_threads(threads)
-        network.zero_grad()
-        nn.functional.cross_entropy(network(images), labels, label_smoothing=SMOOTHING).backward()
-        nesterov.step()
-        with torch.no_grad():
-            for weight, velocity in zip(filters, velocities, strict=True):
-                pytorch_muon(weight, velocity)
-
-    return step
-
-
-def pytorch_muon(weight: "Tensor", velocity: "Tensor") -> None:
-    assert weight.grad is not None
-    velocity.mul_(STEP.muon_momentum).add_(weight.grad)
-    matrix = weight.grad.add(velocity, alpha=STEP.muon_momentum).flatten(1)
-    matrix /= matrix.norm() + 1e-7
-    for _ in range(STEP.newton_steps):
-        square = matrix.mm(matrix.T)
-        odd_powers = square.addmm(square, square, beta=-4.775, alpha=2.0315)
-        matrix = matrix.addmm(odd_powers, matrix, beta=3.4445)
-    weight *= len(weight) ** 0.5 / weight.norm()
-    weight -= STEP.muon_rate * matrix.view(weight.shape)
 
 
 def timed(step: Callable[[], None]) -> tuple[float, float]:
@@ -171,22 +140,30 @@ def timed(step: Callable[[], None]) -> tuple[float, float]:
     return time.perf_counter() - wall, time.process_time() - cpu
 
 
-def compare_speed(batch: int, thread_counts: Sequence[int], laps: int) -> None:
-    steps = {}
-    for threads in thread_counts:
-        steps["kernel", threads] = kernel_step(small_cnn(), batch, threads)
-        steps["PyTorch", threads] = pytorch_step(batch, threads)
-    times: dict[tuple[str, int], list[tuple[float, float]]] = {key: [] for key in steps}
-    # In turns, so that the machine's drift meets every row alike.
-    for _ in range(laps):
-        for key, step in steps.items():
-            step()  # This one fills the caches, and outlasts the other side's spinning threads.
-            times[key].append(timed(step))
-    print(f"| batch {batch}, `{active_path()}` | threads | images a second | a CPU second |")
-    print("|---|---|---|---|")
-    for (name, threads), measured in times.items():
-        wall, cpu = map(median, zip(*measured, strict=True))
-        print(f"| {name} | {threads} | {batch / wall:,.0f} | {batch / cpu:,.0f} |")
+def compare_speed(batch: int, thread_counts: Sequence[int], laps: int, gpu: bool) -> None:
+    # Here, so that PyTorch is no part of the memory that is measured.
+    from benchmarks.pytorch_layers import training_step
+
+    device = find_accelerator("opencl" if gpu else "cpu")
+    place = device.name if device else f"`{active_path()}`"
+    print(f"| on {place} | batch | threads | kernel: images/s | PyTorch: images/s | times |")
+    print("|---|---|---|---|---|---|")
+    for name, (net, size) in searched_networks(batch).items():
+        steps = [
+            step
+            for threads in thread_counts
+            for step in (
+                kernel_step(net, size, threads, device.kernels if device else None),
+                training_step(net, size, threads, STEP, "cuda" if gpu else "cpu"),
+            )
+        ]
+        # In turns, so that the machine's drift meets every row alike. The first of two steps fills
+        # the caches, and outlasts the other side's spinning threads.
+        seconds = [[[timed(step), timed(step)][1][0] for step in steps] for _ in range(laps)]
+        speeds = iter(size / np.median(seconds, axis=0))
+        for threads, ours, theirs in zip(thread_counts, speeds, speeds, strict=True):
+            figures = f"{ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f}"
+            print(f"| {name} | {size} | {threads} | {figures} |")
 
 
 def train_large(architecture: Architecture, batch: int, threads: int) -> tuple[float, int]:
@@ -231,8 +208,8 @@ def tile_error(matrices: list[NDArray[Any]], maps: int = 96) -> float:
 
 
 def tile_work(side: int) -> float:
-    """Returns the multiply-adds in `small_cnn`'s wide convolutions, over the direct method's."""
-    net, tiled, direct = small_cnn(), 0, 0
+    """Returns the multiply-adds in `convnet`'s wide convolutions, over the direct method's."""
+    (net, _), tiled, direct = searched_networks(1)["convnet"], 0, 0
     for edge in net.edges:
         source, target = net.layers[edge.source], net.layers[edge.target]
         if uses_winograd(edge, source, target):
@@ -252,12 +229,15 @@ def compare_tiles() -> None:
 
 @click.command(help=__doc__)
 @click.option("--laps", default=30, show_default=True, help="Timed steps for each row.")
-@click.option("--batch", default=128, show_default=True)
+@click.option("--batch", default=128, show_default=True, help="Of convnet.")
 @click.option("--threads", default=[1, 2], multiple=True, show_default=True)
 @click.option("--large-side", default=224, show_default=True, help="For the memory table.")
 @click.option("--large-batch", default=16, show_default=True)
-def main(laps: int, batch: int, threads: list[int], large_side: int, large_batch: int) -> None:
-    compare_speed(batch, threads, laps)
+@click.option("--gpu", is_flag=True, help="Time OpenCL against PyTorch on CUDA.")
+def main(
+    laps: int, batch: int, threads: list[int], large_side: int, large_batch: int, gpu: bool
+) -> None:
+    compare_speed(batch, threads, laps, gpu)
     measure_memory(large_side, large_batch, max(threads))
     compare_tiles()
 

@@ -54,6 +54,7 @@ from exact_core.training.network import build_network, complete_weights
 from exact_core.training.trainer import Trainer
 
 REPLACED_AFTER = 2
+GPU_ROUND_TRIP = 4 / 30  # It is thirty times as fast, and holds four jobs.
 Attack = Callable[[Job[TrainingJob], Pack], Weights]
 
 
@@ -112,21 +113,27 @@ class Hosts:
     lost: float
     hostile: float
     are_jobs_alike: bool
+    on_gpus: int = 0
 
     def run(self, search: Search) -> None:
         pack, now = read_pack(search.pack()), 0.0
         fates, malice = random.Random(search.seed), random.Random(search.seed + 1000)
         out: list[tuple[float, int, bool, Job[TrainingJob]]] = []
+        gpu_jobs: set[int] = set()
         while True:
             while len(out) < self.count and (job := issue(search)):
                 is_lost, delay = fates.random() < self.lost, fates.lognormvariate(0, self.spread)
                 if not self.are_jobs_alike:
                     delay *= job.cost.operations / usual_job(search)[1]
+                if len(gpu_jobs) < self.on_gpus:
+                    gpu_jobs.add(job.number)
+                    is_lost, delay = False, GPU_ROUND_TRIP
                 due = now + (REPLACED_AFTER if is_lost else delay)
                 heapq.heappush(out, (due, job.number, is_lost, job))
             if not out:
                 return
             now, number, is_lost, job = heapq.heappop(out)
+            gpu_jobs.discard(number)
             if not is_lost:
                 is_hostile = malice.random() < self.hostile
                 result = (
@@ -149,6 +156,7 @@ class Hosts:
 @click.option("--spread", default=0.05, show_default=True, help="The delays' log-deviation.")
 @click.option("--lost", default=0.0, help="The share of jobs that never return.")
 @click.option("--hostile", default=0.0, help="The share of results that are forged.")
+@click.option("--on-gpus", default=0, help="How many of the jobs in flight are on GPUs.")
 @click.option("--keep-best", is_flag=True, help="The control: results compete, and none merges.")
 @click.option("--arm", type=click.Choice(ARMS), help="See above.")
 @click.option("--seed", "seeds", type=int, multiple=True, default=[0, 1, 2], show_default=True)
@@ -163,6 +171,7 @@ def main(
     spread: float,
     lost: float,
     hostile: float,
+    on_gpus: int,
     keep_best: bool,
     arm: str | None,
     seeds: tuple[int, ...],
@@ -189,7 +198,7 @@ def main(
                     changes={} if arm else changes, seed=seed, budget=Budget(count * round_trips)
                 )
                 search = create_search(store, request, data, engine="boinc", workers=count)
-                Hosts(count, spread, lost, hostile, are_jobs_alike=not arm).run(search)
+                Hosts(count, spread, lost, hostile, not arm, on_gpus).run(search)
                 best, genomes = records.chosen(search, None), records.genomes(search)
                 refused = sum(it.state == "trained" and it.reason is not None for it in genomes)
                 accuracies.append(

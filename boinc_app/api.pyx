@@ -20,6 +20,7 @@ cdef extern from "native/watchdog.h" namespace "watchdog":
     int quit_is_in_hand
     int ticks_since_progress
     bint must_quit()
+    void pause_or_abort()
     int start_with_boinc(int stall_seconds)
 
 
@@ -50,6 +51,7 @@ def report_progress(double fraction):
 def accept_quit():
     """Returns whether the client asked for a quit, or died. The caller must then save and quit."""
     global quit_is_in_hand
+    pause_or_abort()
     quit_is_in_hand = must_quit()
     return bool(quit_is_in_hand)
 

@@ -11,6 +11,7 @@ from typing import NoReturn, Protocol
 
 from boinc_app.checkpoints import Checkpoints
 from boinc_app.failures import TaskError, describe, passing_shortage
+from boinc_app.gpu import granted_gpu
 from boinc_app.init_data import keep_cpu_time, threads_granted
 from boinc_app.private_data import read_private_silo
 from boinc_app.self_test import choose_sound_path
@@ -40,6 +41,8 @@ def run_task(
     while True:
         try:
             print(f"Computing with {choose_sound_path()}; threads: {threads}.", file=sys.stderr)
+            if gpu := granted_gpu(Path.cwd()):
+                print(f"{gpu.name} passes the self-test, and takes over.", file=sys.stderr)
             _compute(client, private_files if private else None, threads)
             client.finish(0)
         except Exception as error:
@@ -57,7 +60,7 @@ def _compute(client: Client, private_files: Callable[[], list[Path]] | None, thr
     else:
         data = _read(client.resolve("data"))
     checkpoints = Checkpoints(Path.cwd())
-    run = checkpoints.resume(job, data, threads)
+    run = checkpoints.resume(job, data, threads, granted_gpu(Path.cwd()))
     while not run.done:
         client.report_progress(run.progress)
         if client.accept_quit():

@@ -10,6 +10,7 @@ from daemons.boinc.suite import APPS
 from daemons.housekeeping import orphans
 from daemons.housekeeping.badges import award_badges
 from daemons.housekeeping.credit import restore_credit
+from daemons.housekeeping.gpus import ration_unusable_gpus
 from daemons.housekeeping.public_page import write_page
 from daemons.loop import (
     WHOLE,
@@ -44,6 +45,7 @@ class Housekeeper(Daemon):
             *(partial(orphans.withdraw, store, queue) for queue in self.queues),
             *(partial(orphans.purge, store, queue) for queue in self.queues),
             partial(write_page, store, self.queue),
+            partial(ration_unusable_gpus, self.queue),
         ]
         if self._long_sweep.due():
             chores.append(partial(orphans.remove_files, store, self.queues))

@@ -41,6 +41,7 @@ from exact_core.training.prediction import Predictor
 
 # Training and statistics load on first use, since prediction needs neither.
 if TYPE_CHECKING:
+    from exact_core.training.accelerator import DeviceChoice
     from exact_core.transfer.start import Start
 
 Images: TypeAlias = ArrayLike | FilePath | Sequence[FilePath]
@@ -157,6 +158,7 @@ class Model:
         metric: Literal["accuracy", "balanced", "auc"] | None = None,
         seed: int = 0,
         read: Mapping[str, Any] | None = None,
+        device: "DeviceChoice" = "auto",
     ) -> "Model":
         """Returns a new model, trained further as by `exact train`. `mix` is the old data.
 
@@ -186,7 +188,7 @@ class Model:
             check_nothing_is_forgotten(self._model, new_images, old_images)
         data, tests = prepare_update(new_images, old_images)
         warn_of([*training_warnings(new_images), *data.notes])
-        model = train_model(self._model, data, asked, threads=usable_cores()).model
+        model = train_model(self._model, data, asked, threads=usable_cores(), device=device).model
         return Model(model, plain_data(changes(self._model, model, tests)))
 
     def save(self, path: FilePath) -> None:

@@ -31,6 +31,7 @@ from exact_core.data.summary import training_warnings
 from exact_core.genome.objective import TaskName
 from exact_core.search.budget import Budget
 from exact_core.search.presets import DEFAULT_PRESET
+from exact_core.training.accelerator import DeviceChoice
 from exact_core.transfer.start import load_for
 
 
@@ -52,6 +53,7 @@ def search(
     learn_from: str | None = None,
     seed: int = 0,
     workers: int | None = None,
+    device: DeviceChoice = "auto",
     name: str | None = None,
     db: FilePath | None = None,
     progress: bool = True,
@@ -75,7 +77,10 @@ def search(
         if progress:
             print(text, file=sys.stderr)
 
-    pool = ProcessWorkers(workers)
+    def note(text: str) -> None:
+        tell(f"note: {text}")
+
+    pool = ProcessWorkers(workers, device, note)
     source = source_of(
         {Part.TRAINING: (images, labels, groups), Part.VALIDATION: validation, Part.TEST: test}
     )
@@ -96,7 +101,7 @@ def search(
     if labels is not None:
         data = _with_kind_of(labels, data)
     warn_of(training_warnings(data))
-    with pool, new_search(request, data, pool, db, lambda it: tell(f"note: {it}")) as found:
+    with pool, new_search(request, data, pool, db, note) as found:
         del data  # The store has it now.
         run_here(found, pool, progress)
         return Model(results.model(found), full_status(found))

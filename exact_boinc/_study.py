@@ -19,6 +19,7 @@ from exact_boinc.studies.federation.federation import Federation
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_boinc.studies.search import results
 from exact_boinc.studies.search.search import Search
+from exact_core.training.accelerator import DeviceChoice, find_accelerator
 
 
 class Study:
@@ -69,6 +70,7 @@ class Study:
         epochs: int | None = None,
         genomes: int | None = None,
         answers: FilePath | None = None,
+        device: DeviceChoice = "auto",
     ) -> Model:
         """Returns the final fit of `exact cross-validate`, with the scores as its `status`.
 
@@ -83,7 +85,13 @@ class Study:
             if answers is not None:
                 check_answers_output(Path(answers), search.input_paths())
             found = cross_validate(
-                search, folds, epochs=epochs, genomes=genomes, fits_all=True, threads=usable_cores()
+                search,
+                folds,
+                epochs=epochs,
+                genomes=genomes,
+                fits_all=True,
+                threads=usable_cores(),
+                accelerator=find_accelerator(device),
             )
         if answers is not None:
             write_answers(found.held_out, Path(answers))
@@ -97,11 +105,12 @@ class Study:
         genomes: int | None = None,
         rounds: int | None = None,
         workers: int | None = None,
+        device: DeviceChoice = "auto",
         progress: bool = True,
     ) -> None:
         """Goes on as `exact resume` does, to any new totals. A local study runs in this call."""
         totals = {"minutes": minutes, "genomes": genomes, "rounds": rounds}
-        with ProcessWorkers(workers) as pool, Store.open(self._location) as store:
+        with ProcessWorkers(workers, device) as pool, Store.open(self._location) as store:
             study = lifecycle.open_study(store, self.name)
             if study.state() != "finished" or set(totals.values()) != {None}:
                 lifecycle.resume(study, **totals)

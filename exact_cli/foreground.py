@@ -11,17 +11,21 @@ from exact_boinc.local.workers import ProcessWorkers, Workers
 from exact_boinc.reports import views
 from exact_boinc.studies import lifecycle
 from exact_boinc.studies.lifecycle import AnyStudy
+from exact_cli.options import note
+from exact_core.training.accelerator import DeviceChoice
 
 
-def start_workers(count: int | None, mpi: bool) -> AbstractContextManager[Workers]:
+def start_workers(
+    count: int | None, mpi: bool, device: DeviceChoice
+) -> AbstractContextManager[Workers]:
     """Returns the workers' context. Enter it first: under MPI, only rank 0 gets past it."""
     if not mpi:
-        return ProcessWorkers(count)
+        return ProcessWorkers(count, device, note)
     if count:
         raise click.UsageError("with --mpi the ranks are the workers, so leave out --workers")
     from exact_boinc.local.mpi import mpi_workers
 
-    return mpi_workers()
+    return mpi_workers(device)
 
 
 def command_line(command: str, name: str) -> str:

@@ -8,6 +8,7 @@ import click
 
 from exact_core.files import check_output
 from exact_core.limits import MAX_THREADS
+from exact_core.training.accelerator import DEVICE_CHOICES
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -81,6 +82,12 @@ threads_option = click.option(
     metavar="T",
     help="Threads for a network of layers; any number gives the same model.  [default: all cores]",
 )
+device_option = click.option(
+    "--device",
+    type=click.Choice(DEVICE_CHOICES),
+    default="auto",
+    help="Where layers train; each gives the same model.  [default: auto, a GPU if it is faster]",
+)
 metric_option = click.option(
     "--metric",
     type=click.Choice(["accuracy", "balanced", "auc"]),
@@ -89,3 +96,7 @@ metric_option = click.option(
 
 
 yes_option = click.option("--yes", is_flag=True, help="Do not ask first.")
+
+
+def note(text: str) -> None:
+    click.echo(f"note: {text}", err=True)

@@ -31,10 +31,6 @@ def read_images(request: SearchRequest, options: ReadOptions) -> ImageSet:
     return images
 
 
-def note(text: str) -> None:
-    click.echo(f"note: {text}", err=True)
-
-
 def search_options(command: Command) -> Command:
     """Gives a command DATA and these options, most of them gathered in its `request`."""
 

@@ -19,3 +19,7 @@ class DataError(ExactError):
 
 class SettingsError(ExactError):
     """A setting does not exist, has a wrong value, or does not suit the data."""
+
+
+class DeviceError(ExactError):
+    """An OpenCL device cannot do a job, which the CPU still can."""

@@ -11,3 +11,4 @@ class ExitStatus(IntEnum):
     NOT_AS_AGREED = 6
     WRONG_ARITHMETIC = 7
     PAST_PRIVACY_LIMIT = 8
+    UNUSABLE_GPU = 9

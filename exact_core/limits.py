@@ -25,5 +25,6 @@ MAX_THREADS = 256
 USEFUL_THREADS = 8  # A batch has too little work to share among more.
 MAX_EPOCHS = 100_000
 MAX_TRAINING_BYTES = 16 << 30
+TASK_GPU_BYTES = 1536 << 20  # What a BOINC task declares. Cards of 2 GB have that to spare.
 
 MAX_DOCUMENT_BYTES = 1 << 30

@@ -11,6 +11,7 @@ apt-get install --quiet --yes --no-install-recommends \
     openmpi-bin \
     boinc-client libboinc-app-dev zlib1g-dev \
     clang libclang-rt-dev qemu-user \
+    pocl-opencl-icd oclgrind \
     chromium fonts-dejavu-core \
     dataset-fashion-mnist
 

@@ -36,6 +36,15 @@ static fs::path resolved(const fs::path& open_name) {
     return parse_str(line.c_str(), "<soft_link>", target) ? fs::path(target) : open_name;
 }
 
+static bool is_gpu_task() {
+    std::ifstream told(INIT_DATA_FILE);
+    int index = -1;
+    for (std::string line; std::getline(told, line);) {
+        parse_int(line.c_str(), "<gpu_opencl_dev_index>", index);
+    }
+    return index >= 0;
+}
+
 // The folder gets its name only when it is whole, so a power cut cannot leave half a runtime.
 static void unpack(const fs::path& archive, const fs::path& folder) {
     const fs::path partial = "unpacking";
@@ -47,6 +56,8 @@ static void unpack(const fs::path& archive, const fs::path& folder) {
         throw std::runtime_error("cannot unpack " + archive.string());
     }
     fs::permissions(partial / "exact_app", fs::perms::owner_exec, fs::perm_options::add);
+    // A GPU's driver may need a newer one, and a host that has a driver has that too.
+    if (is_gpu_task()) fs::remove(partial / "_internal" / "libstdc++.so.6");
     for (const auto& entry : fs::recursive_directory_iterator(partial)) flush_to_disk(entry);
     fs::rename(partial, folder);
 }

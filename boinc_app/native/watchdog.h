@@ -25,12 +25,17 @@ inline int stall_ticks = 0;
 
 inline bool must_quit() { return boinc_status.quit_request || boinc_status.no_heartbeat; }
 
-inline void tick(int) {
+// The main loop calls this too, since waiting for a GPU takes no CPU time.
+inline void pause_or_abort() {
     const timespec nap = {0, 50'000'000};
     while (boinc_status.suspended && !boinc_status.abort_request && !must_quit()) {
         nanosleep(&nap, nullptr);
     }
     if (boinc_status.abort_request) _exit(EXIT_ABORTED_BY_CLIENT);
+}
+
+inline void tick(int) {
+    pause_or_abort();
     // The main loop gets a second to take over and save. After that, the last checkpoint stands.
     if (must_quit() && !quit_is_in_hand && ++ticks_since_quit > TICKS_PER_SECOND) _exit(0);
     if (++ticks_since_progress > stall_ticks) {

@@ -9,7 +9,7 @@ class App(NamedTuple):
 
     name: str
     title: str
-    has_threads: bool = False
+    trains_layers: bool = False  # Then its tasks can use several CPUs, or a GPU.
 
 
 class DaemonEntry(NamedTuple):
@@ -27,7 +27,7 @@ QUESTIONS, ANSWERS = "EXACT_QUESTIONS", "EXACT_ANSWERS"
 # A status that neither Python nor a shell gives by accident.
 REJECTED = 65
 
-CNN_APP = App("exact_cnn", "Evolving convolutional networks", has_threads=True)
+CNN_APP = App("exact_cnn", "Evolving convolutional networks", trains_layers=True)
 ROUND_APP = App("exact_round", "Federated learning")
 APP_OF_KIND = {"search": CNN_APP, "federation": ROUND_APP}
 APPS = tuple(APP_OF_KIND.values())
@@ -75,6 +75,12 @@ def wrapped_plan_class(target: str) -> str:
 
 def threaded_plan_class(plain_class: str) -> str:
     return f"{plain_class}_mt"
+
+
+def gpu_plan_classes(plain_class: str) -> dict[str, str]:
+    """Returns each one's `gpu_type`. BOINC also tells the maker, and OpenCL, from the name."""
+    makers = {"nvidia": "nvidia", "ati": "amd", "intel_gpu": "intel"}
+    return {f"{plain_class}_opencl_{word}": gpu_type for word, gpu_type in makers.items()}
 
 
 # script_validator takes exit status 3 as "ask again later", and any other failure as a verdict

@@ -140,6 +140,7 @@ host_app_version = Table(
     Column("host_id", Integer, primary_key=True),
     Column("app_version_id", Integer, primary_key=True),
     Column("consecutive_valid", Integer),
+    Column("max_jobs_per_day", Integer),
 )
 
 workunit = Table(
@@ -170,6 +171,7 @@ result = Table(
     Column("appid", Integer),
     Column("workunitid", Integer),
     Column("hostid", Integer),
+    Column("app_version_id", Integer),
     Column("server_state", Integer),
     Column("outcome", Integer),
     Column("exit_status", Integer),

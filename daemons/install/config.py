@@ -23,11 +23,8 @@ SWITCHES = {
 CONTACT_SECONDS = 600
 THIS_HOST = socket.gethostname().partition(".")[0]
 
-_ONE_FOR_EACH_HOST, _ONE_FOR_EACH_CPU = ("total_limit", "jobs"), ("cpu_limit", "jobs", "per_proc")
-_LIMITS: dict[tuple[str, ...], str] = {
-    _ONE_FOR_EACH_HOST: ", which uses several CPUs",
-    _ONE_FOR_EACH_CPU: " for each of its CPUs",
-}
+# A GPU is soon through a job of the usual size, so the next ones must be at hand.
+_GPU_QUEUE = 4
 
 
 def config_changes(project: Project) -> Iterator[Change]:
@@ -45,26 +42,29 @@ def program_of(entry: Element) -> str:
 def _hoarding_changes(project: Project) -> Iterator[Change]:
     """Lets a host hold no more than it can run, since a waiting job grows stale.
 
-    The scheduler counts tasks and not their threads, so only a single task suits every host.
+    The scheduler counts tasks and not their threads, so only a single CPU task suits every host.
     An operator's limit stays.
     """
     file, name = XmlFile(project.root / "config_aux.xml", "config"), suite.CNN_APP.name
     limits = file.child(file.root, "max_jobs_in_progress")
-    wanted = _ONE_FOR_EACH_HOST if has_threads(project) else _ONE_FOR_EACH_CPU
+    per_cpu, gpu_limit = not has_threads(project), f"gpu_limit jobs {_GPU_QUEUE} per_proc"
+    ours = "total_limit jobs 1", "cpu_limit jobs 1", "cpu_limit jobs 1 per_proc"
     for app in limits.findall("app"):
         if text_of(app, "app_name") == name:
-            found = tuple(it.tag for it in app.iter("*") if it.tag not in ("app", "app_name"))
-            is_ours = found in _LIMITS and app.findtext("*/jobs") == "1"
-            if found == wanted or not is_ours:
+            tags = (it for it in app.iter("*") if it.tag not in ("app", "app_name"))
+            found = " ".join(" ".join(f"{it.tag} {it.text or ''}" for it in tags).split())
+            is_ours = found.removesuffix(f" {gpu_limit}") in ours
+            if found == f"{ours[1 + per_cpu]} {gpu_limit}" or not is_ours:
                 return iter(())
             file.remove(app)
     app = file.append(limits, "app")
     file.set(app, "app_name", name)
-    limit = file.append(app, wanted[0])
-    for tag in wanted[1:]:
-        file.append(limit, tag)
-    file.set(limit, "jobs", "1")
-    file.note(f"let a host hold one task of {name}{_LIMITS[wanted]}")
+    for tag, jobs, is_for_each in ("cpu_limit", 1, per_cpu), ("gpu_limit", _GPU_QUEUE, True):
+        file.set(limit := file.append(app, tag), "jobs", str(jobs))
+        if is_for_each:
+            file.append(limit, "per_proc")
+    cpus = "each of its CPUs" if per_cpu else "all its CPUs"
+    file.note(f"let a host hold one task of {name} for {cpus}, and {_GPU_QUEUE} for each GPU")
     return file.changes()
 
 

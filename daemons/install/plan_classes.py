@@ -1,6 +1,6 @@
 """The plan classes that keep each bundle from the hosts that could not start it.
 
-Each has a twin, with which the client gives one task several CPUs.
+Each has variants, with which the client gives one task several CPUs, or a GPU.
 """
 
 import re
@@ -8,14 +8,29 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from daemons.boinc.project import Project, ProjectError
-from daemons.boinc.suite import WRAPPED_CLASS_PREFIX, plan_class, threaded_plan_class
+from daemons.boinc.suite import (
+    WRAPPED_CLASS_PREFIX,
+    gpu_plan_classes,
+    plan_class,
+    threaded_plan_class,
+)
 from daemons.install.bundle import Bundle
 from daemons.install.changes import Change
 from daemons.install.xml_file import Element, XmlFile, text_of
-from exact_core.limits import USEFUL_THREADS
+from exact_core.limits import TASK_GPU_BYTES, USEFUL_THREADS
 
 PLAN_CLASS_FILE = "plan_class_spec.xml"
 _WINDOWS_10 = 10_00_0000_00
+_GPU_TAGS = {
+    "opencl": 1,
+    "min_opencl_version": 102,
+    "double_precision_fp": 1,
+    "min_gpu_ram_mb": TASK_GPU_BYTES >> 20,
+    "gpu_ram_used_mb": TASK_GPU_BYTES >> 20,
+    # Small networks get nowhere near a GPU's peak, and a whole core feeds it.
+    "gpu_peak_flops_scale": 0.1,
+    "avg_ncpus": 1,
+}
 
 
 class Floor(NamedTuple):
@@ -62,6 +77,8 @@ def plan_class_changes(
     for bundle in bundles:
         _define(file, bundle.plan_class, bundle)
         _define_threaded(file, threaded_plan_class(bundle.plan_class), bundle)
+        for name, gpu_type in gpu_plan_classes(bundle.plan_class).items():
+            _define_for_gpu(file, name, bundle, gpu_type)
     return file.changes()
 
 
@@ -99,6 +116,16 @@ def _define_threaded(file: XmlFile, name: str, bundle: Bundle) -> None:
             f"give tasks of the plan class {name} up to {USEFUL_THREADS} CPUs;"
             " set its <max_threads> to 1 if your searches are of single maps"
         )
+
+
+def _define_for_gpu(file: XmlFile, name: str, bundle: Bundle, gpu_type: str) -> None:
+    """An operator's own values stand."""
+    entry = _define(file, name, bundle)
+    tags = {"gpu_type": gpu_type, **_GPU_TAGS}
+    if lacking := [tag for tag in tags if not text_of(entry, tag)]:
+        for tag in lacking:
+            file.set(entry, tag, str(tags[tag]))
+        file.note(f"give tasks of the plan class {name} a GPU with double precision")
 
 
 def _open(project: Project) -> XmlFile:

@@ -109,8 +109,9 @@ def _release() -> str:
 
 def _plan_classes(app: suite.App, bundle: Bundle) -> list[str]:
     """Returns the plan classes of an app's version. The scheduler picks a host's fastest."""
-    threaded = [suite.threaded_plan_class(bundle.plan_class)] if app.has_threads else []
-    return [bundle.plan_class, *threaded]
+    plain = bundle.plan_class
+    faster = [suite.threaded_plan_class(plain), *sorted(suite.gpu_plan_classes(plain))]
+    return [plain, *faster] if app.trains_layers else [plain]
 
 
 def _replaces(version: _Version, row: Row[Any]) -> bool:

@@ -6,10 +6,13 @@ from concurrent.futures import Executor, Future
 from contextlib import ExitStack, contextmanager
 from typing import cast
 
+from exact_boinc.local.worker import own_accelerator
 from exact_boinc.local.workers import JobError, Workers
 from exact_core import jobs
 from exact_core.errors import ExactError
 from exact_core.job_kind import Run, run_to_end
+from exact_core.training.accelerator import DeviceChoice
+from exact_core.training.speed import operations_per_second
 
 try:
     from mpi4py import MPI
@@ -33,9 +36,11 @@ def _stop_if_told(_: Run) -> None:
         raise JobError("the workers were stopped")
 
 
-def _run(job: bytes, own_data: bytes | None) -> bytes:
+def _run(job: bytes, own_data: bytes | None, device: DeviceChoice) -> bytes:
     try:
-        return run_to_end(jobs.start(job, own_data or _data), _stop_if_told)
+        accelerator = own_accelerator(device, _WORLD.rank)
+        run = jobs.start(job, own_data or _data, accelerator=accelerator)
+        return run_to_end(run, _stop_if_told)
     except (ExactError, MemoryError) as error:
         raise JobError(str(error) or "the worker ran out of memory") from None
 
@@ -51,12 +56,15 @@ def _serve() -> None:
 class _Ranks:
     """The first job's data is broadcast once; only a job on other data brings its own."""
 
-    def __init__(self, cleanup: ExitStack) -> None:
+    def __init__(self, cleanup: ExitStack, device: DeviceChoice) -> None:
         self.count: int = _WORLD.size - 1
-        self.threads = 1
-        self._cleanup = cleanup
+        self._cleanup, self._device = cleanup, device
         self._executor: Executor | None = None
         self._shared = b""
+
+    @property
+    def speed(self) -> float:
+        return operations_per_second()
 
     def share_cores(self, useful_threads: int) -> None:
         """Does nothing, since the launcher has given each rank its core."""
@@ -70,7 +78,7 @@ class _Ranks:
             _WORLD.bcast(data)
             self._executor = cast(Executor, self._cleanup.enter_context(MPICommExecutor()))
         own_data = None if data == self._shared else data
-        return self._executor.submit(_run, job, own_data)
+        return self._executor.submit(_run, job, own_data, self._device)
 
     def stop(self) -> None:
         if self._executor is None:
@@ -80,7 +88,7 @@ class _Ranks:
 
 
 @contextmanager
-def mpi_workers() -> Iterator[Workers]:
+def mpi_workers(device: DeviceChoice) -> Iterator[Workers]:
     """Yields the workers on rank 0. Other ranks work until it leaves the block, and then exit."""
     if _WORLD.size < 2:
         raise ExactError("--mpi needs two or more ranks: mpiexec -n RANKS exact ... --mpi")
@@ -88,7 +96,7 @@ def mpi_workers() -> Iterator[Workers]:
         _serve()
         sys.exit(0)
     with ExitStack() as cleanup:
-        ranks = _Ranks(cleanup)
+        ranks = _Ranks(cleanup, device)
         try:
             yield ranks
         finally:

@@ -31,7 +31,7 @@ def new_search(
         note(f"there is memory for {counted(pool.count, 'worker')}")
     with Store.open(db, create=True) as store:
         search = create_search(
-            store, request, data, workers=pool.count, threads=pool.threads, note=note
+            store, request, data, workers=pool.count, speed=pool.speed, note=note
         )
         del data
         yield search

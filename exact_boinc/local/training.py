@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -27,6 +28,7 @@ from exact_core.job_kind import Run, run_to_end
 from exact_core.limits import MAX_EPOCHS
 from exact_core.optimizer import Optimizer
 from exact_core.tasks import with_calibration
+from exact_core.training.accelerator import DeviceChoice, find_accelerator
 from exact_core.transfer.start import Beginning, begin
 from exact_core.transfer.update import further_plan
 
@@ -84,6 +86,7 @@ def train_model(
     output: Path | None = None,
     *,
     threads: int,
+    device: DeviceChoice = "auto",
     optimizer: Optimizer | None = None,
     note: Callable[[str], None] = lambda _: None,
     show: Callable[[float], None] = lambda _: None,
@@ -91,7 +94,9 @@ def train_model(
     """Trains a network. With an `output` it writes the model, and resumes from its checkpoint."""
     data, candidates, pack = _jobs(network, data, asked, optimizer, note)
     genome, checkpoint = candidates[0].genome, output and _checkpoint_of(output)
-    job, run = _start(candidates, pack, checkpoint, threads, note)
+    accelerator = find_accelerator(device, lambda text: note(f"note: {text}"))
+    start = partial(jobs.start, threads=threads, accelerator=accelerator)
+    job, run = _start(candidates, pack, checkpoint, start, note)
     result = read_result(_finish(run, checkpoint, show), digest_of(write_job(job)), genome)
     if isinstance(result, Diverged):
         if checkpoint:
@@ -193,7 +198,7 @@ def _start(
     candidates: list[TrainingJob],
     pack: bytes,
     checkpoint: Path | None,
-    threads: int,
+    start: Callable[..., Run],
     note: Callable[[str], None],
 ) -> tuple[TrainingJob, Run]:
     """Resumes the job that the checkpoint belongs to, or else starts the first."""
@@ -201,14 +206,14 @@ def _start(
         saved = checkpoint.read_bytes()
         for begun in candidates:
             try:
-                run = jobs.start(write_job(begun), pack, saved, threads=threads)
+                run = start(write_job(begun), pack, saved)
             except FormatError as error:
                 problem = str(error)
             else:
                 note(f"Taking up from {checkpoint} at {run.progress:.0%}")
                 return begun, run
         note(f"note: starting afresh, and replacing {checkpoint} ({problem})")
-    return candidates[0], jobs.start(write_job(candidates[0]), pack, threads=threads)
+    return candidates[0], start(write_job(candidates[0]), pack)
 
 
 def _finish(run: Run, checkpoint: Path | None, show: Callable[[float], None]) -> bytes:

@@ -1,19 +1,23 @@
 """A worker process. It is sent (job, data) and answers (result, reason for failure).
 
-Its argument is the number of threads for a job. Empty data means the same as before. It ends the
-moment its input closes, so it cannot outlive its runner, however that dies.
+Its arguments are the threads for a job, the choice of device, and its turn among equal devices.
+Empty data means the same as before. It ends the moment its input closes, so it cannot outlive its
+runner, however that dies.
 """
 
 import os
 import struct
 import sys
 from contextlib import suppress
+from functools import cache
 from queue import SimpleQueue
 from threading import Thread
-from typing import IO
+from typing import IO, cast
 
+from exact_core import jobs
 from exact_core.errors import ExactError
-from exact_core.jobs import run_job
+from exact_core.job_kind import run_to_end
+from exact_core.training.accelerator import Accelerator, DeviceChoice, find_accelerator
 
 _SIZES = struct.Struct("<QQ")
 
@@ -44,9 +48,16 @@ def _listen(requests: SimpleQueue[tuple[bytes, bytes]]) -> None:
     os._exit(0)
 
 
-def _answer(job: bytes, data: bytes, threads: int) -> tuple[bytes, bytes]:
+@cache
+def own_accelerator(choice: DeviceChoice, turn: int) -> Accelerator | None:
+    return find_accelerator(choice, lambda text: print(f"note: {text}", file=sys.stderr), turn)
+
+
+def _answer(job: bytes, data: bytes) -> tuple[bytes, bytes]:
+    threads, choice, turn = sys.argv[1:]
     try:
-        return run_job(job, data, threads=threads), b""
+        accelerator = own_accelerator(cast(DeviceChoice, choice), int(turn))
+        return run_to_end(jobs.start(job, data, threads=int(threads), accelerator=accelerator)), b""
     except ExactError as error:
         return b"", str(error).encode()
     except MemoryError:
@@ -57,12 +68,15 @@ def main() -> None:
     requests: SimpleQueue[tuple[bytes, bytes]] = SimpleQueue()
     listener = Thread(target=_listen, args=[requests], daemon=True)
     listener.start()
-    data, threads = b"", int(sys.argv[1])
-    with suppress(BrokenPipeError):
+    data = b""
+    # A driver that prints must not spoil the answers.
+    answers = os.dup(sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    with suppress(BrokenPipeError), os.fdopen(answers, "wb") as pipe:
         while True:
             job, new_data = requests.get()
             data = new_data or data
-            send(sys.stdout.buffer, *_answer(job, data, threads))
+            send(pipe, *_answer(job, data))
     listener.join()
 
 

@@ -6,6 +6,7 @@ live on after the parent is killed.
 
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import LifoQueue
@@ -16,9 +17,12 @@ import psutil
 
 from exact_boinc.local.worker import receive, send
 from exact_core.errors import ExactError
+from exact_core.training.accelerator import DeviceChoice, find_accelerator
+from exact_core.training.speed import operations_per_second
 
 _ATTEMPTS = 3
 _INTERPRETER_BYTES = 40_000_000
+_THREAD_EFFICIENCY = 0.75
 
 
 class JobError(ExactError):
@@ -29,11 +33,11 @@ class Workers(Protocol):
     @property
     def count(self) -> int: ...
     @property
-    def threads(self) -> int:
-        """For each job."""
+    def speed(self) -> float:
+        """The operations a second that each is expected to do."""
 
     def share_cores(self, useful_threads: int) -> None:
-        """Sets `count` and `threads` for jobs that are each worth so many threads."""
+        """Sets `count` and `speed` for jobs that are each worth so many threads."""
 
     def fit_memory(self, job_bytes: float) -> None:
         """Lowers `count` until such jobs fit together. Raises `JobError` if not even one does."""
@@ -52,7 +56,8 @@ def usable_cores() -> int:
 class _Worker:
     """One process, started when it is first needed and again whenever it dies."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: DeviceChoice, turn: int, note: Callable[[str], None]) -> None:
+        self._device, self._turn, self._note = device, turn, note
         self._process: subprocess.Popen[bytes] | None = None
         self._data_held: bytes | None = None
         self._retired = False
@@ -68,6 +73,9 @@ class _Worker:
                 result, reason = receive(process.stdout)
             except OSError:
                 self.discard()
+                if self._device != "cpu" and not self._retired:
+                    self._note("a worker died, perhaps in a driver, and now computes on the CPU")
+                    self._device = "cpu"
                 continue
             if not result:
                 raise JobError(reason.decode())
@@ -93,10 +101,11 @@ class _Worker:
         with self._lock:
             if self._retired:
                 raise JobError("the workers were stopped")
+            arguments = threads, self._device, self._turn
             # In a session of its own, it leaves Ctrl-C to the runner. -P keeps the user's
             # working folder from shadowing any module.
             self._process = self._process or subprocess.Popen(
-                [sys.executable, "-P", "-m", "exact_boinc.local.worker", str(threads)],
+                [sys.executable, "-P", "-m", "exact_boinc.local.worker", *map(str, arguments)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
@@ -108,18 +117,33 @@ class _Worker:
 class ProcessWorkers:
     """Leaving the `with` block ends the processes at once, with any jobs under way."""
 
-    def __init__(self, count: int | None = None) -> None:
+    def __init__(
+        self,
+        count: int | None = None,
+        device: DeviceChoice = "auto",
+        note: Callable[[str], None] = lambda _: None,
+    ) -> None:
         if count is not None and count < 1:
             raise ExactError(f"workers must be 1 or more, not {count}")
         self._count_asked = count and int(count)
         self._free_bytes = psutil.virtual_memory().available
         self._most_that_fit = sys.maxsize
         self.share_cores(1)
-        self._workers = [_Worker() for _ in range(self.count)]
+        self._accelerator = find_accelerator(device, note)
+        device = device if self._accelerator else "cpu"
+        self._workers = [_Worker(device, turn, note) for turn in reversed(range(self.count))]
         self._idle: LifoQueue[_Worker] = LifoQueue()
         for worker in self._workers:
             self._idle.put(worker)
         self._waiters = ThreadPoolExecutor(self.count)
+
+    @property
+    def speed(self) -> float:
+        on_cores = operations_per_second() * (1 + _THREAD_EFFICIENCY * (self.threads - 1))
+        if not (device := self._accelerator):
+            return on_cores
+        on_device = operations_per_second(device) / self.count
+        return max(on_device, on_cores) if device.must_be_faster else on_device or on_cores
 
     def share_cores(self, useful_threads: int) -> None:
         cores, self._useful_threads = usable_cores(), useful_threads

@@ -94,7 +94,7 @@ def run(request: FederationRequest, given: dict[int, str], workers: int | None, 
 
     if not all(given.values()):
         raise click.BadParameter("give the silo's data, as in 2=site.csv", param_hint="--site")
-    with start_workers(workers, mpi) as pool:
+    with start_workers(workers, mpi, "cpu") as pool:
         settings = request.settings(len(given))
         data, paths = with_sites(request.prepare(settings, given), given, request.read_options)
         show_notes(data.notes)

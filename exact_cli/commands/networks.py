@@ -22,8 +22,10 @@ from exact_boinc.reports.scores import caution, describe_changes
 from exact_boinc.reports.terminal import progress_bar
 from exact_cli.data_options import data_options, show_notes, show_remarks
 from exact_cli.options import (
+    device_option,
     json_option,
     metric_option,
+    note,
     optimizer_option,
     output_option,
     seed_option,
@@ -39,6 +41,7 @@ from exact_core.formats.topology import CONVNET, fitted_convnet, load_network
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import LAYERS, Plan, recipe_for
 from exact_core.tasks import TASKS, plain_score, task_of
+from exact_core.training.accelerator import DeviceChoice, find_accelerator
 from exact_core.training.speed import measure_speed
 from exact_core.transfer.start import is_pretrained, load_for, open_start
 from exact_core.transfer.update import (
@@ -100,6 +103,7 @@ _batch_size_option = click.option(
 )
 @metric_option
 @threads_option
+@device_option
 @seed_option
 @optimizer_option
 @data_options
@@ -115,6 +119,7 @@ def train(
     mix: str | None,
     forget: bool,
     threads: int | None,
+    device: DeviceChoice,
     optimizer: Path | None,
     read_options: ReadOptions,
     **passed_on: Any,
@@ -130,7 +135,7 @@ def train(
         raise click.BadParameter("it is not a number", param_hint="--brightness")
     augmentations = Plan(flip=flip, turns=turns, brightness=brightness, erase=erase)
     learned = read_file(optimizer, read_optimizer) if optimizer else None
-    threads, note = threads or usable_cores(), partial(click.echo, err=True)
+    threads = threads or usable_cores()
     network, earlier, new, old = _read(topology, source, mix, read_options)
     asked = Training(augmentations=augmentations, **passed_on)
     begun = (
@@ -152,8 +157,9 @@ def train(
             asked,
             output,
             threads=threads,
+            device=device,
             optimizer=learned,
-            note=note,
+            note=partial(click.echo, err=True),
             show=show,
         )
     if earlier and tests:
@@ -161,7 +167,7 @@ def train(
     scores = ""
     if test := tests.get("new"):
         if not earlier and (few := caution(len(test), len(set(test.groups)))):
-            note(f"note: {few}, which exact evaluate --part test gives")
+            note(f"{few}, which exact evaluate --part test gives")
         task, parts = task_of(model), {"validation": validation, "test": plain_score(model, test)}
         merits = (f"{part} {task.merit_name} {task.merit(it):.2%}" for part, it in parts.items())
         scores = f": {', '.join(merits)}"
@@ -193,16 +199,22 @@ def _read(
 @click.command()
 @click.argument("topology", default="paper")
 @_batch_size_option
+@device_option
 @json_option
-def benchmark(topology: str, batch_size: int | None, as_json: bool) -> None:
-    """Measure how fast one core trains a network.
+def benchmark(topology: str, batch_size: int | None, device: DeviceChoice, as_json: bool) -> None:
+    """Measure how fast one core, or a GPU, trains a network.
 
     TOPOLOGY is small, medium, paper (the default), layered, convnet, a JSON topology or a model.
     """
     genome, _ = load_network(topology)
-    speed = measure_speed(genome, recipe_for(genome, batch_size))
+    if device == "opencl" and not genome.has_layers:
+        raise click.UsageError("OpenCL trains only networks of layers, such as convnet")
+    accelerator = find_accelerator(device if genome.has_layers else "cpu", note)
+    speed = measure_speed(genome, recipe_for(genome, batch_size), accelerator=accelerator)
     if as_json:
         click.echo(json.dumps(asdict(speed)))
+    elif speed.device != "cpu":
+        click.echo(f"{speed.device}: {speed.images_per_second:,.0f} images a second")
     else:
         click.echo(
             f"{speed.simd}: {speed.images_per_second:,.0f} images a second, "

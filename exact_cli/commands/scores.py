@@ -18,7 +18,15 @@ from exact_boinc.reports.terminal import progress_bar
 from exact_boinc.studies.search import cross_validation
 from exact_boinc.studies.search.search import Search
 from exact_cli.data_options import model_data_options, show_remarks
-from exact_cli.options import EXISTING_FILE, db_option, json_option, threads_option, writable
+from exact_cli.options import (
+    EXISTING_FILE,
+    db_option,
+    device_option,
+    json_option,
+    note,
+    threads_option,
+    writable,
+)
 from exact_cli.store_lookup import store_with
 from exact_core.assessment.scores import Summary
 from exact_core.data.options import ReadOptions
@@ -26,6 +34,7 @@ from exact_core.files import read_file
 from exact_core.formats.model import read_model
 from exact_core.formats.model_files import check_model_output, save_model
 from exact_core.limits import MAX_EPOCHS
+from exact_core.training.accelerator import DeviceChoice, find_accelerator
 from exact_core.transfer.scoring import Scored, evaluate_model
 from exact_core.transfer.start import images_for
 
@@ -89,6 +98,7 @@ def evaluate(
     help="Then fit all the data, and write this .model or .onnx file.",
 )
 @threads_option
+@device_option
 @json_option
 @db_option
 def cross_validate(
@@ -99,6 +109,7 @@ def cross_validate(
     answers: Path | None,
     output: Path | None,
     threads: int | None,
+    device: DeviceChoice,
     as_json: bool,
     db: str | None,
 ) -> None:
@@ -119,6 +130,7 @@ def cross_validate(
             genomes=genomes,
             fits_all=output is not None,
             threads=threads or usable_cores(),
+            accelerator=find_accelerator(device, note),
             show=show,
         )
     click.echo(describe_effort(found), err=True)

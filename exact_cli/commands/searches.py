@@ -13,26 +13,29 @@ from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.request import MAX_JOB_MINUTES, USUAL_JOB_MINUTES, SearchRequest
 from exact_boinc.studies.search.search import Search
 from exact_cli.foreground import run_in_foreground, start_workers
-from exact_cli.options import db_option, mpi_option, workers_option, yes_option
-from exact_cli.search_options import note, read_images, search_options
+from exact_cli.options import db_option, device_option, mpi_option, note, workers_option, yes_option
+from exact_cli.search_options import read_images, search_options
 from exact_cli.store_lookup import confirm_public, remote_for, store_with
 from exact_core.configuration import Table
 from exact_core.data.notes import counted
 from exact_core.data.options import ReadOptions
 from exact_core.kernel.cpu import active_path
 from exact_core.limits import MAX_EPOCHS
+from exact_core.training.accelerator import DeviceChoice
 
 
 @click.command()
 @search_options
 @workers_option
 @mpi_option
+@device_option
 def run(
     request: SearchRequest,
     read_options: ReadOptions,
     db: str | None,
     workers: int | None,
     mpi: bool,
+    device: DeviceChoice,
 ) -> None:
     """Evolve a network on this machine or an MPI allocation.
 
@@ -40,7 +43,7 @@ def run(
     preset's number of genomes is the budget.
     """
     with (
-        start_workers(workers, mpi) as pool,
+        start_workers(workers, mpi, device) as pool,
         new_search(request, read_images(request, read_options), pool, db, note) as search,
     ):
         if estimate := local_estimate(search, pool.count):

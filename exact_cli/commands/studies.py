@@ -18,6 +18,7 @@ from exact_cli import options
 from exact_cli.foreground import command_line, run_in_foreground, show_status, start_workers
 from exact_cli.options import db_option, json_option
 from exact_cli.store_lookup import place_to_change, place_to_read, project_option, remote_for
+from exact_core.training.accelerator import DeviceChoice
 
 
 @click.command()
@@ -102,6 +103,7 @@ def delete(name: str, yes: bool, on_project: bool, db: str | None) -> None:
 )
 @options.workers_option
 @options.mpi_option
+@options.device_option
 @project_option
 @options.db_option
 def resume(
@@ -111,6 +113,7 @@ def resume(
     rounds: int | None,
     workers: int | None,
     mpi: bool,
+    device: DeviceChoice,
     on_project: bool,
     db: str | None,
 ) -> None:
@@ -121,7 +124,7 @@ def resume(
         place.act(name, Resume(minutes, genomes, rounds))
         click.echo(f"{name} is running again, in {place}.")
         return
-    with start_workers(workers, mpi) as pool, Store.open(db) as store:
+    with start_workers(workers, mpi, device) as pool, Store.open(db) as store:
         study = open_study(store, name)
         if not (minutes or genomes or rounds) and study.state() == "finished":
             larger = lifecycle.budget_options(study)

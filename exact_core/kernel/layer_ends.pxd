@@ -1,7 +1,6 @@
 """The two ends of a layer network, which work image by image: placements in, losses out."""
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport uint8_t
 
 from exact_core.kernel.elementary cimport exp, log
 from exact_core.kernel.layer_routines cimport UNSTRETCHED, layer, placement
@@ -15,9 +14,9 @@ cdef struct augmentation_limits:
     double brightness, contrast, mixup
 
 
-cdef inline placement as_stored(const layer *image, const uint8_t *pixels) noexcept nogil:
+cdef inline placement as_stored(const layer *image, ptrdiff_t origin) noexcept nogil:
     return placement(
-        origin=pixels, row_step=image.width, column_step=1, down=0, right=0,
+        origin=origin, row_step=image.width, column_step=1, down=0, right=0,
         erase_top=0, erase_bottom=0, erase_left=0, erase_right=0,
         row_pace=UNSTRETCHED, column_pace=UNSTRETCHED, gain=1, contrast=1,
         partner=0, partner_share=0,
@@ -72,6 +71,15 @@ cdef inline void augment(
         place.contrast = around_one(limits.contrast, noise)
     if limits.mixup:
         place.partner_share = <float>(limits.mixup * (noise.next_below(1025) / 1024.0))
+
+
+cdef inline void augment_batch(
+    const layer *image, placement *batch, ptrdiff_t images, augmentation_limits limits, Stream noise
+) noexcept nogil:
+    cdef ptrdiff_t number
+    for number in range(images):
+        augment(image, batch + number, limits, noise)
+        batch[number].partner = (number + 1) % images
 
 
 cdef inline ptrdiff_t most_likely(const float *logits, ptrdiff_t classes) noexcept nogil:

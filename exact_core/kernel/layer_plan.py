@@ -2,6 +2,7 @@
 
 Only `uses_winograd` and `part_images` decide bits, and they see nothing but shapes. The rest is
 free to follow the caches, the vector width and the number of threads. Sizes count floats.
+An OpenCL device follows the same plan, with a width of 1.
 """
 
 from collections.abc import Iterable
@@ -20,7 +21,7 @@ from exact_core.kernel.layer_spec import (
 )
 
 # As in c/paths.h, c/layers.h and c/layers/transforms.h.
-_LANES, _BLOCK_PIXELS, _JOINED_MAPS = 16, 256, 8
+_LANES, BLOCK_PIXELS, _JOINED_MAPS = 16, 256, 8
 _WINOGRAD_CELL, _WINOGRAD_POINTS = 4, 36
 MAP_VECTORS = 6  # a layer's arrays with one number for each map
 
@@ -61,10 +62,10 @@ class EdgePlan(NamedTuple):
     padded_height: int
     padded_width: int
     run_images: int  # in a forward task
-    cell_height: int = 0
-    cell_width: int = 0
-    cell_rows: int = 0
-    cell_columns: int = 0
+    cell_rows: int
+    cell_columns: int
+    cell_height: int = 1
+    cell_width: int = 1
     block_cells: int = 0
     part_images: int = 0  # in a backward task, and so in one partial sum of the filters' gradient
     slice_maps: int = 0  # of the source, in a backward task
@@ -109,7 +110,7 @@ def part_images(cells: int, weights: int, batch_size: int) -> int:
     It is a power of two that gives each part enough cells, and keeps the partial sums small.
     """
     most_parts = min(max(_PARTIAL_WEIGHTS // weights, 1), _MOST_PARTS)
-    images = max(_pieces(_PART_CELLS, cells), _pieces(batch_size, most_parts))
+    images = max(pieces(_PART_CELLS, cells), pieces(batch_size, most_parts))
     return 1 << (images - 1).bit_length()
 
 
@@ -150,7 +151,7 @@ class Plan:
         sizes = [MAP_VECTORS * pitch for pitch in self.pitches]
         sizes += self.sums + self.winners + self.gradient_buffers + [self.packed, self.partials]
         sizes += self._threads * self.workspace
-        return sum(_pieces(size, _LANES) * _LANES for size in sizes)
+        return sum(pieces(size, _LANES) * _LANES for size in sizes)
 
     @property
     def floats(self) -> int:
@@ -160,7 +161,7 @@ class Plan:
         return self.arena + 2 * net.parameter_count + net.statistic_count + logits
 
     def _padded(self, maps: int) -> int:
-        return _pieces(maps, self._width) * self._width
+        return pieces(maps, self._width) * self._width
 
     def _ends(self, edge: Edge) -> tuple[Layer, Layer]:
         return self._architecture.layers[edge.source], self._architecture.layers[edge.target]
@@ -171,7 +172,7 @@ class Plan:
 
     def _edge_plan(self, place: int) -> EdgePlan:
         edge = self._architecture.edges[place]
-        source, _ = self._ends(edge)
+        source, target = self._ends(edge)
         is_global, (down, across) = edge.operation in GLOBAL, edge.window.axes
         takes_max = edge.operation in (Operation.GLOBAL_MAX, Operation.MAX_POOL)
         plan = EdgePlan(
@@ -189,7 +190,9 @@ class Plan:
             dilation_across=across.dilation,
             padded_height=source.height + 2 * down.padding,
             padded_width=source.width + 2 * across.padding,
-            run_images=_pieces(_POOL_RUN_VALUES, source.maps * source.pixels),
+            run_images=pieces(_POOL_RUN_VALUES, source.maps * source.pixels),
+            cell_rows=target.height,
+            cell_columns=target.width,
         )
         if edge.operation == Operation.DEPTHWISE:
             net = self._architecture
@@ -202,8 +205,8 @@ class Plan:
         pooled, taps = edge.window.pooled(source.height, source.width), edge.window.taps
         winograd = uses_winograd(edge, source, target)
         height, width = (_WINOGRAD_CELL, _WINOGRAD_CELL) if winograd else pooled
-        rows = _pieces(target.height * pooled[0], height)
-        columns = _pieces(target.width * pooled[1], width)
+        rows = pieces(target.height * pooled[0], height)
+        columns = pieces(target.width * pooled[1], width)
         part = part_images(rows * columns, taps * source.maps * target.maps, self._batch_size)
         if winograd:
             block = _BLOCK_ROWS
@@ -235,18 +238,18 @@ class Plan:
 
     def _run_images(self, cells: int, block: int) -> int:
         """Returns the images in one run: up to a block's worth, and even among the threads."""
-        rounds = _pieces(self._batch_size, max(block // cells, 1) * self._threads)
-        return _pieces(self._batch_size, rounds * self._threads)
+        rounds = pieces(self._batch_size, max(block // cells, 1) * self._threads)
+        return pieces(self._batch_size, rounds * self._threads)
 
     def _slice_maps(self, maps: int, totals_per_map: int, part: int) -> int:
         """Returns the source maps in one slice of the backward pass.
 
         Each slice reads the target's gradient again, so there are no more than needed.
         """
-        parts, threads = _pieces(self._batch_size, part), self._threads
-        for_threads = min(threads // gcd(parts, threads), _pieces(_AMPLE_TASKS * threads, parts))
-        slices = max(for_threads, _pieces(maps * totals_per_map, _MOST_TOTALS))
-        return min(maps, _pieces(maps, slices * _LANES) * _LANES)
+        parts, threads = pieces(self._batch_size, part), self._threads
+        for_threads = min(threads // gcd(parts, threads), pieces(_AMPLE_TASKS * threads, parts))
+        slices = max(for_threads, pieces(maps * totals_per_map, _MOST_TOTALS))
+        return min(maps, pieces(maps, slices * _LANES) * _LANES)
 
     def _muon_matrices(self) -> list[FilterMatrix]:
         """Lists Muon's matrices, the largest first so that the threads finish together."""
@@ -283,12 +286,12 @@ class Plan:
             return 0
         source, target = self._ends(edge)
         if edge.operation == Operation.DEPTHWISE:
-            return _LANES * _planes(plan) * _pieces(target.maps, _LANES)
+            return _LANES * planes(plan) * pieces(target.maps, _LANES)
         return (
             _LANES
-            * _planes(plan)
+            * planes(plan)
             * max(
-                _pieces(across.maps, _LANES) * (inner.maps | 1)
+                pieces(across.maps, _LANES) * (inner.maps | 1)
                 for across, inner in ((source, target), (target, source))
             )
         )
@@ -297,11 +300,11 @@ class Plan:
         if edge.operation not in FILTERING:
             return 0
         _, target = self._ends(edge)
-        parts = _pieces(self._batch_size, plan.part_images)
+        parts = pieces(self._batch_size, plan.part_images)
         return parts * self._fan_in(edge) * self._padded(target.maps)
 
     def _layer_partials(self, layer: Layer) -> int:
-        blocks = _pieces(self._batch_size * layer.pixels, _BLOCK_PIXELS)
+        blocks = pieces(self._batch_size * layer.pixels, BLOCK_PIXELS)
         return 0 if layer.norm == Norm.NONE else 2 * blocks * self._padded(layer.maps)
 
     def _edge_workspace(self, edge: Edge, plan: EdgePlan) -> Workspace:
@@ -309,7 +312,7 @@ class Plan:
         padded_values = plan.padded_height * plan.padded_width * self._padded(source.maps)
         padded = Workspace(padded_values, padded_gradients=padded_values if edge.source > 0 else 0)
         if edge.operation == Operation.DEPTHWISE:
-            return padded._replace(totals=_planes(plan) * self._padded(target.maps))
+            return padded._replace(totals=planes(plan) * self._padded(target.maps))
         if edge.operation != Operation.CONVOLUTION:
             return padded
         if plan.method == Method.WINOGRAD:
@@ -321,11 +324,11 @@ class Plan:
         return padded._replace(
             source_block=blocks[0],
             target_block=blocks[1],
-            totals=_planes(plan) * _skewed(totalled_maps * self._padded(target.maps)),
+            totals=planes(plan) * _skewed(totalled_maps * self._padded(target.maps)),
         )
 
 
-def _planes(plan: EdgePlan) -> int:
+def planes(plan: EdgePlan) -> int:
     """Counts the numbers that one filter has in the matrix products."""
     taps = plan.window_height * plan.window_width
     return _WINOGRAD_POINTS if plan.method == Method.WINOGRAD else taps
@@ -341,10 +344,10 @@ def _largest(needs: Iterable[Workspace]) -> Workspace:
     return Workspace(*map(max, zip(*needs, strict=True)))
 
 
-def _pieces(count: int, size: int) -> int:
+def pieces(count: int, size: int) -> int:
     return -(-count // size)
 
 
 def _skewed(count: int) -> int:
     """Rounds a count up to an odd number of vectors, as `skewed` in c/layers/arrays.h does."""
-    return (_pieces(count, _LANES) | 1) * _LANES
+    return (pieces(count, _LANES) | 1) * _LANES

@@ -9,8 +9,7 @@ cdef extern from "layers.h" nogil:
     enum: UNSTRETCHED
 
     ctypedef struct placement:
-        const uint8_t *origin
-        ptrdiff_t row_step, column_step
+        ptrdiff_t origin, row_step, column_step
         ptrdiff_t down, right
         ptrdiff_t erase_top, erase_bottom, erase_left, erase_right
         ptrdiff_t row_pace, column_pace
@@ -22,6 +21,7 @@ cdef extern from "layers.h" nogil:
         ptrdiff_t maps, pitch, height, width
         int norm, relu, frozen
         const placement *images
+        const uint8_t *pixels
         float *sums
         float *gradients
         float *scale

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from math import isfinite, prod
 
+from exact_core.genome.objective import Objective
 from exact_core.genome.window import POINT, Direction, Sides, Window, along
 
 # Far beyond what a CPU can train, and far below where an index would overflow.
@@ -140,6 +141,12 @@ class Architecture:
     def multiply_adds(self) -> int:
         """Counts one image's forward pass by the direct method. Training takes three times that."""
         return sum(self.filter_size(edge) * self.positions(edge) for edge in self.edges)
+
+    def check_ends(self, scales: Sequence[tuple[float, float]], objective: Objective) -> None:
+        if len(scales) != self.layers[0].maps or not all(it[1] > 0 for it in scales):
+            raise ValueError("each channel needs a mean and a positive deviation")
+        if objective.task != "classes" and len(objective.scales) != self.layers[-1].maps:
+            raise ValueError("each output needs a mean and a deviation")
 
     def positions(self, edge: Edge) -> int:
         source = self.layers[edge.source]

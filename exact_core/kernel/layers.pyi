@@ -2,7 +2,7 @@ from array import array
 from collections.abc import Sequence
 
 from exact_core.genome.objective import Objective
-from exact_core.kernel.layer_spec import Architecture, Augmentation, Step
+from exact_core.kernel.layer_spec import Architecture, Augmentation, Layer, Step
 from exact_core.kernel.rng import Stream
 
 class LayerNetwork:
@@ -12,6 +12,7 @@ class LayerNetwork:
     as `array("H")`, or else targets, as `array("d")` of [example][output] with NaN for a gap.
     No result depends on `threads` or on the code path. Training has diverged once a loss or
     an array is not finite. A max pool can hide NaN from the loss, so check arrays before writing.
+    Ask for an array anew after any other call: `DeviceNetwork` keeps the numbers elsewhere.
     """
 
     @property
@@ -23,6 +24,11 @@ class LayerNetwork:
     @property
     def statistics(self) -> array[float]:
         """Batch norm's running means and variances, all zero at first. Write to it in place."""
+    @property
+    def velocities(self) -> array[float]:
+        """The optimizer's whole state, laid out like `parameters` and zero at first."""
+    def is_finite(self) -> bool:
+        """Says whether all parameters and statistics are."""
     def __init__(
         self,
         architecture: Architecture,
@@ -69,11 +75,17 @@ class LayerNetwork:
 
         An image's own do not depend on the others or on `batch_size`.
         """
-    def update(self, velocities: array[float], step: Step) -> None:
-        """Moves `parameters` along `gradients`.
+    def update(self, step: Step) -> None:
+        """Moves `velocities` and `parameters` along `gradients`."""
 
-        `velocities`, laid out like `parameters` and zero at first, is the optimizer's whole state.
-        """
+def placements(
+    shape: Layer,
+    images: int,
+    mirrored: bool = False,
+    noise: Stream | None = None,
+    augmentation: Augmentation | None = None,
+) -> bytearray:
+    """Returns c/layers.h's `placement` for each image of a batch that is stored end to end."""
 
 def memory_needed(architecture: Architecture, batch_size: int, threads: int = 1) -> int:
     """The bytes that such a `LayerNetwork` allocates, without velocities."""

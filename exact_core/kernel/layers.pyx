@@ -7,7 +7,7 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint8_t, uint16_t, uint32_t
 
 from exact_core.kernel.layer_ends cimport (
-    as_stored, augment, augmentation_limits, mirror, most_likely, softmax,
+    as_stored, augment_batch, augmentation_limits, mirror, most_likely, softmax,
 )
 from exact_core.kernel.layer_passes cimport Passes
 from exact_core.kernel.layer_routines cimport (
@@ -18,6 +18,7 @@ from exact_core.kernel.rng cimport Stream
 
 from exact_core.genome.objective import CLASSES
 from exact_core.kernel.cpu import active_path
+from exact_core.kernel.hexfloat import all_finite
 from exact_core.kernel.layer_plan import Plan
 from exact_core.kernel.layer_spec import Architecture
 
@@ -33,7 +34,7 @@ _LOSSES = {"classes": SOFTMAX, "regression": SQUARED_ERROR, "multilabel": BINARY
 cdef class LayerNetwork:
     cdef Passes passes
     cdef object in_use
-    cdef const layer *input
+    cdef layer *input
     cdef const layer *output
     cdef ptrdiff_t batch_size, classes, image_bytes
     cdef float[::1] logits  # [image][class]
@@ -43,13 +44,12 @@ cdef class LayerNetwork:
     cdef const uint16_t[::1] labels
     cdef const double[::1] targets  # [example][output]
     cdef list output_filters
-    cdef object norm_parameters
+    cdef object norm_parameters, own_velocities
 
     def __cinit__(self, architecture, scales, int batch_size, int threads=1, objective=CLASSES):
         # The routines trust these shapes, so they are checked as they are now.
         architecture = Architecture(tuple(architecture.layers), tuple(architecture.edges))
-        if len(scales) != architecture.layers[0].maps or not all([it[1] > 0 for it in scales]):
-            raise ValueError("each channel needs a mean and a positive deviation")
+        architecture.check_ends(scales, objective)
         self.passes = Passes()
         self.passes.prepare(active_routines(), architecture, batch_size, threads)
         self.in_use = Lock()
@@ -60,8 +60,6 @@ cdef class LayerNetwork:
         self.logits = array("f", [0]) * batch_size * self.classes
         self.answers, self.errors = [array("d", [0]) * self.classes for _ in range(2)]
         self.loss = _LOSSES[objective.task]
-        if self.loss != SOFTMAX and len(objective.scales) != self.classes:
-            raise ValueError("each output needs a mean and a deviation")
         if self.loss == SQUARED_ERROR:
             self.centres, self.spreads = [array("d", it) for it in zip(*objective.scales)]
         for channel, (mean, deviation) in enumerate(scales):
@@ -86,6 +84,15 @@ cdef class LayerNetwork:
     def statistics(self):
         return self.passes.statistics
 
+    @property
+    def velocities(self):
+        if self.own_velocities is None:
+            self.own_velocities = array("f", [0]) * len(self.parameters)
+        return self.own_velocities
+
+    def is_finite(self):
+        return all_finite(self.parameters) and all_finite(self.statistics)
+
     def backpropagate(
         self, const uint8_t[::1] pixels not None, truths not None,
         const uint32_t[::1] examples not None, Stream noise not None, augmentation,
@@ -101,9 +108,7 @@ cdef class LayerNetwork:
             for image in range(images):
                 self.check_truth(examples[image])
             with nogil:
-                for image in range(images):
-                    augment(self.input, self.passes.placements + image, limits, noise)
-                    self.passes.placements[image].partner = (image + 1) % images
+                augment_batch(self.input, self.passes.placements, images, limits, noise)
                 self.passes.forward(images, True, alpha)
                 self.read_logits(images, False)
                 for image in range(images):
@@ -158,8 +163,9 @@ cdef class LayerNetwork:
                     out[example * self.classes + output] = <float>self.answers[output]
         return result
 
-    def update(self, float[::1] velocities not None, step):
+    def update(self, step):
         cdef Passes passes = self.passes
+        cdef float[::1] velocities = self.velocities
         if velocities.shape[0] != passes.weights.shape[0]:
             raise ValueError("there must be one velocity for each parameter")
         cdef muon_job job = muon_job(
@@ -205,21 +211,22 @@ cdef class LayerNetwork:
         return 0
 
     cdef int place_batch(self, const uint8_t[::1] pixels, const uint32_t[::1] examples) except -1:
-        cdef ptrdiff_t image
+        cdef ptrdiff_t image, origin
         if not 0 < examples.shape[0] <= self.batch_size:
             raise ValueError("the batch does not fit the network's buffers")
         for image in range(examples.shape[0]):
             self.check_image(pixels, examples[image])
-            self.passes.placements[image] = as_stored(
-                self.input, &pixels[examples[image] * self.image_bytes]
-            )
+            origin = examples[image] * self.image_bytes
+            self.passes.placements[image] = as_stored(self.input, origin)
+        self.input.pixels = &pixels[0]
         return 0
 
     cdef void infer(self, const uint8_t *pixels, ptrdiff_t left, bint mirrored) noexcept nogil:
         """Sets the logits of a batch's worth of the `left` images at `pixels`."""
         cdef ptrdiff_t images = min(left, self.batch_size), image
+        self.input.pixels = pixels
         for image in range(images):
-            self.passes.placements[image] = as_stored(self.input, pixels + image * self.image_bytes)
+            self.passes.placements[image] = as_stored(self.input, image * self.image_bytes)
         self.passes.forward(images, False, 0)
         self.read_logits(images, False)
         if mirrored:
@@ -315,6 +322,21 @@ cdef class LayerNetwork:
 
 cdef const layer_routines *active_routines() except NULL:
     return layer_routines_for(active_path().encode())
+
+
+def placements(shape, ptrdiff_t images, bint mirrored=False, Stream noise=None, augmentation=None):
+    cdef layer image
+    image.height, image.width = shape.height, shape.width
+    content = bytearray(images * sizeof(placement))
+    cdef placement *batch = <placement *><char *>content
+    cdef ptrdiff_t number, size = shape.maps * shape.pixels
+    for number in range(images):
+        batch[number] = as_stored(&image, number * size)
+        if mirrored:
+            mirror(&image, batch + number)
+    if noise is not None:
+        augment_batch(&image, batch, images, augmentation.limits(), noise)
+    return content
 
 
 def memory_needed(architecture, batch_size, threads=1):

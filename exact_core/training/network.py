@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from array import array
 from collections import Counter
+from functools import cached_property
 
 from exact_core.data.examples import ChannelScale, Examples
 from exact_core.errors import GenomeError
@@ -16,7 +17,10 @@ from exact_core.genome.recipe import Hyperparameters, Plan
 from exact_core.genome.weights import Weights, fresh_norm
 from exact_core.kernel import cnn, layers
 from exact_core.kernel.descent import round_to_bfloat16
+from exact_core.kernel.hexfloat import all_finite
 from exact_core.kernel.layer_spec import Step
+from exact_core.kernel.opencl.kernels import Kernels
+from exact_core.kernel.opencl.network import DeviceNetwork
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_THREADS, MAX_TRAINING_BYTES
 from exact_core.training.architecture import architecture_of, augmentation_of
@@ -36,7 +40,7 @@ class Network(ABC):
     Both kernels lay out their numbers alike: the filters, then what each node's norm learns.
     """
 
-    kernel: cnn.Network | layers.LayerNetwork
+    kernel: cnn.Network | layers.LayerNetwork | DeviceNetwork
 
     def __init__(self, genome: Genome, settings: Hyperparameters) -> None:
         self._genome, self._settings = genome, settings
@@ -53,6 +57,14 @@ class Network(ABC):
     def statistics(self) -> array[float]:
         return self.kernel.statistics
 
+    @property
+    @abstractmethod
+    def velocities(self) -> array[float]: ...
+
+    @abstractmethod
+    def is_finite(self) -> bool:
+        """Says whether all parameters and statistics are."""
+
     @abstractmethod
     def backpropagate(
         self, examples: Examples, batch: array[int], noise: Stream, plan: Plan, seen: float
@@ -63,7 +75,7 @@ class Network(ABC):
         """
 
     @abstractmethod
-    def descend(self, velocities: array[float], rate: float, momentum: float, decay: float) -> None:
+    def descend(self, rate: float, momentum: float, decay: float) -> None:
         """Takes one step with momentum, in which the filters lose the share `decay`."""
 
     @abstractmethod
@@ -122,6 +134,13 @@ class _SingleMaps(Network):
         dropout = settings.input_dropout, settings.hidden_dropout
         self.kernel = cnn.Network(genome, scales, batch_size, *dropout)
 
+    @cached_property
+    def velocities(self) -> array[float]:
+        return array("f", [0]) * len(self.parameters)
+
+    def is_finite(self) -> bool:
+        return all_finite(self.parameters) and all_finite(self.statistics)
+
     def backpropagate(
         self, examples: Examples, batch: array[int], noise: Stream, plan: Plan, seen: float
     ) -> tuple[float, int]:
@@ -130,8 +149,8 @@ class _SingleMaps(Network):
             examples.pixels, examples.labels, batch, noise, plan.shift, alpha, plan.flip
         )
 
-    def descend(self, velocities: array[float], rate: float, momentum: float, decay: float) -> None:
-        self.kernel.nesterov_step(velocities, rate, momentum, decay)
+    def descend(self, rate: float, momentum: float, decay: float) -> None:
+        self.kernel.nesterov_step(self.velocities, rate, momentum, decay)
 
     def score(self, examples: Examples, start: int, stop: int) -> tuple[float, int]:
         return self.kernel.score(examples.pixels, examples.labels, start, stop)
@@ -140,10 +159,10 @@ class _SingleMaps(Network):
         return self.kernel.probabilities(pixels)
 
 
-class _Layers(Network):
+class Layers(Network):
     """A network of layers, in arithmetic version 2."""
 
-    kernel: layers.LayerNetwork
+    kernel: layers.LayerNetwork | DeviceNetwork
 
     def __init__(
         self,
@@ -156,10 +175,23 @@ class _Layers(Network):
         objective: Objective,
     ) -> None:
         super().__init__(genome, settings)
-        self.kernel = layers.LayerNetwork(
-            architecture_of(genome), scales, batch_size, threads, objective
-        )
+        self._layout, self._objective = (architecture_of(genome), scales, batch_size), objective
+        self.kernel = layers.LayerNetwork(*self._layout, threads, objective)
         self._batch_size, self._mirrored = batch_size, mirrored
+
+    @property
+    def velocities(self) -> array[float]:
+        return self.kernel.velocities
+
+    def is_finite(self) -> bool:
+        return self.kernel.is_finite()
+
+    def move_to(self, kernels: Kernels) -> None:
+        """Goes on with the same numbers on a device."""
+        moved = DeviceNetwork(*self._layout, kernels, self._objective)
+        moved.parameters[:], moved.statistics[:] = self.parameters, self.statistics
+        moved.velocities[:] = self.velocities
+        self.kernel = moved
 
     def backpropagate(
         self, examples: Examples, batch: array[int], noise: Stream, plan: Plan, seen: float
@@ -173,7 +205,7 @@ class _Layers(Network):
             examples.pixels, examples.truths, batch, noise, augmentation, smoothing, alpha
         )
 
-    def descend(self, velocities: array[float], rate: float, momentum: float, decay: float) -> None:
+    def descend(self, rate: float, momentum: float, decay: float) -> None:
         """Takes one step. Muon's filters keep their length, which replaces their decay."""
         step = Step(
             rate=rate,
@@ -183,7 +215,7 @@ class _Layers(Network):
             muon_momentum=self._settings.muon_momentum,
             renormalise=True,
         )
-        self.kernel.update(velocities, step)
+        self.kernel.update(step)
 
     def score(self, examples: Examples, start: int, stop: int) -> tuple[float, int]:
         return self.kernel.score(examples.pixels, examples.truths, start, stop, self._mirrored)
@@ -216,7 +248,7 @@ def build_network(
     if not genome.has_layers and objective != CLASSES:
         raise GenomeError(f"single maps learn only classes; {objective.task} needs layers")
     network = (
-        _Layers(
+        Layers(
             genome,
             hyperparameters,
             scales,
@@ -242,7 +274,7 @@ def calibrated(
     """Returns a layer network's weights, with batch norm's statistics measured on these images."""
     size = min(hyperparameters.batch_size, len(images))
     network = build_network(genome, weights, hyperparameters, scales, size)
-    assert isinstance(network, _Layers)
+    assert isinstance(network, Layers)
     for batch in range(len(images) // size):
         examples = array("I", range(batch * size, (batch + 1) * size))
         network.kernel.calibrate(images.pixels, examples, 1 / (batch + 1))

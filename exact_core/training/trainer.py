@@ -1,6 +1,7 @@
 """Runs a training job a batch at a time, so that it can stop and resume between any two."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated, Literal
@@ -28,14 +29,14 @@ from exact_core.formats.result import (
 )
 from exact_core.genome.recipe import is_mirrored
 from exact_core.job_kind import JobKind
-from exact_core.kernel.hexfloat import all_finite
 from exact_core.kernel.layer_spec import Augmentation
+from exact_core.kernel.opencl.kernels import Kernels
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_LEARNED_WEIGHTS
 from exact_core.training import cost
 from exact_core.training.architecture import augmentation_of
 from exact_core.training.evaluation import extend_score
-from exact_core.training.network import build_network, complete_weights, in_bfloat16
+from exact_core.training.network import Layers, build_network, complete_weights, in_bfloat16
 from exact_core.training.sampling import drawn
 from exact_core.training.updates import Learned, Moment, Momentum, UpdateRule
 
@@ -105,6 +106,16 @@ class Trainer:
             assert isinstance(self._kept, Trained)
             self._finish(replace(self._kept, validation=self._scored))
 
+    @property
+    def layer_workload(self) -> Hashable | None:
+        """What decides the time of a step. None for single maps."""
+        return (self._work, self._batch_size) if self._job.genome.has_layers else None
+
+    def move_to(self, kernels: Kernels) -> None:
+        """Goes on on a device. From here on, any call may raise `DeviceError`."""
+        assert isinstance(self._network, Layers)
+        self._network.move_to(kernels)
+
     def result(self) -> bytes:
         if not self.done or self._kept is None:
             raise RuntimeError("the job is not finished")
@@ -167,8 +178,7 @@ class Trainer:
         multiplier = job.plan.rate_multiplier(step / (job.plan.epochs * self._epoch_steps))
         self._rule.step(Moment(self._epoch, before, len(batch), multiplier))
         self._trained += Score(error, correct, len(batch))
-        finite = all_finite(network.parameters) and all_finite(network.statistics)
-        if not (finite and math.isfinite(error)):
+        if not (network.is_finite() and math.isfinite(error)):
             self._finish(Diverged(self.steps_taken))
         elif self._trained.examples == self._epoch_images:
             self._phase = "judge"

@@ -64,24 +64,25 @@ class Momentum:
         self._network = network
         self._schedule = schedule(settings, epochs)
         self._reset_every = settings.velocity_reset
-        self.restart()
 
     def step(self, moment: Moment) -> None:
         rate, momentum, decay = self._schedule[moment.epoch - 1]
         multiplier = moment.rate_multiplier
-        self._network.descend(self._velocities, rate * multiplier, momentum, decay * multiplier)
+        self._network.descend(rate * multiplier, momentum, decay * multiplier)
         every, before = self._reset_every, moment.images_before
         if every and (before + moment.images) // every > before // every:
             self.restart()
 
     def restart(self) -> None:
-        self._velocities = array("f", [0]) * len(self._network.parameters)
+        velocities = self._network.velocities
+        velocities[:] = array("f", [0]) * len(velocities)
 
     def write_state(self, writer: Writer) -> None:
-        writer.floats("velocities", self._velocities)
+        writer.floats("velocities", self._network.velocities)
 
     def read_state(self, reader: Reader) -> None:
-        self._velocities = reader.floats("velocities", len(self._velocities))
+        velocities = self._network.velocities
+        velocities[:] = reader.floats("velocities", len(velocities))
 
 
 class Learned:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
 
-from bundling.commands import run
+from bundling.commands import ROOT, run
 from daemons.install.executables import glibc_floor
 
 APP = "exact_app"
@@ -14,10 +14,12 @@ PIP_PACKAGES = "msgspec", "pyinstaller"
 
 # Optional imports of msgspec and the standard library, which the app never reaches.
 _LEFT_OUT = [
-    *("_bz2", "_ctypes", "_lzma", "_socket", "_ssl", "_uuid", "readline"),
+    *("_bz2", "_lzma", "_socket", "_ssl", "_uuid", "readline"),
     *("asyncio", "multiprocessing"),
     *("attr", "attrs", "numpy", "setuptools", "tomli_w", "typing_extensions", "yaml"),
 ]
+_KERNEL = ROOT / "exact_core" / "kernel"
+_OPENCL_SOURCES = [*sorted(_KERNEL.glob("opencl/*.cl")), _KERNEL / "c/layers/transforms.h"]
 
 
 def freeze(python: Sequence[str], script: Path, work: Path, *options: str) -> Path:
@@ -27,6 +29,7 @@ def freeze(python: Sequence[str], script: Path, work: Path, *options: str) -> Pa
         *(f"--workpath={work}", f"--specpath={work}", f"--distpath={work / 'frozen'}"),
         # What compiled modules import cannot be seen from outside.
         "--collect-submodules=exact_core.kernel",
+        *(f"--add-data={path}:{path.parent.relative_to(ROOT)}" for path in _OPENCL_SOURCES),
         *(f"--exclude-module={name}" for name in _LEFT_OUT),
         PYTHONHASHSEED="0",
         SOURCE_DATE_EPOCH="0",

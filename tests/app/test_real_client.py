@@ -24,9 +24,9 @@ def server(tmp_path, mariadb, monkeypatch, app_bundle):
         yield server
 
 
-def send(server, client, name, task, cpus=1):
+def send(server, client, name, task, **hardware):
     inputs = [gzip.compress(it, mtime=0) for it in (task.job, task.data)]
-    server.add_task(name, inputs, resources_of(*task), cpus=cpus)
+    server.add_task(name, inputs, resources_of(*task), **hardware)
     client.update()
 
 
@@ -84,6 +84,18 @@ def test_a_threaded_task_uses_the_clients_cpus_and_pauses_with_all_its_threads(
         client.control("wide", "resume")
         wait_until(lambda: "wide" in server.reports, "the report")
     assert gzip.decompress(server.uploads["wide"]) == run_job(*task)
+
+
+def test_a_task_on_a_coprocessor_uploads_the_bytes_of_a_cpu(
+    server, layer_task_of, device, tmp_path
+):
+    task = layer_task_of(0.1)
+    with Client(tmp_path / "client", server.url, "key", coprocessor="device") as client:
+        send(server, client, "gpu", task, coprocessor="device")
+        wait_until(lambda: "gpu" in server.reports, "the report")
+    assert f"{device.name} passes the self-test" in server.reports["gpu"]
+    assert "Now computing on the CPU" not in server.reports["gpu"]
+    assert gzip.decompress(server.uploads["gpu"]) == run_job(*task)
 
 
 def test_a_quit_before_the_first_checkpoint_keeps_the_cpu_time(server, task_of, tmp_path):

@@ -183,7 +183,7 @@ def test_layer_speed_finds_the_chosen_tile_the_more_accurate(run):
     require_module("torch", "make reference")
     output = run("--laps=1", "--batch=4", "--threads=1", "--large-side=32", "--large-batch=2")
     rows = table_rows(output)
-    assert [row[0] for row in rows[:4]] == ["kernel", "PyTorch", "stem CNN", "ResNet-18"]
+    assert [row[0] for row in rows[2:6]] == ["signal", "depthwise", "stem CNN", "ResNet-18"]
     usual, chosen = (float(row[2]) for row in rows if row[0] == "4x4")
     assert 0 < chosen < usual < 1e-5
 

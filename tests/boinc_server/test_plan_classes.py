@@ -2,6 +2,7 @@
 
 import re
 import urllib.request
+from functools import partial
 
 import pytest
 
@@ -18,7 +19,8 @@ REQUEST = """<scheduler_request>
 <core_client_minor_version>20</core_client_minor_version>
 <client_cap_plan_class>1</client_cap_plan_class>
 <work_req_seconds>1</work_req_seconds>
-<cpu_req_secs>1</cpu_req_secs>
+<cpu_req_secs>{cpu_seconds}</cpu_req_secs>
+{gpus}
 <host_info>
 <p_ncpus>{cpus}</p_ncpus>
 <p_fpops>4e9</p_fpops>
@@ -31,15 +33,31 @@ REQUEST = """<scheduler_request>
 </host_info>
 </scheduler_request>
 """
+GPU = """<coprocs>
+<coproc_{tag}>
+<count>1</count>
+<have_opencl>1</have_opencl>
+<req_secs>1e6</req_secs>
+<req_instances>1</req_instances>
+<peak_flops>5e12</peak_flops>
+<coproc_opencl>
+<double_fp_config>{doubles}</double_fp_config>
+<global_mem_size>{memory}</global_mem_size>
+<opencl_device_version>OpenCL 1.2</opencl_device_version>
+</coproc_opencl>
+</coproc_{tag}>
+</coprocs>"""
 
 
-def test_windows_hosts_get_work_from_windows_10_and_sse3_up(boinc_server, tmp_path):
-    def classes_sent(release, build, features="fpu sse2 pni", cpus=1):
+def test_windows_hosts_get_the_class_that_suits_them(boinc_server, tmp_path):
+    def classes_sent(release, build, features="fpu sse2 pni", cpus=1, gpus=""):
         request = REQUEST.format(
             key=boinc_server.new_account(),
             platform="windows_x86_64",
             features=features,
             cpus=cpus,
+            gpus=gpus,
+            cpu_seconds=int(not gpus),
             name=f"Microsoft Windows {release}",
             version=f"Professional x64 Edition, ({build})",
         )
@@ -47,6 +65,10 @@ def test_windows_hosts_get_work_from_windows_10_and_sse3_up(boinc_server, tmp_pa
         scheduler = f"{boinc_server.url.rstrip('/')}_cgi/cgi"
         with direct.open(scheduler, request.encode()) as reply:
             return set(re.findall("<plan_class>(.*?)</plan_class>", reply.read().decode()))
+
+    def gpu_classes_sent(tag, doubles=63, memory=4 << 30):
+        gpus = GPU.format(tag=tag, doubles=doubles, memory=memory)
+        return classes_sent(11, "10.00.26100.00", gpus=gpus)
 
     (tmp_path / "wrapper.exe").write_bytes(WINDOWS_HEADER + WRAPPERS_WORDS)
     bundle = dummy_wrapped_bundle(tmp_path / "windows", "windows-x86_64")
@@ -66,5 +88,10 @@ def test_windows_hosts_get_work_from_windows_10_and_sse3_up(boinc_server, tmp_pa
         assert classes_sent(11, "10.00.26100.00") == sent
         threaded = {"exact_wrapped_windows_x86_64_mt"}
         wait_until(lambda: classes_sent(11, "10.00.26100.00", cpus=8) == threaded, "threads")
+        for tag, word in ("cuda", "nvidia"), ("ati", "ati"), ("intel_gpu", "intel_gpu"):
+            assert not gpu_classes_sent(tag, doubles=0)
+            assert not gpu_classes_sent(tag, memory=1 << 30)
+            sent = wait_until(partial(gpu_classes_sent, tag), f"a task for {word}")
+            assert sent == {f"exact_wrapped_windows_x86_64_opencl_{word}"}
     finally:
         boinc_server.exact("cancel", name)

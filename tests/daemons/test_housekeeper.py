@@ -3,6 +3,7 @@
 import pytest
 
 from exact_boinc.studies.actions import Delete, Publish
+from exact_core.exit_status import ExitStatus
 from tests.fixtures.browser import FLAWS
 from tests.reports.scenes import MARKUP
 from tests.support.cli import exact
@@ -44,6 +45,19 @@ def test_a_result_that_is_back_when_its_search_is_deleted_earns_credit(
     keep_house()
     backend.run()
     assert [task.granted_credit > 0 for task in backend.tasks()] == [True, True]
+
+
+def test_a_gpu_that_cannot_be_used_gets_one_task_a_day(backend, workunit, keep_house):
+    backend.sql(
+        "insert into host_app_version values (1, 7, 0, 499), (1, 8, 0, 500), (2, 7, 0, 499)"
+    )
+    statuses = ExitStatus.UNUSABLE_GPU, ExitStatus.FAILED
+    for host, task, status in zip((1, 2), backend.unsent(workunit), statuses, strict=True):
+        backend.report_error(task, host)
+        backend.update("result", task.id, app_version_id=7, exit_status=int(status))
+    keep_house()
+    quotas = backend.sql("select max_jobs_per_day from host_app_version")
+    assert [quota for (quota,) in quotas] == [1, 500, 499]
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from tests.support.searches import diverged_result, made_up_result
 def adaptive(backend, monkeypatch):
     """Every host is trusted, and no spot check falls due."""
     backend.sql("update app set target_nresults = 2")
-    backend.sql("insert into host_app_version select host.id, app.id * 1e6, 50 from host, app")
+    backend.sql("insert into host_app_version select host.id, app.id * 1e6, 50, 9 from host, app")
     monkeypatch.setattr(queue, "JOBS_PER_SPOT_CHECK", 1 << 60)
 
 

@@ -104,3 +104,18 @@ def test_jobs_are_cut_to_the_measured_speed_of_the_hosts(
         compute(backend, workunit, run_seconds=workunit.rsc_fpops_est / 75e9)
     passes()
     assert issue(search).cost.operations == pytest.approx(0.01 * 75e9, rel=0.1)
+
+
+def test_the_many_tasks_of_one_gpu_do_not_size_the_jobs(backend, submit, passes):
+    search = submit(genomes=100, mutation={"weights": ALIKE})
+    speeds = [(1, 50e9), (2, 50e9), (3, 50e9), (4, 50e9), *[(5, 2e12)] * 8]
+    while speeds:
+        passes()
+        for workunit in backend.workunits():
+            for task in backend.unsent(workunit)[: len(speeds)]:
+                host, speed = speeds.pop(0)
+                backend.send(task, host, seconds_ago=USUAL_SECONDS)
+                backend.update("result", task.id, elapsed_time=workunit.rsc_fpops_est / speed)
+                backend.report(task, host, backend.answer(workunit))
+    passes()
+    assert search.progress().host_speed == pytest.approx(50e9)

@@ -1,62 +1,28 @@
 """Nothing but a layer network's inputs decides its bits."""
 
-import hashlib
 import time
 from array import array
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psutil
 import pytest
 
 from exact_core.kernel.cpu import usable_paths
-from exact_core.kernel.layer_spec import Operation, Step
 from exact_core.kernel.layers import LayerNetwork
-from exact_core.kernel.rng import Stream
 from tests.support.layer_networks import (
-    EVERY_CHANGE,
     FIRST_CHANGES,
-    Sketch,
     Trial,
+    digest_of_training,
+    every_kind_of_edge,
     random_architecture,
 )
-
-SAME = {"side": 3, "padding": 1}
-
-
-def every_kind_of_edge():
-    sketch = Sketch(3, 14, 14).add(9, halved=True, **SAME).add(36, **SAME)
-    sketch.add(36, **SAME).join(2, operation=Operation.IDENTITY)
-    sketch.add(20, halved=True, **SAME).join(3, side=3, stride=2)
-    sketch.add(operation=Operation.MAX_POOL, **SAME).join(4, operation=Operation.MEAN_POOL, **SAME)
-    return sketch.finish(5, Operation.GLOBAL_MAX)
-
-
-def digest_of_training(architecture, batch_size, threads=1, changes=EVERY_CHANGE):
-    """All is drawn from a Stream, so that no version of NumPy has a say."""
-    noise, image = Stream(7, "test"), architecture.layers[0]
-    network = LayerNetwork(architecture, [(0.5, 0.25)] * image.maps, batch_size, threads)
-    network.parameters[:] = noise.normals(architecture.parameter_count, 0.3)
-    pixels = bytes(noise.below(256) for _ in range(batch_size * image.maps * image.pixels))
-    labels = array("H", [noise.below(2) for _ in range(batch_size)])
-    velocities = array("f", [0]) * architecture.parameter_count
-    outcomes = []
-    for images, renormalise in (batch_size, False), (batch_size - 3, True):
-        batch = pixels, labels, noise.permutation(images)
-        outcomes.append(network.backpropagate(*batch, noise, changes, 0.1, 0.6))
-        step = Step(muon_rate=0.03, rate=0.05, muon_decay=0.1, decay=0.1, renormalise=renormalise)
-        network.update(velocities, step)
-    outcomes.append(network.score(pixels, labels, 0, batch_size, mirrored=True))
-    arrays = network.parameters, network.gradients, network.statistics, velocities
-    everything = repr(outcomes).encode(), *arrays, network.probabilities(pixels)
-    assert b"nan" not in everything[0]
-    return hashlib.sha256(b"".join(everything)).hexdigest()[:16]
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3, 16])
 def test_the_arithmetic_keeps_its_bits(code_path, threads):
-    assert (
-        digest_of_training(every_kind_of_edge(), 70, threads, FIRST_CHANGES) == "66a9c1bb766767cc"
-    )
+    build = partial(LayerNetwork, threads=threads)
+    assert digest_of_training(every_kind_of_edge(), 70, build, FIRST_CHANGES) == "66a9c1bb766767cc"
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -65,7 +31,8 @@ def test_random_networks_give_the_same_bytes_on_every_path_and_thread_count(seed
     for path in usable_paths():
         monkeypatch.setenv("EXACT_SIMD", path)
         for threads in 1, 2 + seed % 5:
-            digests.add(digest_of_training(random_architecture(seed), 5 + seed, threads))
+            build = partial(LayerNetwork, threads=threads)
+            digests.add(digest_of_training(random_architecture(seed), 5 + seed, build))
     assert len(digests) == 1
 
 

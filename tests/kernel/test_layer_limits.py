@@ -134,8 +134,9 @@ def test_wrong_batches():
 
 def test_arrays_of_the_wrong_length():
     network = LayerNetwork(NET, SCALES, 4)
+    network.velocities.pop()
     with pytest.raises(ValueError, match="one velocity for each"):
-        network.update(network.parameters[1:], Step(muon_rate=0.1, rate=0.1))
+        network.update(Step(muon_rate=0.1, rate=0.1))
     with pytest.raises(BufferError):
         network.parameters.pop()
 

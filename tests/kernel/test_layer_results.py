@@ -212,15 +212,15 @@ def test_updates(ins, outs, settings):
     sketch = Sketch(2, 5, 5).add(ins).add(outs, **SAME).add(operation=Op.DEPTHWISE, side=(2, 3))
     trial = Trial(sketch.finish(), 6, threads=2)
     step = Step(muon_rate=0.03, rate=0.05, **settings)
-    velocities = array("f", [0]) * len(trial.network.parameters)
     for _ in range(3):
         trial.backpropagate()
-        reference, expected_velocities = reference_for(trial), np.array(velocities, float)
+        reference = reference_for(trial)
+        expected_velocities = np.array(trial.network.velocities, float)
         reference.gradients[:] = trial.network.gradients
         before = reference.parameters.copy()
         reference.update(expected_velocities, step)
-        trial.network.update(velocities, step)
-        assert_close(velocities, expected_velocities, 1e-6)
+        trial.network.update(step)
+        assert_close(trial.network.velocities, expected_velocities, 1e-6)
         moved = np.array(trial.network.parameters) - before
         assert_close(moved, reference.parameters - before, 1e-4 if step.newton_steps < 5 else 1e-2)
 
@@ -228,5 +228,5 @@ def test_updates(ins, outs, settings):
 def test_a_step_without_a_gradient_moves_nothing():
     network = Trial(Sketch(2, 5, 5).add(9, **SAME).finish(), 2).network
     before = network.parameters[:]
-    network.update(array("f", [0]) * len(before), Step(muon_rate=0.1, rate=0.1))
+    network.update(Step(muon_rate=0.1, rate=0.1))
     assert network.parameters == before

@@ -9,7 +9,7 @@ from daemons.install import changes
 from daemons.install.bundle import read_bundle
 from daemons.install.config import THIS_HOST
 from exact_boinc.store.database import Store
-from tests.support.boinc_project import dummy_bundle, edit, sign, sql
+from tests.support.boinc_project import PLAN_CLASS_VARIANTS, dummy_bundle, edit, sign, sql
 from tests.support.cli import exact, refusal
 from tests.support.code_signing import SigningKey
 
@@ -35,7 +35,7 @@ def versions(project):
     return sql(
         project,
         "SELECT version_num, plan_class, app_version.deprecated FROM app_version"
-        " JOIN app ON app.id = appid WHERE name = 'exact_cnn' AND RIGHT(plan_class, 3) != '_mt'"
+        " JOIN app ON app.id = appid WHERE name = 'exact_cnn' AND plan_class NOT RLIKE '_mt|opencl'"
         " ORDER BY 1",
     )
 
@@ -47,7 +47,8 @@ def commands(project):
 def libc_floors(project):
     classes = read_xml(project.root / "plan_class_spec.xml").iter("plan_class")
     floors = {entry.findtext("name"): entry.findtext("min_libc_version") for entry in classes}
-    assert floors.pop("exact_linux_x86_64_mt") == floors["exact_linux_x86_64"]
+    for variant in PLAN_CLASS_VARIANTS:
+        assert floors.pop(f"exact_linux_x86_64{variant}") == floors["exact_linux_x86_64"]
     return floors
 
 
@@ -64,7 +65,7 @@ def add_other_app(project):
 def test_replication_and_hoarding_are_set_once_and_then_the_operators(project, bundle):
     def settings():
         limits = read_xml(project.root / "config_aux.xml").find("max_jobs_in_progress")
-        [limit] = limits.xpath("app[app_name = 'exact_cnn']/total_limit/jobs")
+        [limit] = limits.xpath("app[app_name = 'exact_cnn']/cpu_limit/jobs")
         return sql(project, "SELECT name, target_nresults FROM app ORDER BY name"), limit.text
 
     install(project, bundle)
@@ -158,6 +159,17 @@ def test_without_threads_a_host_holds_a_task_for_each_cpu(project, bundle):
     assert [it.tag for it in limit.iter()] == ["cpu_limit", "jobs", "per_proc"]
 
 
+def test_an_earlier_releases_single_task_becomes_a_queue_for_gpus(project, bundle):
+    install(project, bundle)
+    (limits := project.root / "config_aux.xml").write_text(
+        "<config><max_jobs_in_progress><app><app_name>exact_cnn</app_name>"
+        "<total_limit><jobs>1</jobs></total_limit></app></max_jobs_in_progress></config>"
+    )
+    install(project, bundle)
+    found = {it.getparent().tag: it.text for it in read_xml(limits).iter("jobs")}
+    assert found == {"cpu_limit": "1", "gpu_limit": "4"}
+
+
 def test_an_earlier_releases_validator_keeps_its_options(project, bundle):
     install(project, bundle)
     config = project.config_file
@@ -181,7 +193,7 @@ def test_a_restore_from_before_an_upgrade_offers_the_newer_app(project, bundle, 
     assert "run exact project install" in exact("project", "restore", project.root, backup)
 
 
-def test_a_threaded_version_stands_beside_the_plain_one(project, bundle, tmp_path):
+def test_versions_for_threads_and_gpus_stand_beside_the_plain_one(project, bundle, tmp_path):
     def live():
         joined = "app_version JOIN app ON app.id = appid WHERE NOT app_version.deprecated"
         return sorted(sql(project, f"SELECT name, version_num, plan_class FROM {joined}"))
@@ -194,7 +206,7 @@ def test_a_threaded_version_stands_beside_the_plain_one(project, bundle, tmp_pat
     install(project, dummy_bundle(tmp_path / "newer", b"newer"))
     assert live() == [
         ("exact_cnn", 102, "exact_linux_x86_64"),
-        ("exact_cnn", 102, "exact_linux_x86_64_mt"),
+        *(("exact_cnn", 102, f"exact_linux_x86_64{it}") for it in PLAN_CLASS_VARIANTS),
         ("exact_round", 101, "exact_linux_x86_64"),
     ]
     assert [limit.text for limit in read_xml(classes).iter("max_threads")] == ["6"]

@@ -14,6 +14,7 @@ from daemons.install.executables import glibc_floor, platform_of
 from daemons.install.plan_classes import Floor
 from tests.support.boinc_project import (
     KEY,
+    PLAN_CLASS_VARIANTS,
     WINDOWS_HEADER,
     WRAPPERS_WORDS,
     dummy_bundle,
@@ -79,7 +80,11 @@ def test_each_bundle_gets_its_class_and_its_platforms_wrapper(project, everythin
     }
     threads = {"min_ncpus": "2", "max_threads": "8"}
     threaded = {f"{name}_mt": tags | threads for name, tags in plain.items()}
-    assert plan_classes(project) == plain | threaded
+    on_cpus = {name: tags for name, tags in plan_classes(project).items() if "gpu_type" not in tags}
+    assert on_cpus == plain | threaded
+    for_amd = plan_classes(project)["exact_wrapped_windows_x86_64_opencl_ati"]
+    assert for_amd.items() > plain["exact_wrapped_windows_x86_64"].items()
+    assert for_amd.items() > {"gpu_type": "amd", "opencl": "1", "double_precision_fp": "1"}.items()
     assert live(project).keys() == plan_classes(project).keys()
     main, *others = live(project)["exact_wrapped_windows_x86_64"].iter("file_ref")
     assert main.find("main_program") is not None
@@ -95,7 +100,7 @@ def test_an_upgrade_replaces_only_its_own_kind(project, everything, tmp_path):
     exact("project", "install", project.root, "--app", dummy_bundle(tmp_path / "new", b"new"))
     after = {name: etree.tostring(xml) for name, xml in live(project).items()}
     changed = {name for name in before if before[name] != after[name]}
-    assert changed == {"exact_linux_x86_64", "exact_linux_x86_64_mt"}
+    assert changed == {f"exact_linux_x86_64{it}" for it in ("", *PLAN_CLASS_VARIANTS)}
 
 
 def test_wrong_wrappers_are_refused_with_the_cause(

@@ -27,6 +27,7 @@ _PREFERENCES = {
     "disk_interval": 1,
     "suspend_cpu_usage": 0,
     "run_if_user_active": 1,
+    "run_gpu_if_user_active": 1,
     "run_on_batteries": 1,
     "leave_apps_in_memory": 1,
     "cpu_usage_limit": 100,
@@ -60,7 +61,7 @@ def _elements(values):
 class Client:
     """A host attached to one project. As a context manager it starts, and is killed."""
 
-    def __init__(self, folder, master_url, authenticator, cpus=1, **preferences):
+    def __init__(self, folder, master_url, authenticator, cpus=1, coprocessor=None, **preferences):
         self._program = require_program("boinc", "boinc-client")
         self._process = None
         self.folder = folder
@@ -70,6 +71,11 @@ class Client:
         self.project_folder = folder / "projects" / project_name
 
         options = dict.fromkeys(_SWITCHES, 1) | {"ncpus": cpus}
+        if coprocessor:
+            options["no_gpus"] = 0
+            options["coproc"] = "\n" + _elements(
+                {"type": coprocessor, "count": 1, "peak_flops": 1e9}
+            )
         account = {"master_url": master_url, "authenticator": authenticator}
         folder.mkdir(parents=True, exist_ok=True)
         for name, root, body in (

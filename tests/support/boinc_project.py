@@ -17,6 +17,7 @@ from exact_core.formats.preamble import ARITHMETIC_VERSION
 from tests.support.code_signing import SigningKey
 
 WRAPPERS_WORDS = b"job_desc\0fraction_done_filename\0"
+PLAN_CLASS_VARIANTS = "_mt", "_opencl_ati", "_opencl_intel_gpu", "_opencl_nvidia"
 WINDOWS_HEADER = b"MZ".ljust(0x3C, b"\0") + b"\x40\0\0\0PE\0\0\x64\x86"
 KEY = SigningKey()
 

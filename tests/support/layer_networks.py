@@ -1,16 +1,27 @@
 """Architectures and batches for the tests of the layer kernel."""
 
+import hashlib
 import random
 from array import array
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from exact_core.genome.window import shortened
-from exact_core.kernel.layer_spec import Architecture, Augmentation, Edge, Layer, Norm, Operation
+from exact_core.kernel.layer_spec import (
+    Architecture,
+    Augmentation,
+    Edge,
+    Layer,
+    Norm,
+    Operation,
+    Step,
+)
 from exact_core.kernel.layers import LayerNetwork
 from exact_core.kernel.rng import Stream
 
+SAME = {"side": 3, "padding": 1}
 PLAIN = Augmentation()
 FIRST_CHANGES = Augmentation(shift=2, flip=True, turns=True, brightness=0.2, erase=3)
 EVERY_CHANGE = replace(FIRST_CHANGES, stretch=0.3, contrast=0.4, mixup=0.5)
@@ -97,7 +108,7 @@ def fits(edge, layers):
 class Trial:
     """A network with seeded weights and statistics, and one batch for it."""
 
-    def __init__(self, architecture, images, *, batch_size=None, threads=1, seed=0):
+    def __init__(self, architecture, images, *, batch_size=None, threads=1, seed=0, build=None):
         numbers = np.random.default_rng(seed)
         first, last = architecture.layers[0], architecture.layers[-1]
         self.architecture, self.batch_size = architecture, batch_size or images
@@ -107,7 +118,8 @@ class Trial:
         self.labels = array("H", numbers.integers(0, last.maps, images).tolist())
         self.examples = array("I", range(images))
         self.scales = [(0.4 + channel / 100, 0.3) for channel in range(first.maps)]
-        self.network = LayerNetwork(architecture, self.scales, self.batch_size, threads)
+        build = build or partial(LayerNetwork, threads=threads)
+        self.network = build(architecture, self.scales, self.batch_size)
 
         parameters = np.asarray(self.network.parameters)
         parameters[:] = numbers.uniform(0.2, 1, len(parameters))
@@ -124,3 +136,31 @@ class Trial:
     @staticmethod
     def noise():
         return Stream(1, "augmentation")
+
+
+def every_kind_of_edge():
+    sketch = Sketch(3, 14, 14).add(9, halved=True, **SAME).add(36, **SAME)
+    sketch.add(36, **SAME).join(2, operation=Operation.IDENTITY)
+    sketch.add(20, halved=True, **SAME).join(3, side=3, stride=2)
+    sketch.add(operation=Operation.MAX_POOL, **SAME).join(4, operation=Operation.MEAN_POOL, **SAME)
+    return sketch.finish(5, Operation.GLOBAL_MAX)
+
+
+def digest_of_training(architecture, batch_size, build=LayerNetwork, changes=EVERY_CHANGE):
+    """All is drawn from a Stream, so that no version of NumPy has a say."""
+    noise, image = Stream(7, "test"), architecture.layers[0]
+    network = build(architecture, [(0.5, 0.25)] * image.maps, batch_size)
+    network.parameters[:] = noise.normals(architecture.parameter_count, 0.3)
+    pixels = bytes(noise.below(256) for _ in range(batch_size * image.maps * image.pixels))
+    labels = array("H", [noise.below(2) for _ in range(batch_size)])
+    outcomes = []
+    for images, renormalise in (batch_size, False), (batch_size - 3, True):
+        batch = pixels, labels, noise.permutation(images)
+        outcomes.append(network.backpropagate(*batch, noise, changes, 0.1, 0.6))
+        step = Step(muon_rate=0.03, rate=0.05, muon_decay=0.1, decay=0.1, renormalise=renormalise)
+        network.update(step)
+    outcomes.append(network.score(pixels, labels, 0, batch_size, mirrored=True))
+    arrays = network.parameters, network.gradients, network.statistics, network.velocities
+    everything = repr(outcomes).encode(), *arrays, network.probabilities(pixels)
+    assert b"nan" not in everything[0]
+    return hashlib.sha256(b"".join(everything)).hexdigest()[:16]

@@ -66,7 +66,9 @@ class StandIn(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def add_task(self, name, inputs, resources, app=CNN_APP.name, template=None, cpus=1):
+    def add_task(
+        self, name, inputs, resources, app=CNN_APP.name, template=None, cpus=1, coprocessor=None
+    ):
         """`inputs` are contents in the template's order. The result and its file are `name` too."""
         project = Project(self.root)
         with connect(locate(project.database_url)) as connection:
@@ -74,11 +76,16 @@ class StandIn(ThreadingHTTPServer):
                 row
                 for row in live_versions(connection)
                 if row.app == app and row.plan_class.endswith("_mt") == (cpus > 1)
+                if "opencl" not in row.plan_class
             )
         identity = (
             f"<platform>{version.platform}</platform>\n"
             f"<plan_class>{version.plan_class}</plan_class>\n"
         )
+        # The client takes no class with "opencl" in its name for a device that it has not found.
+        usage = f"<avg_ncpus>{cpus}</avg_ncpus>\n"
+        if coprocessor:
+            usage += f"<coproc>\n<type>{coprocessor}</type>\n<count>1</count>\n</coproc>\n"
         result = (
             f"<result>\n<name>{name}</name>\n<wu_name>{name}</wu_name>\n{identity}"
             f"<version_num>{version.version_num}</version_num>\n"
@@ -89,9 +96,7 @@ class StandIn(ThreadingHTTPServer):
         template_file = project.templates / (template or f"{app}_in")
         self._unsent.append(
             f"<app>\n<name>{app}</name>\n<fraction_done_exact/>\n</app>\n"
-            + version.xml_doc.decode().replace(
-                "</app_version>", f"{identity}<avg_ncpus>{cpus}</avg_ncpus>\n</app_version>"
-            )
+            + version.xml_doc.decode().replace("</app_version>", f"{identity}{usage}</app_version>")
             + self._workunit(template_file, app, name, inputs, resources)
             + output.replace("<UPLOAD_URL/>", project.setting("upload_url")).replace(
                 "<result>", result

@@ -38,7 +38,6 @@ from exact_core.transfer.start import begin
 
 MAX_SEED = (1 << 63) - 1
 _USUAL_WORKERS = {"local": 1, "boinc": 100}
-_THREAD_EFFICIENCY = 0.75
 _UNSUITED = "the network of {} does not fit these images or limits, so only its settings are used"
 
 
@@ -49,10 +48,10 @@ def create_search(
     *,
     engine: Engine = "local",
     workers: int | None = None,
-    threads: int = 1,
+    speed: float | None = None,
     note: Callable[[str], None] = lambda _: None,
 ) -> Search:
-    """Stores a search. Its default budget suits `workers` jobs at once, each on `threads`."""
+    """Stores a search. Its default budget suits `workers` jobs at once, each at `speed`."""
     if not 0 <= request.seed <= MAX_SEED:
         raise StudyError(f"the seed must be 0 to {MAX_SEED}, not {request.seed}")
     strategy_type, start = strategy_of(request.preset), request.start_from
@@ -70,9 +69,7 @@ def create_search(
     if budget == NO_BUDGET:
         for_workers = settings.genomes_per_worker * (workers or _USUAL_WORKERS[engine])
         budget = Budget(genomes=max(settings.genomes, for_workers))
-    speed = HOST_OPERATIONS_PER_SECOND
-    if is_local:
-        speed = operations_per_second() * (1 + _THREAD_EFFICIENCY * (threads - 1))
+    speed = speed or (operations_per_second() if is_local else HOST_OPERATIONS_PER_SECOND)
     problem = Problem(
         seed=request.seed,
         data=summarise(data),

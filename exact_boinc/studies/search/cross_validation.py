@@ -28,6 +28,7 @@ from exact_core.formats.model import Model
 from exact_core.kernel.rng import Stream
 from exact_core.limits import MAX_EPOCHS
 from exact_core.tasks.task import Calibration, Task
+from exact_core.training.accelerator import Accelerator
 from exact_core.training.prediction import Probabilities, answers
 
 USUAL_FOLDS = 5
@@ -93,6 +94,7 @@ def cross_validate(
     genomes: int | None = None,
     fits_all: bool,
     threads: int,
+    accelerator: Accelerator | None = None,
     show: Show = lambda _: None,
 ) -> CrossValidation:
     """Scores each image that is new to the search's start, in `count` folds of whole groups."""
@@ -107,7 +109,8 @@ def cross_validate(
         raise StudyError(f"the epochs must be 1 to {MAX_EPOCHS:,}, not {epochs}")
     if genomes is not None and genomes < 1:
         raise StudyError(f"a fold's search needs at least one genome, not {genomes}")
-    refitter, steps = Refitter.of(search, epochs, genomes, threads), 2 * count + fits_all
+    refitter = Refitter.of(search, epochs, genomes, threads, accelerator)
+    steps = 2 * count + fits_all
 
     fold_of = _dealt(images, count, Stream(search.seed, "folds"))
     raw = np.empty((len(images), search.data.classes), np.float32)

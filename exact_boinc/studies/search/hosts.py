@@ -14,7 +14,7 @@ from exact_boinc.studies.search.search import Search, SearchProgress
 from exact_boinc.studies.study import QUORUM
 from exact_core.search.budget import HOST_OPERATIONS_PER_SECOND
 
-_LATEST_TASKS, _FEWEST_TASKS = 50, 3
+_LATEST_TASKS, _FEWEST_TASKS = 2000, 3
 _LATE_AFTER = 2
 # Before any host has set a standard. Clients may wait an hour to start a task.
 _FIRST_PATIENCE_SECONDS, _FIRST_PATIENCE_FACTOR = 3600, 4
@@ -69,17 +69,23 @@ def _of_genome(search: Search, number: int) -> tuple[ColumnElement[bool], ...]:
 def _latest_tasks(
     connection: Connection, search: Search, progress: SearchProgress
 ) -> list[Row[Any]]:
-    """Returns the last to come back. The last to be sent would be the fastest hosts' alone."""
+    """Returns the last few that each host gave back.
+
+    A GPU returns many, and counting them all would size the jobs for GPUs alone.
+    """
     oldest = progress.issued - (_LATE_AFTER + 1) * progress.in_flight - _LATEST_TASKS
     turnaround = (tasks.c.returned_at - tasks.c.sent_at).label("turnaround")
     query = (
-        select(workunits.c.operations, tasks.c.run_seconds, turnaround)
+        select(tasks.c.host_id, workunits.c.operations, tasks.c.run_seconds, turnaround)
         .select_from(_TASKS)
         .where(workunits.c.study_id == search.id, workunits.c.number > oldest)
         .where(tasks.c.state == "valid", tasks.c.sent_at > 0)
         .order_by(tasks.c.returned_at.desc())
     )
-    return list(connection.execute(query.limit(_LATEST_TASKS)))
+    by_host: dict[int, list[Any]] = {}
+    for task in connection.execute(query.limit(_LATEST_TASKS)):
+        by_host.setdefault(task.host_id, []).append(task)
+    return [task for own in by_host.values() for task in own[:_FEWEST_TASKS]]
 
 
 def _overdue(connection: Connection, search: Search, latest: list[Row[Any]]) -> list[int]:

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, Self
 
 from msgspec import Struct
@@ -29,6 +30,7 @@ from exact_core.search.population import Member, Population
 from exact_core.search.presets import AnyStrategy
 from exact_core.search.problem import MemoryLoader, summarise
 from exact_core.search.scoring import Arrival
+from exact_core.training.accelerator import Accelerator
 from exact_core.training.network import complete_weights
 from exact_core.training.trainer import Trainer
 
@@ -60,9 +62,17 @@ class Refitter:
     epochs: int
     genomes: int
     threads: int
+    accelerator: Accelerator | None
 
     @classmethod
-    def of(cls, search: Search, epochs: int | None, genomes: int | None, threads: int) -> Self:
+    def of(
+        cls,
+        search: Search,
+        epochs: int | None,
+        genomes: int | None,
+        threads: int,
+        accelerator: Accelerator | None = None,
+    ) -> Self:
         """Fills in what is not given from the search's length, on which no label has a say."""
         strategy, images = search.strategy, search.data.training_images
         best, state = search.store.read(
@@ -87,7 +97,7 @@ class Refitter:
             job_images = usual.epochs * usual.epoch_images(images)
             affordable = _FITS_FOR_EVOLUTION * most * images // job_images
         genomes = genomes or max(min(search.progress().evaluated, affordable), 1)
-        return cls(search, Choice(strategy, state, best), epochs, genomes, threads)
+        return cls(search, Choice(strategy, state, best), epochs, genomes, threads, accelerator)
 
     def choose(self, training: Examples, validation: Examples, show: Show) -> Choice:
         """Runs the search's strategy from its beginning, one job at a time, on these images."""
@@ -162,7 +172,9 @@ class Refitter:
         )
 
     def _train(self, job: TrainingJob, pack: Pack, show: Show) -> Result:
-        content = run_to_end(Trainer(job, "", pack, self.threads), lambda run: show(run.progress))
+        start = partial(Trainer, job, "", pack, self.threads)
+        run = self.accelerator.run(start) if self.accelerator else start()
+        content = run_to_end(run, lambda run: show(run.progress))
         return read_result(content, "", job.genome)
 
 

@@ -17,7 +17,7 @@ enum { UNSTRETCHED = 256 };
 
 /* One augmented image. Flips and turns are in where `origin` is, and in the steps from there. */
 typedef struct {
-    const uint8_t *origin;
+    ptrdiff_t origin; /* in the input layer's `pixels` */
     ptrdiff_t row_step, column_step;
     ptrdiff_t down, right;
     ptrdiff_t erase_top, erase_bottom, erase_left, erase_right;
@@ -31,7 +31,8 @@ typedef struct {
 typedef struct {
     ptrdiff_t maps, pitch, height, width;
     int norm, relu, frozen;
-    const placement *images; /* the input layer has these in place of sums */
+    const placement *images; /* the input layer has these and the pixels in place of sums */
+    const uint8_t *pixels;
     float *sums;
     float *gradients; /* of the values, until the backward pass turns them into the sums' */
     float *scale, *shift, *mean, *inverse_deviation;

@@ -8,7 +8,8 @@ TABLES = {
     "host_app_version": """
         host_id int not null,
         app_version_id int not null,
-        consecutive_valid int not null""",
+        consecutive_valid int not null,
+        max_jobs_per_day int not null default 500""",
     "host": """
         id int primary key,
         userid int not null default 0,
@@ -57,6 +58,7 @@ TABLES = {
         exit_status int not null default 0,
         validate_state int not null default 0,
         hostid int not null default 0,
+        app_version_id int not null default 0,
         sent_time int not null default 0,
         received_time int not null default 0,
         elapsed_time double not null default 0,

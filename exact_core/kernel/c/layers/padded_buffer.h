@@ -94,7 +94,7 @@ INLINE void draw_image(const padded_buffer *c, float *values, const placement im
             for (ptrdiff_t map = c->first_map; map < c->first_map + c->maps; map++) {
                 float scale = image.gain * input->scale[map] * image.contrast;
                 float shift = input->shift[map] * image.contrast;
-                const uint8_t *from = image.origin + map * height * width;
+                const uint8_t *from = input->pixels + image.origin + map * height * width;
                 float *to = values + image_row_at(c, y) + left * pitch + (map - c->first_map);
                 for (ptrdiff_t x = 0; x < count; x++, to += pitch) {
                     float level = stretches ? interpolated(from, rows, columns[x])

@@ -1,11 +1,11 @@
 /* Winograd's F(4, 3) along one axis, and the transpose of each transform for the gradients.
  *
  * The six points are 0, P, -P, Q, -Q and infinity. These P and Q round half as much as the usual
- * 1 and 2, and their powers are exact. The order of operations is part of the arithmetic. */
+ * 1 and 2, and their powers are exact. The order of operations is part of the arithmetic.
+ *
+ * The OpenCL kernels use this file too, so whoever includes it supplies the vocabulary. */
 #ifndef EXACT_LAYERS_TRANSFORMS_H
 #define EXACT_LAYERS_TRANSFORMS_H
-
-#include "arrays.h"
 
 enum { TAPS = 3, CELL = 4, SPAN = 6, POINTS = SPAN * SPAN };
 
