@@ -98,7 +98,7 @@ def searched_networks(batch: int) -> dict[str, tuple[Architecture, int]]:
         "convnet": (image, batch, {}),
         "narrow": (image, batch // 4, narrow),
         "signal": (signal, batch // 4, narrow | {"filter_width": 9, "head": "mean"}),
-        "depthwise": (image, batch // 2, {"depthwise": True, "strided": 1, "filter_width": 5}),
+        "depthwise": (image, batch // 2, {"depthwise": True, "growth": 0.4}),
     }
     return {
         name: (

@@ -14,7 +14,7 @@ def training_step(
     """The network must be a plain chain. Its channels come last, which is faster."""
     first, *hidden, last = net.layers
     modules: list[nn.Module] = []
-    for edge, layer in zip(net.edges, hidden, strict=False):
+    for edge, layer in zip(sorted(net.edges, key=lambda it: it.target), hidden, strict=False):
         modules += _modules_of(edge, net)
         modules += [nn.BatchNorm2d(layer.maps)] * (layer.norm == Norm.BATCH)
         modules += [nn.ReLU(inplace=True)] * layer.relu
