@@ -65,7 +65,7 @@ cdef class Passes:
             self.workspaces[thread_index] = workspace(
                 self.floats(sizes.padded_values), self.floats(sizes.padded_gradients),
                 self.floats(sizes.source_block), self.floats(sizes.target_block),
-                self.floats(sizes.totals),
+                self.floats(sizes.totals), <ptrdiff_t *>self.floats(sizes.offsets),
             )
         return 0
 
@@ -166,32 +166,28 @@ cdef class Passes:
     cdef void feed(self, const edge *link, ptrdiff_t images) noexcept nogil:
         cdef edge_job job = edge_job(link, images, self.packed, self.partials)
         cdef ptrdiff_t runs = pieces(images, link.plan.run_images)
-        if pools(link):
-            self.share(self.routines.pool, &job, runs)
-            return
-        self.share(self.routines.pack_forward, &job, pieces(link.target.maps, LANES))
-        if link.plan.method == METHOD_DEPTHWISE:
-            self.share(self.routines.depthwise, &job, runs)
-        else:
-            self.share(self.routines.convolve, &job, runs)
+        if not pools(link):
+            self.share(self.routines.pack_forward, &job, pieces(link.target.maps, LANES))
+        self.share(self.routines.forward[link.plan.method], &job, runs)
 
     cdef void edge_backward(self, const edge *link, ptrdiff_t images) noexcept nogil:
         cdef edge_job job = edge_job(link, images, self.packed, self.partials)
         cdef bint from_hidden = link.source != self.layers
+        cdef task backward = self.routines.backward[link.plan.method]
         if pools(link):
             if from_hidden:
-                self.share(self.routines.pool_backward, &job, pieces(images, link.plan.run_images))
+                self.share(backward, &job, pieces(images, link.plan.run_images))
             return
         cdef ptrdiff_t maps = link.source.maps, parts = pieces(images, link.plan.part_images)
         if link.plan.method == METHOD_DEPTHWISE:
             self.share(self.routines.pack_forward, &job, pieces(maps, LANES))
-            self.share(self.routines.depthwise_backward, &job, parts)
+            self.share(backward, &job, parts)
             self.share(self.routines.join_parts, &job, 1)
             return
         cdef ptrdiff_t slices = pieces(maps, link.plan.slice_maps)
         if from_hidden:
             self.share(self.routines.pack_backward, &job, pieces(maps, LANES))
-        self.share(self.routines.convolve_backward, &job, parts * slices)
+        self.share(backward, &job, parts * slices)
         self.share(self.routines.join_parts, &job, pieces(maps, JOINED_MAPS))
 
     cdef void layer_backward(self, const layer *node, ptrdiff_t images) noexcept nogil:

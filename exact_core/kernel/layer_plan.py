@@ -31,7 +31,7 @@ _WINOGRAD_MAPS = 8
 _PART_CELLS, _MOST_PARTS, _PARTIAL_WEIGHTS = 128, 32, 1 << 22
 
 _BLOCK_ROWS = 72
-_POOL_RUN_VALUES = 1 << 14
+_POOL_RUN_VALUES, _GROUP_VALUES = 1 << 14, 1 << 16
 _MOST_TOTALS = 1 << 20
 _AMPLE_TASKS = 4  # for each thread; with so many it matters little if they do not come out even
 
@@ -45,7 +45,7 @@ class Method(IntEnum):
 
 
 class EdgePlan(NamedTuple):
-    """An edge's geometry, in the terms of cells.h and padded_buffer.h in c/layers."""
+    """An edge's geometry, in the terms of direct.h and padded_buffer.h in c/layers."""
 
     method: Method
     halved: bool
@@ -67,6 +67,7 @@ class EdgePlan(NamedTuple):
     cell_height: int = 1
     cell_width: int = 1
     block_cells: int = 0
+    group_images: int = 1  # in the padded buffers at once
     part_images: int = 0  # in a backward task, and so in one partial sum of the filters' gradient
     slice_maps: int = 0  # of the source, in a backward task
     source_row: int = 0  # the strides in the two blocks
@@ -83,6 +84,7 @@ class Workspace(NamedTuple):
     source_block: int = 0
     target_block: int = 0
     totals: int = 0
+    offsets: int = 0
 
 
 class FilterMatrix(NamedTuple):
@@ -220,8 +222,14 @@ class Plan:
             )
         else:
             block = _BLOCK_ROWS // (height * width)
-            source_row, target_row = _skewed(taps * source.maps + _LANES), _skewed(target.maps)
-            plan = plan._replace(method=Method.DIRECT)
+            source_row, target_row = (
+                _skewed(taps * self._padded(source.maps)),
+                self._padded(target.maps),
+            )
+            # A strided window can leave most of a large image unread.
+            fitting = _GROUP_VALUES // (plan.padded_height * plan.padded_width * source.maps)
+            group = min(2 * block // (rows * columns), fitting, self._batch_size)
+            plan = plan._replace(method=Method.DIRECT, group_images=max(group, 1))
         totals_per_map = (_WINOGRAD_POINTS if winograd else taps) * target.maps
         return plan._replace(
             cell_height=height,
@@ -310,6 +318,7 @@ class Plan:
     def _edge_workspace(self, edge: Edge, plan: EdgePlan) -> Workspace:
         source, target = self._ends(edge)
         padded_values = plan.padded_height * plan.padded_width * self._padded(source.maps)
+        padded_values = plan.group_images * padded_values + _LANES  # Filling may spill over.
         padded = Workspace(padded_values, padded_gradients=padded_values if edge.source > 0 else 0)
         if edge.operation == Operation.DEPTHWISE:
             return padded._replace(totals=planes(plan) * self._padded(target.maps))
@@ -320,6 +329,8 @@ class Plan:
         else:
             rows = plan.block_cells * plan.cell_height * plan.cell_width
             blocks = rows * plan.source_row, rows * plan.target_row
+            offsets = plan.group_images * self._architecture.positions(edge) + self._fan_in(edge)
+            padded = padded._replace(offsets=2 * offsets)
         totalled_maps = max(plan.slice_maps, min(source.maps, _JOINED_MAPS))
         return padded._replace(
             source_block=blocks[0],

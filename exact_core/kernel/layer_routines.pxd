@@ -5,7 +5,7 @@ from libc.stdint cimport uint8_t
 cdef extern from "layers.h" nogil:
     enum: LANES, BLOCK_PIXELS, JOINED_MAPS
     enum: NORM_BATCH, NORM_BIAS, NORM_NONE
-    enum: METHOD_DIRECT, METHOD_WINOGRAD, METHOD_MAX, METHOD_MEAN, METHOD_DEPTHWISE
+    enum: METHOD_DIRECT, METHOD_WINOGRAD, METHOD_MAX, METHOD_MEAN, METHOD_DEPTHWISE, METHODS
     enum: UNSTRETCHED
 
     ctypedef struct placement:
@@ -40,7 +40,7 @@ cdef extern from "layers.h" nogil:
         ptrdiff_t padding_down, padding_across, dilation_down, dilation_across
         ptrdiff_t padded_height, padded_width
         ptrdiff_t cell_height, cell_width, cell_rows, cell_columns, block_cells
-        ptrdiff_t run_images, part_images, slice_maps
+        ptrdiff_t run_images, group_images, part_images, slice_maps
         ptrdiff_t source_row, source_point, target_row, target_point
 
     ctypedef struct edge:
@@ -57,6 +57,7 @@ cdef extern from "layers.h" nogil:
         float *source_block
         float *target_block
         float *totals
+        ptrdiff_t *offsets
 
     ctypedef void (*task)(const void *, ptrdiff_t, const workspace *) noexcept nogil
 
@@ -87,8 +88,8 @@ cdef extern from "layers.h" nogil:
 
     ctypedef struct layer_routines:
         int width
-        task pack_forward, pack_backward, convolve, convolve_backward, join_parts
-        task depthwise, depthwise_backward, pool, pool_backward
+        task pack_forward, pack_backward, join_parts
+        task[METHODS] forward, backward
         task sum_moments, sum_gradients, norm_backward
         void adopt_moments(const layer_job *, float) noexcept nogil
         void adopt_parameters(const layer *) noexcept nogil

@@ -152,7 +152,7 @@ def test_a_network_without_parameters():
     layers = Layer(3, 4, 4), Layer(3, 1, 1, Norm.NONE, relu=False)
     trial = Trial(Architecture(layers, (Edge(0, 1, Op.GLOBAL_MEAN),)), 2)
     assert_agrees(trial)
-    trial.network.update(array("f"), Step(muon_rate=0.1, rate=0.1))
+    trial.network.update(Step(muon_rate=0.1, rate=0.1))
 
 
 @pytest.mark.parametrize(("height", "width"), [(6, 6), (5, 8), (1, 4)])

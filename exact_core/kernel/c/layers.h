@@ -12,7 +12,7 @@
 #include "paths.h"
 
 enum { NORM_BATCH, NORM_BIAS, NORM_NONE };
-enum { METHOD_DIRECT, METHOD_WINOGRAD, METHOD_MAX, METHOD_MEAN, METHOD_DEPTHWISE };
+enum { METHOD_DIRECT, METHOD_WINOGRAD, METHOD_MAX, METHOD_MEAN, METHOD_DEPTHWISE, METHODS };
 enum { UNSTRETCHED = 256 };
 
 /* One augmented image. Flips and turns are in where `origin` is, and in the steps from there. */
@@ -47,7 +47,7 @@ typedef struct {
     ptrdiff_t padding_down, padding_across, dilation_down, dilation_across;
     ptrdiff_t padded_height, padded_width;
     ptrdiff_t cell_height, cell_width, cell_rows, cell_columns, block_cells;
-    ptrdiff_t run_images, part_images, slice_maps;
+    ptrdiff_t run_images, group_images, part_images, slice_maps;
     ptrdiff_t source_row, source_point, target_row, target_point;
 } edge_plan;
 
@@ -62,6 +62,7 @@ typedef struct {
 /* One thread's own memory; as Workspace in layer_plan.py. */
 typedef struct {
     float *padded_values, *padded_gradients, *source_block, *target_block, *totals;
+    ptrdiff_t *offsets;
 } workspace;
 
 /* Each step of a pass is a number of tasks, which may run in any order and on any thread. */
@@ -105,13 +106,9 @@ typedef struct {
     /* These take an edge_job. There is a task for each ... */
     task pack_forward;      /* LANES maps of the target */
     task pack_backward;     /* LANES maps of the source */
-    task convolve;          /* run of images */
-    task convolve_backward; /* part of the batch and slice of the source's maps */
-    task depthwise;         /* run of images */
-    task depthwise_backward; /* part of the batch */
+    task forward[METHODS];  /* run of images */
+    task backward[METHODS]; /* part of the batch and slice of the source's maps, or a pool's run */
     task join_parts;        /* JOINED_MAPS maps of the source */
-    task pool;              /* run of images */
-    task pool_backward;     /* run of images */
 
     /* These take a layer_job, and there is a task for each block of pixels. */
     task sum_moments, sum_gradients, norm_backward;

@@ -61,6 +61,14 @@ typedef vec wide;
 #define KEEP_IN_REGISTER(value) (void)0
 #endif
 
+/* Hides where a pointer came from, or the compiler would keep dozens of offsets on the stack. */
+INLINE float *opaque(const float *at) {
+#ifdef __GNUC__
+    __asm__("" : "+r"(at));
+#endif
+    return (float *)at;
+}
+
 /* The address may lie outside any array, so it is not worked out as a pointer. */
 #ifdef __GNUC__
 #define PREFETCH(floats, offset) \
@@ -74,7 +82,22 @@ INLINE vec v_abs(vec a) { return u_as_float(u_and(v_bits(a), u_set(0x7fffffffu))
 
 /* The CPUs' own minimum and maximum disagree about NaN and signed zeros; these keep `a`. */
 INLINE vec v_at_most(vec a, vec limit) { return v_if_less(limit, a, limit, a); }
+#ifndef OWN_COMPARISONS
 INLINE vec v_at_least(vec a, vec limit) { return v_if_less(a, limit, limit, a); }
+
+/* `a` in the lanes where `places`, which are whole numbers, equal `place`; zero in the others. */
+INLINE vec v_if_place(vec places, ptrdiff_t place, vec a) {
+    return v_if_less(v_abs(v_sub(places, v_set((float)place))), v_set(0.5f), a, v_zero());
+}
+#endif
+
+#ifndef OWN_TRANSPOSE
+INLINE void transpose_square(float *to, ptrdiff_t to_pitch, const float *from,
+                             ptrdiff_t from_pitch) {
+    for (int column = 0; column < 8; column++)
+        for (int i = 0; i < 8; i++) to[column * to_pitch + i] = from[i * from_pitch + column];
+}
+#endif
 
 /* The one tree that ends every sum over lanes: lane i takes lane i + 8, then + 4, + 2 and + 1. */
 INLINE float sum_lanes(const float *lanes) {

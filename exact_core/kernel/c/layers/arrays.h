@@ -9,16 +9,15 @@ INLINE ptrdiff_t least(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 INLINE ptrdiff_t pieces(ptrdiff_t count, ptrdiff_t size) { return (count + size - 1) / size; }
 INLINE ptrdiff_t whole_vectors(ptrdiff_t count) { return pieces(count, WIDTH) * WIDTH; }
 
+INLINE ptrdiff_t tap_count(const edge_plan *plan) {
+    return plan->window_height * plan->window_width;
+}
+
 /* An odd number of cache lines, so that rows do not compete for the same few places in a cache. */
 INLINE ptrdiff_t skewed(ptrdiff_t count) { return (pieces(count, LANES) | 1) * LANES; }
 
 /* a * factor + b, rounded once. */
 INLINE vec v_scaled_add(vec a, float factor, vec b) { return v_fma(a, v_set(factor), b); }
-
-/* `a` in the lanes where `places`, which are whole numbers, equal `place`; zero in the others. */
-INLINE vec v_if_place(vec places, ptrdiff_t place, vec a) {
-    return v_if_less(v_abs(v_sub(places, v_set((float)place))), v_set(0.5f), a, v_zero());
-}
 
 /* For arrays without padding, which have `left` floats from here on. Missing lanes are zero. */
 INLINE vec v_load_within(const float *from, ptrdiff_t left) {
@@ -46,13 +45,16 @@ INLINE void v_contribute(float *to, vec a, int first) {
 /* to[column][row] = from[row][column], in bands that stay in the cache. */
 static void transpose(float *to, ptrdiff_t to_pitch, const float *from, ptrdiff_t from_pitch,
                       ptrdiff_t rows, ptrdiff_t columns) {
-    enum { BAND = 8 };
-    ptrdiff_t row = 0;
-    for (; row + BAND <= rows; row += BAND)
-        for (ptrdiff_t column = 0; column < columns; column++)
-            UNROLL for (int i = 0; i < BAND; i++)
+    ptrdiff_t squared_rows = rows / 8 * 8, squared_columns = columns / 8 * 8;
+    for (ptrdiff_t row = 0; row < squared_rows; row += 8) {
+        for (ptrdiff_t column = 0; column < squared_columns; column += 8)
+            transpose_square(to + column * to_pitch + row, to_pitch,
+                             from + row * from_pitch + column, from_pitch);
+        for (ptrdiff_t column = squared_columns; column < columns; column++)
+            UNROLL for (int i = 0; i < 8; i++)
                 to[column * to_pitch + row + i] = from[(row + i) * from_pitch + column];
-    for (; row < rows; row++)
+    }
+    for (ptrdiff_t row = squared_rows; row < rows; row++)
         for (ptrdiff_t column = 0; column < columns; column++)
             to[column * to_pitch + row] = from[row * from_pitch + column];
 }

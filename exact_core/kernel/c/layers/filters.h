@@ -2,7 +2,6 @@
 #ifndef EXACT_LAYERS_FILTERS_H
 #define EXACT_LAYERS_FILTERS_H
 
-#include "direct.h"
 #include "winograd.h"
 
 /* One of an edge's two sets of maps, and the floats between two of its filters. */
@@ -26,25 +25,29 @@ static void pack_panel(const edge_job *job, ptrdiff_t panel, axis across, axis i
     if (plan->method != METHOD_WINOGRAD) {
         float *packed = job->packed + panel * taps * inner.maps * LANES;
         if (lanes < LANES) memset(packed, 0, taps * inner.maps * LANES * sizeof(float));
-        for (ptrdiff_t k = 0; k < inner.maps; k++)
-            transpose(packed + k * LANES, inner.maps * LANES, filters + k * inner.step, across.step,
-                      lanes, taps);
+        if (inner.step == 1) /* Filters of one tap are a plain matrix. */
+            transpose(packed, LANES, filters, across.step, lanes, inner.maps);
+        else
+            for (ptrdiff_t k = 0; k < inner.maps; k++)
+                transpose(packed + k * LANES, inner.maps * LANES, filters + k * inner.step,
+                          across.step, lanes, taps);
         return;
     }
     enum { CHUNK = 16 };
     ptrdiff_t point = packed_point(inner.maps);
-    float *packed = job->packed + panel * POINTS * point;
-    float turned[CHUNK][TAPS * TAPS][LANES] = {{{0}}};
+    float *points = job->packed + panel * POINTS * point;
+    float turned[CHUNK * TAPS * TAPS * LANES] = {0};
     for (ptrdiff_t first = 0; first < inner.maps; first += CHUNK) {
         /* A vector read straight after its lanes were written one by one would stall. */
         ptrdiff_t count = least(CHUNK, inner.maps - first);
+        ptrdiff_t joined = inner.step == taps ? count : 1;
+        for (ptrdiff_t k = 0; k < count; k += joined)
+            transpose(turned + k * taps * LANES, LANES, filters + (first + k) * inner.step,
+                      across.step, lanes, joined * taps);
         for (ptrdiff_t k = 0; k < count; k++)
-            transpose(turned[k][0], LANES, filters + (first + k) * inner.step, across.step, lanes,
-                      TAPS * TAPS);
-        for (ptrdiff_t k = 0; k < count; k++)
-            for (int lane = 0; lane < LANES; lane += WIDTH, packed += WIDTH)
-                TRANSFORM(taps_to_points, TAPS, SPAN, v_load(turned[k][y * TAPS + x] + lane),
-                          v_store(packed + (y * SPAN + x) * point, value));
+            for (int lane = 0; lane < LANES; lane += WIDTH, points += WIDTH)
+                TRANSFORM(taps_to_points, TAPS, SPAN,
+                          v_load(turned + ((k * TAPS + y) * TAPS + x) * LANES + lane), WRITE_POINT);
     }
 }
 

@@ -25,9 +25,12 @@ static void symmetric_product(float *out, const float *left, const float *right,
                 .right = right + done * pitch + column, .right_inner = pitch, .panel_step = LANES,
                 .out = out + column, .out_row = pitch, .resumes = done > 0,
             });
-    for (ptrdiff_t row = 1; row < side; row++)
-        for (ptrdiff_t column = 0; column < row; column++)
-            out[row * pitch + column] = out[column * pitch + row];
+    for (ptrdiff_t top = 0; top < side; top += 8) {
+        transpose(out + top * pitch, pitch, out + top, pitch, top, least(8, side - top));
+        for (ptrdiff_t row = top; row < least(side, top + 8); row++)
+            for (ptrdiff_t column = top; column < row; column++)
+                out[row * pitch + column] = out[column * pitch + row];
+    }
 }
 
 /* Keller Jordan's coefficients, which bring singular values near 1 in very few steps. */

@@ -13,10 +13,10 @@ typedef struct {
     ptrdiff_t first_map, maps, pitch, row;
 } padded_buffer;
 
-/* An image's few maps would fill little of a vector, so where it is only copied it has no gaps. */
+/* An image's few maps would fill little of a vector, so where it is read singly it has no gaps. */
 INLINE padded_buffer padded_buffer_for(const edge *edge, ptrdiff_t first_map, ptrdiff_t maps) {
-    int only_copied = edge->source->images && edge->plan.method == METHOD_DIRECT;
-    ptrdiff_t pitch = only_copied ? maps : whole_vectors(maps);
+    int singly = edge->source->images && edge->plan.method == METHOD_DIRECT;
+    ptrdiff_t pitch = singly ? maps : whole_vectors(maps);
     return (padded_buffer){edge, first_map, maps, pitch, edge->plan.padded_width * pitch};
 }
 
@@ -39,9 +39,40 @@ INLINE ptrdiff_t pixel_at(const layer *layer, ptrdiff_t image, ptrdiff_t y, ptrd
     return ((image * layer->height + y) * layer->width + x) * layer->pitch;
 }
 
-static void fill_padded(const padded_buffer *c, float *values, float background) {
-    ptrdiff_t size = c->edge->plan.padded_height * c->row;
-    for (ptrdiff_t i = 0; i < size; i += WIDTH) v_store(values + i, v_set(background));
+INLINE ptrdiff_t padded_size(const padded_buffer *c) {
+    return c->edge->plan.padded_height * c->row;
+}
+
+/* Fills all that lies around the image. It may spill over the values, so load those after. */
+static void fill_padding(const padded_buffer *c, float *values, float background) {
+    const layer *source = c->edge->source;
+    for (ptrdiff_t y = 0, at = 0; y <= source->height; y++) {
+        ptrdiff_t stop = y < source->height ? image_row_at(c, y) : padded_size(c);
+        for (; at < stop; at += WIDTH) v_store(values + at, v_set(background));
+        at = stop + source->width * c->pitch;
+    }
+}
+
+INLINE void clear_gradients(const padded_buffer *c, float *gradients) {
+    memset(gradients, 0, padded_size(c) * sizeof(float));
+}
+
+/* A backward task's share: the images of one part of the batch, and some of the source's maps. */
+typedef struct {
+    padded_buffer padded;
+    ptrdiff_t first, stop;
+    float *partial;
+} slice;
+
+INLINE slice slice_for(const edge_job *job, ptrdiff_t index) {
+    const edge_plan *plan = &job->edge->plan;
+    ptrdiff_t maps = job->edge->source->maps, slices = pieces(maps, plan->slice_maps);
+    ptrdiff_t part = index / slices, first_map = index % slices * plan->slice_maps;
+    return (slice){
+        padded_buffer_for(job->edge, first_map, least(plan->slice_maps, maps - first_map)),
+        part * plan->part_images, least(job->images, (part + 1) * plan->part_images),
+        job->partials + (part * tap_count(plan) * maps + first_map) * job->edge->target->pitch,
+    };
 }
 
 /* Mirrors at the first and last pixels, without repeating them. */

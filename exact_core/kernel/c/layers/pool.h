@@ -76,12 +76,12 @@ INLINE void pool_run(const edge_job *job, ptrdiff_t run, const workspace *own, i
     const edge_plan *plan = &job->edge->plan;
     const padded_buffer c = padded_buffer_for(job->edge, 0, job->edge->source->maps);
     int reads_values = !backward || plan->method == METHOD_MAX;
-    if (reads_values && (plan->padding_down || plan->padding_across))
-        fill_padded(&c, own->padded_values, plan->method == METHOD_MAX ? -INFINITY : 0);
+    if (reads_values)
+        fill_padding(&c, own->padded_values, plan->method == METHOD_MAX ? -INFINITY : 0);
     ptrdiff_t first = run * plan->run_images, stop = least(job->images, first + plan->run_images);
     for (ptrdiff_t image = first; image < stop; image++) {
         if (reads_values) load_image(&c, own->padded_values, image);
-        if (backward) fill_padded(&c, own->padded_gradients, 0);
+        if (backward) clear_gradients(&c, own->padded_gradients);
         pool_image(&c, *own, image, backward);
         if (backward) store_gradients(&c, own->padded_gradients, image);
     }

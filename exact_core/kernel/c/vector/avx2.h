@@ -1,5 +1,7 @@
 #include <immintrin.h>
 
+#include "x86_transpose.h"
+
 #define PATH_TABLE(type) type##_avx2
 #define WIDTH 8
 #define REGISTERS 16
@@ -17,7 +19,14 @@ INLINE vec v_div(vec a, vec b) { return _mm256_div_ps(a, b); }
 INLINE vec v_sqrt(vec a) { return _mm256_sqrt_ps(a); }
 INLINE vec v_fma(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vec v_if_less(vec a, vec b, vec yes, vec no) {
-    return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
+    vec is_less = _mm256_cmp_ps(a, b, _CMP_LT_OQ); /* With a `no` of zero, this is one AND. */
+    return _mm256_or_ps(_mm256_and_ps(is_less, yes), _mm256_andnot_ps(is_less, no));
+}
+
+#define OWN_COMPARISONS
+INLINE vec v_at_least(vec a, vec limit) { return _mm256_max_ps(limit, a); }
+INLINE vec v_if_place(vec places, ptrdiff_t place, vec a) {
+    return _mm256_and_ps(_mm256_cmp_ps(places, v_set((float)place), _CMP_EQ_OQ), a);
 }
 
 INLINE uvec u_load(const uint32_t *from) { return _mm256_loadu_si256((const uvec *)from); }

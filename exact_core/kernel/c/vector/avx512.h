@@ -1,5 +1,7 @@
 #include <immintrin.h>
 
+#include "x86_transpose.h"
+
 #define PATH_TABLE(type) type##_avx512
 #define WIDTH 16
 #define REGISTERS 32
@@ -18,6 +20,12 @@ INLINE vec v_sqrt(vec a) { return _mm512_sqrt_ps(a); }
 INLINE vec v_fma(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vec v_if_less(vec a, vec b, vec yes, vec no) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
+}
+
+#define OWN_COMPARISONS
+INLINE vec v_at_least(vec a, vec limit) { return _mm512_max_ps(limit, a); }
+INLINE vec v_if_place(vec places, ptrdiff_t place, vec a) {
+    return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(places, v_set((float)place), _CMP_EQ_OQ), a);
 }
 
 INLINE uvec u_load(const uint32_t *from) { return _mm512_loadu_si512((const uvec *)from); }
