@@ -7,7 +7,7 @@ from pathlib import Path
 from boinc_app.failures import TaskError
 from boinc_app.init_data import value_in
 from exact_core.errors import DeviceError
-from exact_core.exit_status import ExitStatus
+from exact_core.exit_status import UNUSABLE_GPU_WORDS, ExitStatus
 from exact_core.kernel.opencl import driver
 from exact_core.limits import TASK_GPU_BYTES
 from exact_core.training.accelerator import Accelerator
@@ -29,7 +29,7 @@ def granted_gpu(slot: Path) -> Accelerator | None:
         device.memory = min(device.memory, TASK_GPU_BYTES) - _DRIVER_BYTES
         return Accelerator(device, partial(print, "Now", file=sys.stderr))
     except DeviceError as error:
-        raise TaskError(ExitStatus.UNUSABLE_GPU, f"the GPU cannot be used: {error}") from None
+        raise TaskError(ExitStatus.UNUSABLE_GPU, f"{UNUSABLE_GPU_WORDS}: {error}") from None
 
 
 def _named(maker: str | None, index: int) -> driver.Device:

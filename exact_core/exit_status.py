@@ -12,3 +12,7 @@ class ExitStatus(IntEnum):
     WRONG_ARITHMETIC = 7
     PAST_PRIVACY_LIMIT = 8
     UNUSABLE_GPU = 9
+
+
+# BOINC's wrapper has one status for every failure, so the server goes by these words in stderr.
+UNUSABLE_GPU_WORDS = "the GPU cannot be used"

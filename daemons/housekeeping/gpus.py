@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from daemons.boinc.database import Database
 from daemons.boinc.suite import CNN_APP
 from daemons.boinc.tables import ServerState, app, host_app_version, result
-from exact_core.exit_status import ExitStatus
+from exact_core.exit_status import UNUSABLE_GPU_WORDS
 
 _RECENT_SECONDS = 3600
 
@@ -21,7 +21,8 @@ def ration_unusable_gpus(database: Database) -> None:
     failed = sa.select(result.c.hostid, result.c.app_version_id).where(
         result.c.appid == sa.select(app.c.id).filter_by(name=CNN_APP.name).scalar_subquery(),
         result.c.server_state == ServerState.OVER,
-        result.c.exit_status == ExitStatus.UNUSABLE_GPU,
+        result.c.exit_status != 0,
+        result.c.stderr_out.contains(UNUSABLE_GPU_WORDS.encode()),
         result.c.received_time > time.time() - _RECENT_SECONDS,
     )
     for task in database.rows(failed.distinct()):

@@ -3,7 +3,7 @@
 import pytest
 
 from exact_boinc.studies.actions import Delete, Publish
-from exact_core.exit_status import ExitStatus
+from exact_core.exit_status import UNUSABLE_GPU_WORDS
 from tests.fixtures.browser import FLAWS
 from tests.reports.scenes import MARKUP
 from tests.support.cli import exact
@@ -51,10 +51,10 @@ def test_a_gpu_that_cannot_be_used_gets_one_task_a_day(backend, workunit, keep_h
     backend.sql(
         "insert into host_app_version values (1, 7, 0, 499), (1, 8, 0, 500), (2, 7, 0, 499)"
     )
-    statuses = ExitStatus.UNUSABLE_GPU, ExitStatus.FAILED
-    for host, task, status in zip((1, 2), backend.unsent(workunit), statuses, strict=True):
+    causes = f"Error: {UNUSABLE_GPU_WORDS}: it lacks double precision", "Error: bad data"
+    for host, task, cause in zip((1, 2), backend.unsent(workunit), causes, strict=True):
         backend.report_error(task, host)
-        backend.update("result", task.id, app_version_id=7, exit_status=int(status))
+        backend.update("result", task.id, app_version_id=7, exit_status=195, stderr_out=cause)
     keep_house()
     quotas = backend.sql("select max_jobs_per_day from host_app_version")
     assert [quota for (quota,) in quotas] == [1, 500, 499]

@@ -1,6 +1,5 @@
 """The layer kernel against the double-precision reference."""
 
-from array import array
 from dataclasses import replace
 
 import numpy as np

@@ -13,7 +13,7 @@ from exact_core import jobs
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import write_job
 from exact_core.job_kind import run_to_end
-from exact_core.kernel.layer_spec import Architecture, Operation, Step
+from exact_core.kernel.layer_spec import Architecture, Edge, Layer, Norm, Operation, Step
 from exact_core.kernel.opencl import self_test
 from exact_core.kernel.opencl.kernels import TILES, Kernels, source
 from exact_core.kernel.opencl.network import DeviceNetwork
@@ -46,6 +46,14 @@ def test_the_golden_digest_under_each_work_group_size(device, group, tile):
 def test_random_networks(device, seed):
     case = random_architecture(seed), 5 + seed
     assert digest_of_training(*case, on(device, *CUTS[seed % 4])) == digest_of_training(*case)
+
+
+def test_a_network_without_parameters(device):
+    layers = Layer(3, 4, 4), Layer(3, 1, 1, Norm.NONE, relu=False)
+    net = Architecture(layers, (Edge(0, 1, Operation.GLOBAL_MEAN),))
+    trial = Trial(net, 5, build=on(device))
+    assert trial.backpropagate() == Trial(net, 5).backpropagate()
+    trial.network.update(Step(muon_rate=0.1, rate=0.1))
 
 
 def test_frozen_filters_and_norms(device):
