@@ -4,7 +4,6 @@ Readers give every example one text. Several columns are joined into one, each w
 """
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from exact_core.data.bounds import check_amount, check_labels
 from exact_core.data.notes import first_few
+from exact_core.data.numerals import MISSING, parse_number
 from exact_core.errors import DataError
 from exact_core.genome.objective import TaskName
 from exact_core.limits import MAX_TARGETS, MAX_VALUE
@@ -22,9 +22,7 @@ Table = NDArray[np.float64]
 
 NO_LABELS = ";"
 _NEXT, _IS = "\x1f", "\x1e"
-_NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?)", re.IGNORECASE)
-_GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
-_MARKS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_ANSWERS = {"yes": 1.0, "no": 0.0}
 # With more different numbers, they may well be measured.
 _FEW_VALUES, _FEWEST_OF_A_CLASS = 20, 3
 _MOSTLY = 0.8
@@ -43,7 +41,7 @@ def joined(cells: Iterable[tuple[str, str]]) -> str:
 
 
 def are_gaps(cells: Iterable[str]) -> bool:
-    return all(cell.casefold() in _GAPS for cell in cells)
+    return all(cell.casefold() in MISSING for cell in cells)
 
 
 def task_of(labels: Sequence[str], asked: TaskName | None, *, is_called_label: bool) -> TaskName:
@@ -62,11 +60,12 @@ def task_of(labels: Sequence[str], asked: TaskName | None, *, is_called_label: b
             f"labels such as {lists[0]!r} may list several; give --task multilabel, "
             "or --task classes"
         )
-    numbers = [it for it in counts if _NUMBER.fullmatch(it)]
-    values = {_number(it) or 0.0 for it in numbers}
+    parsed = ((it, _number(it)) for it in counts)
+    numbers = {it: value for it, value in parsed if value is not None and not math.isnan(value)}
+    values = set(numbers.values())
     if sum(map(counts.__getitem__, numbers)) < _MOSTLY * (len(labels) - counts[""]):
         return "classes"
-    if not all(it.is_integer() for it in values if math.isfinite(it)):
+    if not all(it.is_integer() for it in values):
         is_few = len(values) <= min(_FEW_VALUES, len(labels) / 2)
         return "classes" if is_few else "regression"
     is_numbering = (
@@ -152,16 +151,13 @@ def _listed(label: str) -> list[str]:
 
 
 def _number(cell: str) -> float | None:
-    if (key := cell.casefold()) in _GAPS:
-        return math.nan
-    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else _MARKS.get(key)
+    """A table's reader has taken out the marks between thousands, so a comma is a decimal one."""
+    return _ANSWERS.get(cell.casefold(), parse_number(cell.replace(",", "."), "."))
 
 
 def _target(task: TaskName, cell: str, where: str) -> float:
     if (number := _number(cell)) is None:
-        raise DataError(f"{where} is {cell[:40]!r}, which is not a number")
-    if abs(number) > MAX_VALUE:
-        raise DataError(f"{where} is {cell[:40]!r}, which is beyond {MAX_VALUE:g}")
+        raise DataError(f"{where} is {cell[:40]!r}, which is not a number up to {MAX_VALUE:g}")
     if task == "multilabel" and number not in (0, 1) and not math.isnan(number):
         raise DataError(f"{where} is {cell[:40]!r}, which is neither 0 nor 1")
     return number

@@ -14,8 +14,8 @@ from exact_core.data import suffixes
 from exact_core.data.bounds import check_amount
 from exact_core.data.dataset import FeatureSet
 from exact_core.data.notes import counted
+from exact_core.data.numerals import MISSING
 from exact_core.data.options import ReadOptions
-from exact_core.data.readers.tables.cells import MISSING
 from exact_core.data.readers.tables.header import find_table, stream_columns
 from exact_core.errors import DataError
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from exact_core.data.numerals import parse_number
 from exact_core.data.options import ReadOptions
 from exact_core.data.pipeline import load_feature_files, load_features, load_images
-from exact_core.data.readers.tables.cells import parse_number
 from exact_core.data.readers.tables.header import stream_columns
 from exact_core.errors import DataError
 from tests.support.datasets import noise, write_rows

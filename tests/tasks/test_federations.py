@@ -5,11 +5,13 @@ import json
 from array import array
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import onnxruntime
 import pytest
 
 import exact_boinc
+from exact_core.federated.sites.scores import ModelScores
 from exact_core.genome.objective import Objective
 from exact_core.kernel.perceptron import Perceptron
 from tests.support.cli import exact, refusal
@@ -143,3 +145,9 @@ def test_sites_share_a_network_that_counts():
 )
 def test_bad_targets_are_refused(first_row, options, message):
     assert message in refusal("federate", "run", site("north", 0, **first_row), *options)
+
+
+def test_only_a_regression_may_claim_a_huge_loss():
+    assert msgspec.convert({"loss": 1e9, "mae": 1e4, "intervals": {}}, ModelScores).loss == 1e9
+    with pytest.raises(msgspec.ValidationError, match="no model has a loss above 1000"):
+        msgspec.convert({"loss": 1e9, "intervals": {}}, ModelScores)

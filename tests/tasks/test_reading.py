@@ -70,6 +70,18 @@ def test_thousands_are_not_taken_for_decimals(tmp_path, spelling, more_labels):
             read(whole)
 
 
+def test_percentages_and_typeset_minus_signs_are_numbers(tmp_path):
+    data = listed(tmp_path, cover=[f"{it}%".replace("-", "\N{MINUS SIGN}") for it in REAL])
+    assert (data.task, data.targets[:, 0]) == ("regression", pytest.approx(REAL / 100))
+
+
+def test_too_many_words_for_classes_are_refused_at_the_first_too_many(tmp_path):
+    rows = "".join(f"{n % 7},{n % 5},kind {n}\n" for n in range(5000))
+    (table := tmp_path / "wide.csv").write_text(f"a,b,label\n{rows}")
+    with pytest.raises(DataError, match="4,097 or more different labels"):
+        load_images(table)
+
+
 @pytest.mark.parametrize("separator", [" ", ";", "; "])
 def test_lists_and_columns_give_the_same_labels(tmp_path, separator):
     has = COUNTS > 4
@@ -104,7 +116,7 @@ def test_gaps_stay_gaps_and_an_image_without_a_target_is_in_no_part(tmp_path):
     ("options", "cells", "message"),
     [
         ([], [*REAL[:7], "many", *REAL[8:]], "img007.png is 'many', which is not a number"),
-        ([], [*REAL[:7], "inf", *REAL[8:]], "img007.png is 'inf', which is beyond"),
+        ([], [*REAL[:7], "inf", *REAL[8:]], "img007.png is 'inf', which is not a number up to"),
         (["--task", "regression"], [2.5] * COUNT, "'size' is 2.5 in all the training examples"),
         (["--label", "size", "--label", "other"], [0] * COUNT, "'size' never occurs"),
         (["--label", "size", "--label", "other", "--task", "multilabel"], REAL, "neither 0 nor 1"),

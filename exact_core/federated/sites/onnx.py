@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
-from exact_core.data.readers.tables.cells import parse_number
+from exact_core.data.numerals import parse_number
 from exact_core.federated.sites.model import PerceptronModel, SiteModel
 from exact_core.federated.tables.raw import is_padded, meaning_of
 from exact_core.federated.tables.schema import Category, Number

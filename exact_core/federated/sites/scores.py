@@ -21,6 +21,7 @@ Measure = Literal["auc", "balanced_accuracy", "r2"]
 Kept = Literal["shared", "tuned", "federated", "alone"]
 
 MOST_DEGREES = 1e6
+_MOST_CROSS_ENTROPY = 1000  # Only a regression's loss has no limit.
 # Two measures are judged, on both sides, and together they may be wrong one time in twenty.
 _TAIL = 0.05 / 4
 
@@ -36,6 +37,10 @@ class ModelScores(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     loss: _Loss
     calibration_error: _Share | None = None
     intervals: dict[Annotated[str, Meta(max_length=20)], tuple[_Figure, _Figure]]
+
+    def __post_init__(self) -> None:
+        if self.mae is None and self.loss > _MOST_CROSS_ENTROPY:
+            raise ValueError(f"no model has a loss above {_MOST_CROSS_ENTROPY}")
 
 
 class Difference(Struct, frozen=True, forbid_unknown_fields=True):

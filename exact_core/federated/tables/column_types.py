@@ -8,7 +8,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 import numpy as np
 
 from exact_core.data.dataset import label_order
-from exact_core.data.readers.tables.cells import MISSING
+from exact_core.data.numerals import MISSING
 from exact_core.data.readers.tables.header import text_of
 from exact_core.data.readers.tables.labels import as_seen
 from exact_core.federated.tables.fit import FEW_CATEGORIES, Values, is_like_a_code

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from exact_core.data import suffixes
 from exact_core.data.bounds import check_amount
 from exact_core.data.notes import first_few
+from exact_core.data.numerals import MISSING, NO_WORD, Cell, needs_mark, parse_number
 from exact_core.data.options import ReadOptions, Request
-from exact_core.data.readers.tables.cells import MISSING, NO_WORD, Cell, needs_mark, parse_number
 from exact_core.data.readers.tables.columns import (
     PART_COLUMNS,
     are_pixels,

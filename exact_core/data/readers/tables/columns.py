@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from exact_core.data.notes import first_few
+from exact_core.data.numerals import MISSING, is_number
 from exact_core.data.options import ReadOptions, Request
 from exact_core.data.preprocessing import Preprocessing
 from exact_core.data.readers.group_signs import names_a_group
 from exact_core.data.readers.tables import image_columns
-from exact_core.data.readers.tables.cells import MISSING, is_number
 from exact_core.data.readers.tables.header import USUAL_LABEL_NAMES, Table, key_of, text_of
 from exact_core.data.readers.tables.image_index import ImageIndex
 from exact_core.data.splits import PART_NAMES

@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from exact_core.data.numerals import Cell, evident_mark, needs_mark
 from exact_core.data.options import ReadOptions
-from exact_core.data.readers.tables.cells import Cell, Delimited, Row, evident_mark, needs_mark
+from exact_core.data.readers.tables.cells import Delimited, Row
 from exact_core.data.readers.tables.header import Table, text_of
 from exact_core.data.splits import PART_NAMES, Part
 

@@ -12,10 +12,9 @@ from pathlib import Path
 
 from exact_core.data import suffixes
 from exact_core.data.notes import first_few
+from exact_core.data.numerals import MISSING, Cell, is_number
 from exact_core.data.options import DEFAULT_OPTIONS, ReadOptions
 from exact_core.data.readers.tables.cells import (
-    MISSING,
-    Cell,
     Delimited,
     Grid,
     MalformedTextError,
@@ -24,7 +23,6 @@ from exact_core.data.readers.tables.cells import (
     Spaced,
     candidate_grids,
     encoding_of,
-    is_number,
 )
 from exact_core.data.readers.tables.structured import JsonRecords, ParquetRows
 from exact_core.errors import DataError

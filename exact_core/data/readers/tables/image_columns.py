@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from exact_core.data.notes import first_few
-from exact_core.data.readers.tables.cells import Cell, is_number, parse_number
+from exact_core.data.numerals import Cell, is_number, parse_number
 from exact_core.data.readers.tables.header import Table, key_of, names_an_image, text_of
 from exact_core.data.readers.tables.image_index import ImageIndex
 from exact_core.data.splits import words_in

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from exact_core.data.listing import Listing
 from exact_core.data.notes import first_few
@@ -50,6 +51,7 @@ def _marked_class(row: Row, table: Table, columns: Columns) -> str:
     return marked[0] if marked else ""
 
 
+@lru_cache(1 << 14)
 def as_seen(name: str) -> str:
     """Normalise a name, so that those which a spreadsheet shows alike are equal."""
     return " ".join(name.translate(INVISIBLE).split())

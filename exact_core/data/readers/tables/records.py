@@ -14,21 +14,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.data.bounds import check_amount, check_resized
+from exact_core.data.bounds import check_amount, check_classes, check_resized
 from exact_core.data.listing import Block, ImageFile, Listing
 from exact_core.data.notes import counted, first_few
+from exact_core.data.numerals import MISSING, NO_WORD, Cell, is_number, needs_mark, parse_number
 from exact_core.data.options import ReadOptions
 from exact_core.data.progress import report_progress
 from exact_core.data.readers.group_signs import names_a_group
-from exact_core.data.readers.tables.cells import (
-    MISSING,
-    NO_WORD,
-    Cell,
-    Row,
-    is_number,
-    needs_mark,
-    parse_number,
-)
+from exact_core.data.readers.tables.cells import Row
 from exact_core.data.readers.tables.columns import Columns
 from exact_core.data.readers.tables.conventions import decimal_mark, part_in
 from exact_core.data.readers.tables.header import Table, text_of
@@ -81,7 +74,6 @@ class _RecordParser:
         self._spare = [] if options.group else [*columns.unused, *named]
         self._fact = lru_cache(1 << 14)(self._named_cell)
         self._group = lru_cache(1 << 14)(group_key)
-        self._name = lru_cache(1 << 14)(as_seen)
         self._number = lru_cache(1 << 14)(self._parse)
         self._plain_number = lru_cache(1 << 14)(partial(parse_number, mark="."))
 
@@ -148,7 +140,7 @@ class _RecordParser:
         for count, row in enumerate(without_totals(self._table, worded, self._totals), 1):
             check_amount(count, self._width)
             texts = ["" if n is None else text_of(row.cells[n]) for n in text_places]
-            categories = [self._name(text_of(row.cells[n])) or "?" for n in columns.categories]
+            categories = [as_seen(text_of(row.cells[n])) or "?" for n in columns.categories]
             gaps = [
                 n for n, text in zip(text_places, texts, strict=True) if n is not None and not text
             ]
@@ -166,12 +158,22 @@ class _RecordParser:
                 self._gaps.update(gaps)
                 continue
             self._labels.add(label)
-            silo, file = self._name(texts[1]), texts[2].translate(INVISIBLE)
+            if self._has_classes:
+                check_classes(len(self._labels))
+            silo, file = as_seen(texts[1]), texts[2].translate(INVISIBLE)
             if columns.folder is not None and (folder := text_of(row.cells[columns.folder])):
                 file = f"{folder}/{file}"
             facts = tuple(self._fact(place, text_of(row.cells[place])) for place in self._spare)
             part, group = self._part(row), self._group(texts[4])
             yield _Record(row.number, label, part, silo, group, file, values, categories, facts)
+
+    @cached_property
+    def _has_classes(self) -> bool:
+        """Whether the labels can be nothing else."""
+        label, task = self._columns.label, self._options.task
+        if label is None or task:
+            return task == "classes"
+        return not any(is_number(it) or ";" in str(it) for it in self._table.sample_of(label))
 
     @cached_property
     def _measured(self) -> Sequence[int]:

@@ -13,7 +13,8 @@ import numpy as np
 from exact_core.data.bounds import check_amount, check_unpacked
 from exact_core.data.extras import require
 from exact_core.data.listing import ImageFile
-from exact_core.data.readers.tables.cells import Cell, Delimited, Row, as_cell
+from exact_core.data.numerals import Cell
+from exact_core.data.readers.tables.cells import Delimited, Row, as_cell
 from exact_core.errors import DataError
 from exact_core.limits import MAX_DOCUMENT_BYTES
 
