@@ -37,8 +37,8 @@ from exact_core.kernel.layers import LayerNetwork, memory_needed
 from exact_core.kernel.opencl.kernels import Kernels
 from exact_core.kernel.opencl.network import DeviceNetwork
 from exact_core.kernel.rng import Stream
-from exact_core.training.accelerator import find_accelerator
 from exact_core.training.architecture import architecture_of
+from exact_core.training.devices import find_accelerator
 
 STEP = Step(muon_rate=0.03, rate=0.05, decay=5e-4, renormalise=True)
 SMOOTHING = 0.1

@@ -41,7 +41,7 @@ from exact_core.training.prediction import Predictor
 
 # Training and statistics load on first use, since prediction needs neither.
 if TYPE_CHECKING:
-    from exact_core.training.accelerator import DeviceChoice
+    from exact_core.training.devices import DeviceChoice
     from exact_core.transfer.start import Start
 
 Images: TypeAlias = ArrayLike | FilePath | Sequence[FilePath]

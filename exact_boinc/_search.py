@@ -31,7 +31,7 @@ from exact_core.data.summary import training_warnings
 from exact_core.genome.objective import TaskName
 from exact_core.search.budget import Budget
 from exact_core.search.presets import DEFAULT_PRESET
-from exact_core.training.accelerator import DeviceChoice
+from exact_core.training.devices import DeviceChoice
 from exact_core.transfer.start import load_for
 
 

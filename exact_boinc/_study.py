@@ -19,7 +19,7 @@ from exact_boinc.studies.federation.federation import Federation
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_boinc.studies.search import results
 from exact_boinc.studies.search.search import Search
-from exact_core.training.accelerator import DeviceChoice, find_accelerator
+from exact_core.training.devices import DeviceChoice, find_accelerator
 
 
 class Study:

@@ -12,7 +12,7 @@ from exact_boinc.reports import views
 from exact_boinc.studies import lifecycle
 from exact_boinc.studies.lifecycle import AnyStudy
 from exact_cli.options import note
-from exact_core.training.accelerator import DeviceChoice
+from exact_core.training.devices import DeviceChoice
 
 
 def start_workers(

@@ -8,7 +8,7 @@ import click
 
 from exact_core.files import check_output
 from exact_core.limits import MAX_THREADS
-from exact_core.training.accelerator import DEVICE_CHOICES
+from exact_core.training.devices import DEVICE_CHOICES
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -14,6 +14,7 @@ import tifffile
 from PIL import Image
 
 from exact_core.data.extras import EXTRAS
+from exact_core.kernel.opencl.kernels import source
 from tests.support.cli import exact
 from tests.support.datasets import noise, write_rows
 from tests.support.system import ROOT, require_program
@@ -84,6 +85,11 @@ def test_it_runs_a_search_with_the_checkouts_result(programs, tmp_path):
     assert best == json.loads(exact(*status, "--db", tmp_path / "checkout.db"))["best"] is not None
     for command in "report noise -o a.html", "export noise -o a.onnx":
         output_of(programs / "exact", *command.split(), cwd=tmp_path)
+
+
+def test_it_holds_the_source_of_the_opencl_kernels(programs, tmp_path):
+    script = "from exact_core.kernel.opencl.kernels import source; print(source(), end='')"
+    assert output_of(programs / "python", "-c", script, cwd=tmp_path) == source()
 
 
 def test_its_modules_need_no_library_but_those_of_optional_features(programs, tmp_path):

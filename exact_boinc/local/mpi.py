@@ -11,7 +11,7 @@ from exact_boinc.local.workers import JobError, Workers
 from exact_core import jobs
 from exact_core.errors import ExactError
 from exact_core.job_kind import Run, run_to_end
-from exact_core.training.accelerator import DeviceChoice
+from exact_core.training.devices import DeviceChoice
 from exact_core.training.speed import operations_per_second
 
 try:

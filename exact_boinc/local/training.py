@@ -28,7 +28,7 @@ from exact_core.job_kind import Run, run_to_end
 from exact_core.limits import MAX_EPOCHS
 from exact_core.optimizer import Optimizer
 from exact_core.tasks import with_calibration
-from exact_core.training.accelerator import DeviceChoice, find_accelerator
+from exact_core.training.devices import DeviceChoice, find_accelerator
 from exact_core.transfer.start import Beginning, begin
 from exact_core.transfer.update import further_plan
 

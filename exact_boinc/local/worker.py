@@ -17,7 +17,8 @@ from typing import IO, cast
 from exact_core import jobs
 from exact_core.errors import ExactError
 from exact_core.job_kind import run_to_end
-from exact_core.training.accelerator import Accelerator, DeviceChoice, find_accelerator
+from exact_core.training.accelerator import Accelerator
+from exact_core.training.devices import DeviceChoice, find_accelerator
 
 _SIZES = struct.Struct("<QQ")
 

@@ -17,7 +17,7 @@ import psutil
 
 from exact_boinc.local.worker import receive, send
 from exact_core.errors import ExactError
-from exact_core.training.accelerator import DeviceChoice, find_accelerator
+from exact_core.training.devices import DeviceChoice, find_accelerator
 from exact_core.training.speed import operations_per_second
 
 _ATTEMPTS = 3

@@ -41,7 +41,7 @@ from exact_core.formats.topology import CONVNET, fitted_convnet, load_network
 from exact_core.genome.graph import Genome
 from exact_core.genome.recipe import LAYERS, Plan, recipe_for
 from exact_core.tasks import TASKS, plain_score, task_of
-from exact_core.training.accelerator import DeviceChoice, find_accelerator
+from exact_core.training.devices import DeviceChoice, find_accelerator
 from exact_core.training.speed import measure_speed
 from exact_core.transfer.start import is_pretrained, load_for, open_start
 from exact_core.transfer.update import (

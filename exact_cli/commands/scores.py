@@ -34,7 +34,7 @@ from exact_core.files import read_file
 from exact_core.formats.model import read_model
 from exact_core.formats.model_files import check_model_output, save_model
 from exact_core.limits import MAX_EPOCHS
-from exact_core.training.accelerator import DeviceChoice, find_accelerator
+from exact_core.training.devices import DeviceChoice, find_accelerator
 from exact_core.transfer.scoring import Scored, evaluate_model
 from exact_core.transfer.start import images_for
 

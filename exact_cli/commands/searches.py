@@ -21,7 +21,7 @@ from exact_core.data.notes import counted
 from exact_core.data.options import ReadOptions
 from exact_core.kernel.cpu import active_path
 from exact_core.limits import MAX_EPOCHS
-from exact_core.training.accelerator import DeviceChoice
+from exact_core.training.devices import DeviceChoice
 
 
 @click.command()

@@ -18,7 +18,7 @@ from exact_cli import options
 from exact_cli.foreground import command_line, run_in_foreground, show_status, start_workers
 from exact_cli.options import db_option, json_option
 from exact_cli.store_lookup import place_to_change, place_to_read, project_option, remote_for
-from exact_core.training.accelerator import DeviceChoice
+from exact_core.training.devices import DeviceChoice
 
 
 @click.command()

@@ -1,22 +1,17 @@
-"""Choosing an OpenCL device, and running jobs on it with the CPU to fall back on."""
+"""Running jobs on an OpenCL device, with the CPU to fall back on."""
 
 import time
 from collections.abc import Callable, Hashable
 from functools import cache
-from typing import Literal, get_args
 
-from exact_core.errors import DeviceError, SettingsError
+from exact_core.errors import DeviceError
 from exact_core.job_kind import Run
 from exact_core.kernel.opencl import driver, self_test
 from exact_core.kernel.opencl.kernels import Kernels
 from exact_core.training.trainer import Trainer
 
-DeviceChoice = Literal["auto", "cpu", "opencl"]
-DEVICE_CHOICES: tuple[DeviceChoice, ...] = get_args(DeviceChoice)
-
-_NO_DEVICE = "OpenCL: there is no device, or its driver is not installed"
-_NO_GPU = "OpenCL: none of its devices is a GPU"
-_TIMED_STEPS = 3
+# A device's first step of each size is slow, since it also chooses the tiles.
+_CPU_STEPS, _MOST_DEVICE_STEPS = 3, 8
 # A device that fails takes its numbers along, so at most this much is computed again.
 _SNAPSHOT_SECONDS = 10
 
@@ -49,42 +44,17 @@ class Accelerator:
             return
         if kind not in self._is_faster:
             # Both compute the same bytes, so the timed steps are the job's own.
-            on_cpu = _pace(trainer)
+            on_cpu = max(_pace(trainer) for _ in range(_CPU_STEPS))
+            trainer.move_to(self.kernels)
+            is_faster = any(_pace(trainer) > on_cpu for _ in range(_MOST_DEVICE_STEPS))
             if trainer.done:
                 return
-            trainer.move_to(self.kernels)
-            self._is_faster[kind] = _pace(trainer) >= on_cpu
+            self._is_faster[kind] = is_faster
         if not self._is_faster[kind]:
             raise DeviceError("it is slower than the cores on this network")
 
     def give_up(self, reason: DeviceError) -> None:
         self._note(f"computing on the CPU, and not on {self.name}: {reason}")
-
-
-def find_accelerator(
-    choice: DeviceChoice, note: Callable[[str], None] = lambda _: None, turn: int = 0
-) -> Accelerator | None:
-    """Returns a device for `--device`, or None for the CPU. Equal devices are taken by `turn`."""
-    if choice not in DEVICE_CHOICES:
-        raise SettingsError(f"the device must be auto, cpu or opencl, not {choice!r}")
-    if choice == "cpu":
-        return None
-    found = [device for platform in driver.platforms() for device in platform]
-    devices = [it for it in found if it.is_gpu or choice == "opencl"]
-    devices.sort(key=lambda it: (not it.is_gpu, it.is_integrated))
-    if equals := [it for it in devices if it.name == devices[0].name]:
-        devices.insert(0, devices.pop(devices.index(equals[turn % len(equals)])))
-    reasons = []
-    for device in devices:
-        try:
-            return Accelerator(device, note, must_be_faster=choice == "auto")
-        except DeviceError as error:
-            reasons.append(f"{device.name}: {error}")
-    if choice == "opencl":
-        raise DeviceError("cannot compute on " + ("; ".join(reasons) or _NO_DEVICE))
-    if found:
-        note(f"computing on the CPU, and not on {'; '.join(reasons) or _NO_GPU}")
-    return None
 
 
 class _GuardedRun:
@@ -138,10 +108,7 @@ class _GuardedRun:
 
 
 def _pace(run: Run) -> float:
-    """Takes a few steps, and returns the progress a second of the best."""
-    best = 0.0
-    for _ in range(_TIMED_STEPS):
-        before, started = run.progress, time.perf_counter()
-        run.advance()
-        best = max(best, (run.progress - before) / (time.perf_counter() - started))
-    return best
+    """Takes a step, and returns its progress a second."""
+    before, started = run.progress, time.perf_counter()
+    run.advance()
+    return (run.progress - before) / (time.perf_counter() - started)

@@ -1,7 +1,8 @@
 """Which device a job gets, and what becomes of the job when that fails."""
 
 import json
-import time
+import subprocess
+from dataclasses import replace
 from itertools import count
 
 import pytest
@@ -10,10 +11,13 @@ from exact_core import jobs
 from exact_core.errors import DeviceError
 from exact_core.formats.document import digest_of
 from exact_core.formats.job import write_job
+from exact_core.genome.recipe import Plan
 from exact_core.job_kind import run_to_end
 from exact_core.kernel.opencl import driver, kernels
 from exact_core.training import accelerator as choosing
-from exact_core.training.accelerator import Accelerator, find_accelerator
+from exact_core.training import devices
+from exact_core.training.accelerator import Accelerator
+from exact_core.training.devices import find_accelerator
 from exact_core.training.network import Layers
 from tests.support.cli import exact
 from tests.support.golden_jobs import DATA, GOLDEN, JOBS, LAYER_GOLDEN, LAYER_JOBS
@@ -29,14 +33,32 @@ def outcome(accelerator, job=JOB, watch=lambda _: None):
 def gpu(device, monkeypatch):
     monkeypatch.setattr(device, "is_gpu", True)
     monkeypatch.setattr(driver, "platforms", lambda: ((device,),))
+    monkeypatch.setattr(devices, "_probed", lambda: (0, ""))
     return device
 
 
 def test_without_opencl_nothing_is_said_unless_it_is_asked_for(monkeypatch):
     monkeypatch.setattr(driver, "platforms", tuple)
+    monkeypatch.setattr(driver, "is_installed", lambda: False)
     assert find_accelerator("auto", pytest.fail) is None
     with pytest.raises(DeviceError, match="there is no device"):
         find_accelerator("opencl")
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [("", []), ("abort();", ["a driver crashes"]), ("sleep(60);", ["a driver does not answer"])],
+)
+def test_auto_survives_a_broken_driver(device, tmp_path, monkeypatch, body, said):
+    text = "void abort(void); int sleep(int); __attribute__((constructor)) void load(void) {%s}"
+    command = "cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "driver.so"
+    subprocess.run(command, input=text % body, text=True, check=True)
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path / "driver.so"))
+    monkeypatch.setattr(devices, "_probed", devices._probed.__wrapped__)
+    monkeypatch.setattr(devices, "_PROBE_SECONDS", 3 if "sleep" in body else 100)
+    notes = []
+    assert find_accelerator("auto", notes.append) is None
+    assert [it.rpartition(": ")[2] for it in notes] == said
 
 
 def test_auto_takes_only_a_gpu(gpu, monkeypatch):
@@ -66,19 +88,20 @@ def test_a_driver_that_computes_otherwise_is_passed_over(gpu, monkeypatch, right
 
 @pytest.mark.parametrize("slower", ["DeviceNetwork", "LayerNetwork"])
 def test_auto_goes_on_where_the_job_is_faster(gpu, monkeypatch, slower):
-    descend, used, notes = Layers.descend, [], []
+    used, notes, descend = [], [], Layers.descend
+    job = write_job(replace(LAYER_JOBS["convnet"], plan=Plan(epochs=5, keep="last")))
+    expected = digest_of(jobs.run_job(job, DATA))
 
-    def slowly(network, *rule):
+    def noting(network, *rule):
         used.append(type(network.kernel).__name__)
-        time.sleep(0.3 * (used[-1] == slower))
         descend(network, *rule)
 
     accelerator = find_accelerator("auto", notes.append)
-    monkeypatch.setattr(Layers, "descend", slowly)
-    monkeypatch.setattr(choosing, "_TIMED_STEPS", 2)
-    assert outcome(accelerator) == DIGEST
+    monkeypatch.setattr(Layers, "descend", noting)
+    monkeypatch.setattr(choosing, "_pace", lambda run: run.advance() or 2 - (used[-1] == slower))
+    assert outcome(accelerator, job) == expected
     used.clear()
-    assert outcome(accelerator) == DIGEST
+    assert outcome(accelerator, job) == expected
     assert slower not in used
     assert ["it is slower" in it for it in notes] == [True] * (slower == "DeviceNetwork")
 

@@ -34,6 +34,7 @@ from exact_core.search.layers.halving import Entry, Rung
 from exact_core.search.layers.race import Heat
 from exact_core.search.layers.sizing import DataSize
 from exact_core.search.presets import load_settings
+from exact_core.tasks.regression import Regression
 from tests.support.cli import exact
 from tests.support.searches import small_search, stripes
 from tests.support.simulation import Simulation, really_trained, strategy_for
@@ -193,12 +194,24 @@ def test_only_a_budget_with_time_to_spare_has_a_race(images, budget, changes, ra
 
 
 def test_a_steep_learning_curve_leaves_little_for_trials():
-    def share(*curve):
-        return rationing.share_for_trials(rationing.steepness(*curve))
+    def share(*curve, passes=10):
+        return rationing.share_for_trials(rationing.steepness(*curve, passes))
 
     assert share((1.0, 0.5), 0.2, 0.2) < 0.2 < share((1.0, 0.7), 0.1, 0.2) < 0.5
     assert share((1.0, 0.5), 0.0, 0.2) == rationing.LARGEST_SHARE
     assert share((0.66, 0.65), 0.4, 0.4) < 1 / 3  # It has not begun to learn.
+    assert share((1.0, 0.5), 0.2, 0.2, passes=300) > 0.5
+
+
+@pytest.mark.parametrize(("images", "may_erase"), [(90, False), (5000, True)])
+def test_a_regression_tries_small_patches_first_and_alters_images_only_if_it_can_tell(
+    images, may_erase
+):
+    data = DataSize(Shape(3, 256, 256), 1, images, Regression)
+    space = Space(load_settings("fast", {}), data)
+    first = breeding.first_population(space, space.usual)
+    assert [(it.stages, it.head) for it in first[:2]] == [(1, "mean")] * 2
+    assert ("erase" in space.alleles) == any(it.contrast for it in first) == may_erase
 
 
 @pytest.mark.parametrize("tries", [1, 5, 50])

@@ -65,13 +65,18 @@ def _release_with(owner: object, name: str, handle: c_void_p) -> None:
     weakref.finalize(owner, getattr(_library(), name), handle).atexit = False
 
 
+def is_installed() -> bool:
+    """Loads only the library that finds the drivers, and none of those."""
+    try:
+        return bool(_library())
+    except OSError:
+        return False
+
+
 @cache
 def platforms() -> tuple[tuple[Device, ...], ...]:
     """Returns each platform's devices, or nothing on a machine without OpenCL."""
-    try:
-        found = _listed("clGetPlatformIDs")
-    except OSError:
-        return ()
+    found = _listed("clGetPlatformIDs") if is_installed() else []
     return tuple(
         tuple(map(Device, _listed("clGetDeviceIDs", platform, c_uint64(_ALL_TYPES))))
         for platform in found

@@ -70,7 +70,11 @@ def first_population(space: Space, usual: Design) -> list[Design]:
         {"strided": 1, "depth": 1, "stages": usual.stages + 1, "head": "mean"},
         {"strided": 1, "head": "mean"},
     ]
-    return [space.changed(usual, it) for it in (*thrifty * space.is_limited, *guesses.values())]
+    # A count or a density adds up what small patches show, and those cannot tell images apart.
+    patches: Genes = {**narrow, "stages": 1, "halvings": 1, "shift": usual.stem / 2}
+    adding: list[Genes] = [patches | {"stem": usual.stem // 2}, patches] * (usual.head == "mean")
+    first = *thrifty * space.is_limited, *adding, *guesses.values()
+    return [space.changed(usual, it) for it in first]
 
 
 def bred(space: Space, ranking: Sequence[Design], stream: Stream) -> Child:

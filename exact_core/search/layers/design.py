@@ -22,6 +22,7 @@ Genes = Mapping[str, Any]
 _SHORTEST_WORKING_SIDE = 7
 # Workers were counted, and traffic was planned, for the usual design.
 _TIMES_USUAL_WEIGHTS, _TIMES_USUAL_MEMORY, _LITTLE_MEMORY = 1.5, 1.5, 100 << 20
+_FEWEST_TO_TELL = 1000
 _DIRECTIONS = "both", "horizontal", "vertical"
 
 
@@ -160,4 +161,7 @@ class Space:
         held = {it for it in TrainingSettings.__struct_fields__ if getattr(training, it) != "auto"}
         held |= {"shift_axis"} if "shift" in held else set()
         held |= {name for name in RECIPE_GENES if getattr(recipe, name) != getattr(LAYERS, name)}
+        # So few images cannot show that a change has altered their targets.
+        if not self.data.task.tolerates_changes and self.data.training_images < _FEWEST_TO_TELL:
+            held |= {"brightness", "erase", "stretch", "stretch_axis", "contrast"}
         return held | ({"width"} if self.is_limited else set())

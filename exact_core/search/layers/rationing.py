@@ -87,13 +87,17 @@ class Ration(Struct, frozen=True):
         )
 
 
-def steepness(losses: tuple[float, float], training_error: float, validation_error: float) -> float:
+def steepness(
+    losses: tuple[float, float], training_error: float, validation_error: float, passes: float
+) -> float:
     """Returns the share of its loss that a network may still shed by training three times as long.
 
     That is what it shed between the two `losses`, unless it has learned its images by heart.
+    A batch's statistics blur a regression's training error, so many `passes` count as a sign too.
     """
     shed = max(1 - losses[1] / losses[0], _LEAST_SHED) if losses[0] else 0
-    return shed * min(training_error / validation_error, 1) if validation_error else 0
+    unlearned = training_error / validation_error if validation_error else 0
+    return shed * min(unlearned, _FEWEST_PASSES / passes, 1)
 
 
 def share_for_trials(steep: float) -> float:

@@ -47,9 +47,11 @@ class Referee:
         if heat.is_usual:
             race = replace(race, usual=(*race.usual, entry), usual_job=None)
             if heat.rung == race.top:
-                fit = self.scorer.problem.data.task.merit(arrival.result.training)
-                errors = 1 - fit, losses.error_rate
-                steepness = rationing.steepness((race.usual[-2].loss, entry.loss), *errors)
+                data, plan = self.scorer.problem.data, trial.plan
+                errors = 1 - data.task.merit(arrival.result.training), losses.error_rate
+                images = data.training_images
+                passes = plan.epochs * plan.epoch_images(images) / images
+                steepness = rationing.steepness((race.usual[-2].loss, entry.loss), *errors, passes)
                 steepness *= _UNDER_A_LIMIT if self.is_limited else 1
                 race = replace(race, steepness=steepness)
         if not self._takes_lead(race, history, heat, losses, leader):
