@@ -72,7 +72,7 @@ def first_population(space: Space, usual: Design) -> list[Design]:
     ]
     # A count or a density adds up what small patches show, and those cannot tell images apart.
     patches: Genes = {**narrow, "stages": 1, "halvings": 1, "shift": usual.stem / 2}
-    adding: list[Genes] = [patches | {"stem": usual.stem // 2}, patches] * (usual.head == "mean")
+    adding: list[Genes] = [{**patches, "stem": usual.stem // 2}, patches] * (usual.head == "mean")
     first = *thrifty * space.is_limited, *adding, *guesses.values()
     return [space.changed(usual, it) for it in first]
 
