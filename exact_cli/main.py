@@ -19,7 +19,7 @@ class _Entry(NamedTuple):
 
 
 _COMMANDS = {
-    "benchmark": _Entry("networks", "Measure how fast one core trains a network."),
+    "benchmark": _Entry("networks", "Measure how fast one core, or a GPU, trains a network."),
     "cancel": _Entry("studies", "End a search or federation for good."),
     "cross-validate": _Entry(
         "scores",
