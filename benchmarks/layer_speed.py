@@ -142,7 +142,7 @@ def timed(step: Callable[[], None]) -> tuple[float, float]:
 
 def compare_speed(batch: int, thread_counts: Sequence[int], laps: int, gpu: bool) -> None:
     # Here, so that PyTorch is no part of the memory that is measured.
-    from benchmarks.pytorch_layers import training_step
+    from benchmarks._pytorch_layers import training_step
 
     device = find_accelerator("opencl" if gpu else "cpu")
     place = device.name if device else f"`{active_path()}`"
