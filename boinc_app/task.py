@@ -17,6 +17,7 @@ from boinc_app.private_data import read_private_silo
 from boinc_app.self_test import choose_sound_path
 from exact_core.exit_status import ExitStatus
 from exact_core.files import GZIP_START, begins_with
+from exact_core.training.accelerator import Accelerator
 
 POSTPONE_SECONDS = 600
 
@@ -43,7 +44,7 @@ def run_task(
             print(f"Computing with {choose_sound_path()}; threads: {threads}.", file=sys.stderr)
             if gpu := granted_gpu(Path.cwd()):
                 print(f"{gpu.name} passes the self-test, and takes over.", file=sys.stderr)
-            _compute(client, private_files if private else None, threads)
+            _compute(client, private_files if private else None, threads, gpu)
             client.finish(0)
         except Exception as error:
             if not (shortage := passing_shortage(error)):
@@ -53,14 +54,19 @@ def run_task(
         client.postpone(POSTPONE_SECONDS, shortage)
 
 
-def _compute(client: Client, private_files: Callable[[], list[Path]] | None, threads: int) -> None:
+def _compute(
+    client: Client,
+    private_files: Callable[[], list[Path]] | None,
+    threads: int,
+    gpu: Accelerator | None,
+) -> None:
     job = _read(client.resolve("job"))
     if private_files:
         data = read_private_silo(job, private_files())
     else:
         data = _read(client.resolve("data"))
     checkpoints = Checkpoints(Path.cwd())
-    run = checkpoints.resume(job, data, threads, granted_gpu(Path.cwd()))
+    run = checkpoints.resume(job, data, threads, gpu)
     while not run.done:
         client.report_progress(run.progress)
         if client.accept_quit():

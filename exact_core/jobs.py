@@ -44,5 +44,7 @@ def start(
     return accelerator.run(on_cpu) if accelerator else on_cpu()
 
 
-def run_job(job: bytes, data: bytes, *, threads: int = 1) -> bytes:
-    return run_to_end(start(job, data, threads=threads))
+def run_job(
+    job: bytes, data: bytes, *, threads: int = 1, accelerator: Accelerator | None = None
+) -> bytes:
+    return run_to_end(start(job, data, threads=threads, accelerator=accelerator))

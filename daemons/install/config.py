@@ -25,6 +25,10 @@ THIS_HOST = socket.gethostname().partition(".")[0]
 
 # A GPU is soon through a job of the usual size, so the next ones must be at hand.
 _GPU_QUEUE = 4
+# Limits, as their tags and texts in a row.
+_FOR_ALL_CPUS, _FOR_EACH_CPU = "cpu_limit jobs 1", "cpu_limit jobs 1 per_proc"
+_FOR_EACH_GPU = f"gpu_limit jobs {_GPU_QUEUE} per_proc"
+_OUR_LIMITS = _FOR_ALL_CPUS, _FOR_EACH_CPU, "total_limit jobs 1"  # The last is an earlier one's.
 
 
 def config_changes(project: Project) -> Iterator[Change]:
@@ -47,14 +51,14 @@ def _hoarding_changes(project: Project) -> Iterator[Change]:
     """
     file, name = XmlFile(project.root / "config_aux.xml", "config"), suite.CNN_APP.name
     limits = file.child(file.root, "max_jobs_in_progress")
-    per_cpu, gpu_limit = not has_threads(project), f"gpu_limit jobs {_GPU_QUEUE} per_proc"
-    ours = "total_limit jobs 1", "cpu_limit jobs 1", "cpu_limit jobs 1 per_proc"
+    per_cpu = not has_threads(project)
+    wanted = f"{_FOR_EACH_CPU if per_cpu else _FOR_ALL_CPUS} {_FOR_EACH_GPU}"
     for app in limits.findall("app"):
         if text_of(app, "app_name") == name:
             tags = (it for it in app.iter("*") if it.tag not in ("app", "app_name"))
             found = " ".join(" ".join(f"{it.tag} {it.text or ''}" for it in tags).split())
-            is_ours = found.removesuffix(f" {gpu_limit}") in ours
-            if found == f"{ours[1 + per_cpu]} {gpu_limit}" or not is_ours:
+            is_ours = found.removesuffix(f" {_FOR_EACH_GPU}") in _OUR_LIMITS
+            if found == wanted or not is_ours:
                 return iter(())
             file.remove(app)
     app = file.append(limits, "app")

@@ -14,9 +14,8 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import IO, cast
 
-from exact_core import jobs
 from exact_core.errors import ExactError
-from exact_core.job_kind import run_to_end
+from exact_core.jobs import run_job
 from exact_core.training.accelerator import Accelerator
 from exact_core.training.devices import DeviceChoice, find_accelerator
 
@@ -58,7 +57,7 @@ def _answer(job: bytes, data: bytes) -> tuple[bytes, bytes]:
     threads, choice, turn = sys.argv[1:]
     try:
         accelerator = own_accelerator(cast(DeviceChoice, choice), int(turn))
-        return run_to_end(jobs.start(job, data, threads=int(threads), accelerator=accelerator)), b""
+        return run_job(job, data, threads=int(threads), accelerator=accelerator), b""
     except ExactError as error:
         return b"", str(error).encode()
     except MemoryError:

@@ -6,7 +6,7 @@ from array import array
 from typing import NamedTuple
 
 from exact_core.kernel.layer_plan import MAP_VECTORS, EdgePlan, Method, Plan, pieces, planes
-from exact_core.kernel.layer_spec import FILTERING, Architecture, Norm
+from exact_core.kernel.layer_spec import Architecture, Norm
 from exact_core.kernel.opencl.driver import Buffer, Device
 from exact_core.kernel.opencl.tables import BatchSettings, LayerShape
 
@@ -108,7 +108,7 @@ class Memory:
     def _edge(self, place: int, plan: EdgePlan) -> EdgeMemory:
         edge, zeros = self._net.edges[place], self._device.zeros
         source, target = self.layers[edge.source], self.layers[edge.target]
-        filters = self._net.filter_size(edge) // edge.window.taps * (edge.operation in FILTERING)
+        filters = self._net.filter_size(edge) // edge.window.taps
         is_product = plan.method in (Method.DIRECT, Method.WINOGRAD)
         gathered = rows_of(plan) * planes(plan) * source.shape.maps * is_product
         winners = target.values * (plan.halved or plan.method == Method.MAX)

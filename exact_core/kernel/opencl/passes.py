@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from exact_core.kernel.layer_plan import BLOCK_PIXELS, Method, pieces, planes
+from exact_core.kernel.layer_plan import BLOCK_PIXELS, EdgePlan, Method, pieces, planes
 from exact_core.kernel.layer_spec import Architecture, Norm
 from exact_core.kernel.opencl.driver import Buffer, Launch
 from exact_core.kernel.opencl.kernels import Kernels
@@ -110,26 +110,32 @@ class Passes(NamedTuple):
         outputs, shares = self.memory.outputs, self.memory.shares
         count, maps = self.images * source.values, source.shape.maps
 
-        def scatter(row_step: int, tap_step: int, block: Buffer) -> Launch:
-            read = plan, source.shape, row_step, tap_step, block, edge.winners
+        def scatter(windows: EdgePlan, row_step: int, tap_step: int, block: Buffer) -> Launch:
+            read = windows, source.shape, row_step, tap_step, block, edge.winners
             return each("scatter_windows", count, *read, source.gradients)
 
         if plan.method in _POOLS:
-            yield scatter(maps, 0, outputs)
+            yield scatter(plan, maps, 0, outputs)
         elif plan.method == Method.DEPTHWISE:
             read = plan, source.shape, outputs, edge.packed
             yield each("scatter_depthwise", count, *read, source.gradients)
         else:
             yield self.kernels.multiply(method.sharing(), outputs, edge.packed, shares)
             if plan.method == Method.DIRECT:
-                yield scatter(method.terms, maps, shares)
+                yield scatter(plan, method.terms, maps, shares)
                 return
             yield each("spread_points", method.rows * maps, shares)
             # Each cell is now one window, whose taps are its 6x6 pixels.
             cell, span = plan.cell_height, plan.cell_height + plan.window_height - 1
-            plan = plan._replace(window_height=span, window_width=span, cell_height=1, cell_width=1)
-            plan = plan._replace(stride_down=cell, stride_across=cell)
-            yield scatter(maps, method.rows * maps, shares)
+            cells = plan._replace(
+                window_height=span,
+                window_width=span,
+                stride_down=cell,
+                stride_across=cell,
+                cell_height=1,
+                cell_width=1,
+            )
+            yield scatter(cells, maps, method.rows * maps, shares)
 
     def _method(self, edge: EdgeMemory) -> "_Method":
         rows, outs, taps = (
