@@ -92,16 +92,14 @@ class Model:
         A regression gives a number or a row of them, and several labels a row of truth values.
         `read` holds the options of `exact predict`, such as {"frames": "max"}.
         """
-        found = self._task.predictions(
-            self._each(Predictor(self._model).probabilities, images, read)
-        )
-        return np.asarray(self.labels[found]) if self.task == "classes" else found
+        table = self._each(Predictor(self._model).probabilities, images, read)
+        return self._task.named_predictions(table, self.labels)
 
     def probabilities(
         self, images: Images, *, read: Mapping[str, Any] | None = None
     ) -> NDArray[np.float32]:
         """Returns a row for each image, and a column for each of `labels`."""
-        if self.task == "regression":
+        if not self._task.gives_probabilities:
             raise ExactError("a regression has no probabilities; use predict and margins")
         return self._each(Predictor(self._model).probabilities, images, read)
 

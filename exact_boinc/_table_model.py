@@ -49,14 +49,13 @@ class TableModel:
 
     def predict(self, rows: Rows, *, read: Mapping[str, Any] | None = None) -> NDArray[Any]:
         """Answers for each row of a file, a pandas DataFrame or a list of dictionaries."""
-        found = self._model.task.predictions(self._answers(rows, read))
-        return np.asarray(self.labels[found]) if self.task == "classes" else found
+        return self._model.task.named_predictions(self._answers(rows, read), self.labels)
 
     def probabilities(
         self, rows: Rows, *, read: Mapping[str, Any] | None = None
     ) -> NDArray[np.float32]:
         """Returns a row for each of these, and a column for each of `labels`."""
-        if self.task == "regression":
+        if not self._model.task.gives_probabilities:
             raise ExactError("a regression has no probabilities; use predict")
         return self._answers(rows, read)
 

@@ -28,8 +28,12 @@ FIGURES = {
 def spelled(name: str, value: float | None, intervals: Mapping[str, Sequence[float]]) -> str:
     if value is None or name not in intervals:
         return "-"
-    (_, fine, coarse), (low, high) = FIGURES[name], intervals[name]
-    return f"{value:{fine}} ({low:{coarse}} to {high:{coarse}})"
+    return "{} ({})".format(*value_and_ends(name, value, intervals[name]))
+
+
+def value_and_ends(name: str, value: float, interval: Sequence[float]) -> tuple[str, str]:
+    (_, fine, coarse), (low, high) = FIGURES[name], interval
+    return f"{value:{fine}}", f"{low:{coarse}} to {high:{coarse}}"
 
 
 def figure_lines(figures: Mapping[str, Any]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.assessment.intervals import Floats, positive_interval
+from exact_core.assessment.intervals import Floats, groups_of, positive_interval
 from exact_core.assessment.measures import check_finite, group_count
 from exact_core.assessment.scores import Errors, Interval, OutputErrors
 from exact_core.data.examples import Examples
@@ -32,7 +32,7 @@ def assess_errors(
     """An output whose targets are all gaps is left out. `guesses` are the baseline's answers."""
     check_finite(table)
     truths = np.frombuffer(examples.targets, np.float64).reshape(table.shape)
-    groups = np.array(examples.groups or range(len(truths)))
+    groups = groups_of(examples)
     outputs, estimates, baselines = [], [], []
     for at in np.flatnonzero(~np.isnan(truths).all(axis=0)).tolist():
         known, errors = ~np.isnan(truths[:, at]), np.abs(table[:, at] - truths[:, at])

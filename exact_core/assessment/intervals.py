@@ -12,11 +12,17 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv, ndtri, stdtrit
 
 from exact_core.assessment.scores import Interval
+from exact_core.data.examples import Examples
 
 Floats = NDArray[np.float64]
 
 _TAIL = 0.025
 _WIDEST = 1000
+
+
+def groups_of(examples: Examples) -> NDArray[np.intp]:
+    """Returns each example's group. Without groups, each is one of its own."""
+    return np.array(examples.groups or range(len(examples)))
 
 
 def proportion_interval(hits: NDArray[np.bool_], groups: NDArray[Any]) -> Interval:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.assessment.intervals import Floats, interval, proportion_interval
+from exact_core.assessment.intervals import Floats, groups_of, interval, proportion_interval
 from exact_core.assessment.scores import Assessment, Calibration, CalibrationBin, ClassScores
 from exact_core.data.examples import Examples
 from exact_core.errors import DataError
@@ -36,7 +36,7 @@ def assess(
     check_finite(probabilities)
     truths = np.array(examples.labels, np.intp)
     guesses = probabilities.argmax(axis=1) if guesses is None else guesses
-    groups = np.array(examples.groups or range(len(truths)))
+    groups = groups_of(examples)
     hits, counts = guesses == truths, np.bincount(truths)
     present = np.flatnonzero(counts)
     weights = 1 / (len(present) * counts[truths])

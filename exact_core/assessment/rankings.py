@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.assessment.intervals import Floats, interval, proportion_interval
+from exact_core.assessment.intervals import Floats, groups_of, interval, proportion_interval
 from exact_core.assessment.measures import auc_of, check_finite, group_count
 from exact_core.assessment.scores import Interval, LabelScores, Rankings
 from exact_core.data.examples import Examples
@@ -31,7 +31,7 @@ def assess_rankings(
     """A label that is known for no example is left out."""
     check_finite(table)
     truths = np.frombuffer(examples.targets, np.float64).reshape(table.shape)
-    groups, given = np.array(examples.groups or range(len(truths))), table > np.array(thresholds)
+    groups, given = groups_of(examples), table > np.array(thresholds)
     labels, estimates = [], []
     for at in np.flatnonzero(~np.isnan(truths).all(axis=0)).tolist():
         known, has_it = ~np.isnan(truths[:, at]), truths[:, at] == 1

@@ -1,14 +1,18 @@
 """What an assessment says. It loads no statistics, so showing a stored one is quick."""
 
-from msgspec import Struct
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from exact_core.formats.result import Score
 
 Interval = tuple[float, float]
+Measure = Literal["auc", "balanced_accuracy", "r2"]
 
 # Below this many independent examples, a 95% interval is some ten points wide or more.
 FEW_EXAMPLES = 200
+MOST_DEGREES = 1e6
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -49,6 +53,14 @@ class Headline(Summary, frozen=True, kw_only=True):
 class Change(Struct, frozen=True):
     before: Summary
     after: Summary
+
+
+class Difference(Struct, frozen=True, forbid_unknown_fields=True):
+    """A paired gain, whose error has so many `degrees` of freedom."""
+
+    value: Annotated[float, Meta(ge=-1, le=1)]
+    standard_error: Annotated[float, Meta(ge=0, le=1)]
+    degrees: Annotated[float, Meta(ge=1, le=2 * MOST_DEGREES)]
 
 
 class OutputErrors(Struct, frozen=True, kw_only=True):

@@ -15,8 +15,10 @@ from exact_core.federated.settings import FederationSettings, federation_setting
 from exact_core.federated.silo_file import agreement_of, write_silo
 from exact_core.federated.sites.evaluation import probabilities, scores_of
 from exact_core.federated.sites.outcome import as_model
+from exact_core.federated.sites.scores import MEASURES
 from exact_core.job_kind import run_to_end
 from exact_core.kernel.rng import Stream
+from exact_core.tasks import TASKS
 
 _DRAWS = 3
 # Steps times parameters, and times rows. Beyond these a rehearsal takes too long.
@@ -36,7 +38,7 @@ def forecast(silo: SiloData, noise: Noise, rounds: int, steps: int, silos: int) 
         silo = replace(silo, rows=silo.rows.split(Stream(0, "forecast"), most)[0])
     changes = {"rounds": rounds, "model": {"steps": steps}, "privacy": {"epsilon": 1}}
     settings = federation_settings({"share": "model", "hidden": [0], **changes})
-    measure = "R²" if silo.schema.objective.task == "regression" else "AUC"
+    measure = MEASURES[TASKS[silo.schema.objective.task].measure]
     if (clean := _score(silo, settings, _scaled(noise, 0), 0)) is None:
         return "Too few patients are held out to tell what the noise will cost, which may be much."
     averaged = _scaled(noise, 1 / math.sqrt(silos))
@@ -67,5 +69,6 @@ def _score(silo: SiloData, settings: FederationSettings, noise: Noise, draw: int
         result = run_to_end(MODEL_ROUND.start(job, data, 1))
         shared = kind.aggregate(settings, {1: (result, job)}, shared).overall
     table = probabilities(as_model(read_shared(shared), silo.schema), silo.test)
-    scores = scores_of(table, silo)
-    return scores.r2 if scores.auc is None else scores.auc
+    measure = TASKS[silo.schema.objective.task].measure
+    score: float | None = getattr(scores_of(table, silo), measure)
+    return score

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_core.assessment.calibration import Correction, correction, has_temperature
-from exact_core.assessment.scores import Assessment, Headline
+from exact_core.assessment.scores import Assessment, Difference, Headline, Measure
 from exact_core.data.examples import Examples
 from exact_core.genome.graph import Genome
 from exact_core.tasks.task import Answers, Floats, HitTest, Rows, Task
@@ -50,8 +50,19 @@ class Classes(Task):
 
         return assess(table, examples, self.labels, self.predictions(table), folds)
 
+    def differences(
+        self, ours: Answers, other: Answers, examples: Examples
+    ) -> dict[Measure, Difference]:
+        from exact_core.assessment.differences import of_classes
+        from exact_core.assessment.intervals import groups_of
+
+        return of_classes(ours, other, self.truths(examples), groups_of(examples))
+
     def predictions(self, table: Answers) -> Rows:
         return guesses_from(table, self.class_weights)
+
+    def named_predictions(self, table: Answers, names: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(names[self.predictions(table)])
 
     @property
     def columns(self) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exact_core.assessment.calibration import has_temperature, rescaled
-from exact_core.assessment.scores import Rankings
+from exact_core.assessment.scores import Difference, Measure, Rankings
 from exact_core.data.examples import Examples
 from exact_core.data.notes import first_few
 from exact_core.formats.model import Model
@@ -91,6 +91,13 @@ class MultiLabel(Task):
 
         loss = float(self.losses(table, examples).mean())
         return assess_rankings(table, examples, self.labels, self.objective.thresholds, loss)
+
+    def differences(
+        self, ours: Answers, other: Answers, examples: Examples
+    ) -> dict[Measure, Difference]:
+        from exact_core.assessment.differences import of_label, over_targets
+
+        return over_targets(self.measure, of_label, ours, other, examples)
 
     def predictions(self, table: Answers) -> NDArray[np.bool_]:
         return np.asarray(table > np.array(self.objective.thresholds))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.assessment.scores import Errors
+from exact_core.assessment.scores import Difference, Errors, Measure
 from exact_core.data.examples import Examples
 from exact_core.data.notes import first_few
 from exact_core.formats.model import Model
@@ -38,6 +38,10 @@ class Regression(Task):
     noun = "output", "outputs"
     merit_name, loss_name = "R²", "squared error"
     summary_type = Errors
+    measure = "r2"
+    gives_probabilities = False
+    calibration_effect = f"set its {COVERAGE:.0%} conformal intervals"
+    interval_method = "95% intervals by Student's t on each error's logarithm, over whole groups"
     usual_head = "mean"
     tolerates_changes = False
 
@@ -76,6 +80,13 @@ class Regression(Task):
 
         loss, guesses = self.losses(table, examples).mean(), self.guesses(1)[0]
         return assess_errors(table, examples, self.labels, self.margins, guesses, float(loss))
+
+    def differences(
+        self, ours: Answers, other: Answers, examples: Examples
+    ) -> dict[Measure, Difference]:
+        from exact_core.assessment.differences import of_number, over_targets
+
+        return over_targets(self.measure, of_number, ours, other, examples)
 
     def predictions(self, table: Answers) -> Answers:
         return table[:, 0] if len(self.labels) == 1 else table

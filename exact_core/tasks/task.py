@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from exact_core.assessment.scores import Summary
+from exact_core.assessment.scores import Difference, Measure, Summary
 from exact_core.data.examples import Examples
 from exact_core.formats.model import Model
 from exact_core.formats.result import Score
@@ -36,6 +36,8 @@ class Task(ABC):
 
     noun: what one output is called, and several.
     merit_name: of the figure that `merit` gives, which is 1 at best.
+    measure: the one of its `differences` that is quoted alone.
+    calibration_effect, interval_method: as the methods paragraph of a report words them.
     usual_head: of the network that is trained unless another proves better.
     tolerates_changes: a shift, other lighting or a hidden part is taken to leave a target alone.
     """
@@ -44,6 +46,12 @@ class Task(ABC):
     merit_name: ClassVar[str]
     loss_name: ClassVar[str]
     summary_type: ClassVar[type[Summary]]
+    measure: ClassVar[Measure] = "auc"
+    gives_probabilities: ClassVar[bool] = True
+    calibration_effect: ClassVar[str] = "calibrated its probabilities"
+    interval_method: ClassVar[str] = (
+        "Clopper-Pearson 95% intervals at the effective sample size (Korn and Graubard, 1998)"
+    )
     usual_head: ClassVar[Head] = "max"
     tolerates_changes: ClassVar[bool] = True
 
@@ -86,6 +94,12 @@ class Task(ABC):
         """Scores answers, with intervals. `folds` tell which of several models gave each."""
 
     @abstractmethod
+    def differences(
+        self, ours: Answers, other: Answers, examples: Examples
+    ) -> dict[Measure, Difference]:
+        """Returns how much better the first answers are. Targets that never vary cannot tell."""
+
+    @abstractmethod
     def predictions(self, table: Answers) -> NDArray[Any]:
         """Returns the answers as decisions, by example."""
 
@@ -108,6 +122,10 @@ class Task(ABC):
 
     def truths(self, examples: Examples) -> NDArray[Any]:
         return np.frombuffer(examples.targets, np.float64).reshape(-1, len(self.labels))
+
+    def named_predictions(self, table: Answers, names: NDArray[Any]) -> NDArray[Any]:
+        """Returns the predictions, with an output's name wherever they would give its place."""
+        return self.predictions(table)
 
     def assess_model(self, model: Model, examples: Examples) -> Summary:
         return self.assess(answers(model, examples), examples)

@@ -4,15 +4,22 @@ from array import array
 
 import numpy as np
 import pytest
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
+from sklearn.metrics import balanced_accuracy_score, r2_score, roc_auc_score
 
+from exact_core.data.examples import Examples
 from exact_core.federated.rows import Rows
-from exact_core.federated.sites.gain import differences
 from exact_core.federated.sites.scores import mean_gain
+from exact_core.genome.objective import CLASSES, Objective
+from exact_core.tasks import task_for
 
 
 def rows_of(truths, groups=()):
     return Rows(array("B"), array("H", truths), array("I", groups))
+
+
+def differences(ours, other, rows):
+    labels = [str(it) for it in range(ours.shape[1])]
+    return task_for(CLASSES, labels).differences(ours, other, rows.examples)
 
 
 def answers(rng, truths, skill, shared=0):
@@ -34,6 +41,25 @@ def test_a_gain_counts_every_class_however_rare():
     balanced = [balanced_accuracy_score(truths, it.argmax(axis=1)) for it in tables]
     assert found["auc"].value == pytest.approx(aucs[0] - aucs[1])
     assert found["balanced_accuracy"].value == pytest.approx(balanced[0] - balanced[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "measure", "score"),
+    [("regression", "r2", r2_score), ("multilabel", "auc", roc_auc_score)],
+)
+def test_a_gain_is_the_mean_over_the_targets_that_vary_without_their_gaps(name, measure, score):
+    rng = np.random.default_rng(3)
+    truths = rng.integers(2, size=(50, 3)).astype(float)
+    tables = [np.float32(it * truths + (1 - it) * rng.random(truths.shape)) for it in (0.4, 0.2)]
+    truths[:10, 0], truths[:, 2] = np.nan, 1
+    examples = Examples(b"", array("H", [0] * 50), targets=array("d", truths.flat))
+    task = task_for(Objective(name, ((0.5, 0.5),) * 3), "abc")
+    ours, other = (
+        score(truths[10:, 0], it[10:, 0]) + score(truths[:, 1], it[:, 1]) for it in tables
+    )
+    found = task.differences(*tables, examples)
+    assert found[measure].value == pytest.approx((ours - other) / 2)
+    assert ours > other
 
 
 def test_models_that_agree_on_a_few_rows_are_not_known_to_be_equal():

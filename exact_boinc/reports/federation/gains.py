@@ -8,16 +8,8 @@ import msgspec
 from exact_boinc.reports.terminal import text_table
 from exact_core.data.notes import counted
 from exact_core.federated.settings import FederationSettings
-from exact_core.federated.sites.scores import ModelScores, SiteScores, mean_gains
+from exact_core.federated.sites.scores import MEASURES, ModelScores, SiteScores, mean_gains
 
-_MEASURES = {
-    "r2": "R²",
-    "mae": "mean error",
-    "auc": "AUC",
-    "balanced_accuracy": "balanced accuracy",
-    "loss": "loss",
-    "calibration_error": "calibration error",
-}
 KEPT = {
     "shared": "the shared model",
     "tuned": "the shared model, tuned on its rows",
@@ -38,7 +30,7 @@ def verdict(scores: Sequence[SiteScores]) -> str:
     else:
         judged = "Federating made no clear difference"
     changes = " and ".join(
-        f"{gain.value:+.3f} in {_MEASURES[measure]} ({gain.low:+.3f} to {gain.high:+.3f})"
+        f"{gain.value:+.3f} in {MEASURES[measure]} ({gain.low:+.3f} to {gain.high:+.3f})"
         for measure, gain in gains.items()
     )
     over = (
@@ -53,10 +45,10 @@ def measures_of(scores: Mapping[int, SiteScores]) -> dict[str, str]:
     """Returns the titles of the measures that any site has."""
     known = (
         it
-        for it in _MEASURES
+        for it in MEASURES
         if any(getattr(site.alone, it) is not None for site in scores.values())
     )
-    return {measure: _MEASURES[measure] for measure in known}
+    return {measure: MEASURES[measure] for measure in known}
 
 
 def site_verdict(site: SiteScores) -> str:

@@ -100,7 +100,7 @@ def _recipe(
     rows = draw_layers(network).rows[1:]
     layers = "; ".join(f"{row.operations} ({row.size})" for row in rows)
     smoothing = f", and label smoothing of {recipe.label_smoothing:g}"
-    smoothing = "" if search.data.objective.task == "regression" else smoothing
+    smoothing = smoothing if search.task.gives_probabilities else ""
     course = (
         "rose over the first 5% of a training and fell linearly to zero from" if anneals else "was"
     )
@@ -166,17 +166,11 @@ def _start(search: Search) -> str:
 def _result(search: Search, best: GenomeRecord) -> str:
     has_layers = records.topology(search, best.number).has_layers
     is_calibrated = has_layers or search.settings.draws_classes_evenly
-    calibration = ", which also calibrated its probabilities" if is_calibrated else ""
-    intervals = (
-        "Clopper-Pearson 95% intervals at the effective sample size (Korn and Graubard, 1998)"
-    )
-    if search.data.objective.task == "regression":
-        calibration = ", which also set its 90% conformal intervals"
-        intervals = "95% intervals by Student's t on each error's logarithm, over whole groups"
+    calibration = f", which also {search.task.calibration_effect}" if is_calibrated else ""
     return (
         f"Genome {best.number}, with {best.cost.weights:,} weights, was chosen on the validation "
-        f"images{calibration}; the test images decided nothing. Intervals are {intervals}. "
-        "The command below "
+        f"images{calibration}; the test images decided nothing. "
+        f"Intervals are {search.task.interval_method}. The command below "
         f"repeats the genome's training bit for bit, to the result with SHA-256 "
         f"{best.result_digest}."
     )

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from exact_boinc.reports.scores import METRICS, basis, caution, figure_lines
+from exact_boinc.reports.scores import METRICS, basis, caution, figure_lines, value_and_ends
 from exact_boinc.reports.terminal import status_text
 from exact_boinc.studies.search import records
 from exact_boinc.studies.search.search import Search
@@ -64,10 +64,11 @@ def describe(status: dict[str, Any]) -> str:
 
 def _describe_test(best: dict[str, Any], images: int) -> dict[str, str]:
     figures = {key.removeprefix("test_"): it for key, it in best.items() if key.startswith("test_")}
-    groups, ((title, first), *others) = figures["groups"], figure_lines(figures).items()
-    value, _, ends = first.partition(" (")
+    groups, ((title, _), *others) = figures["groups"], figure_lines(figures).items()
+    first, interval = next(iter(figures["intervals"].items()))
+    value, ends = value_and_ends(first, figures[first], interval)
     named = value if title == "accuracy" else f"{title} {value}"
-    lines = {"test": f"{named} of {basis(images, groups)} (95% interval {ends}", **dict(others)}
+    lines = {"test": f"{named} of {basis(images, groups)} (95% interval {ends})", **dict(others)}
     if few := caution(images, groups):
         lines["caution"] = f"{few}; exact cross-validate uses more"
     return lines

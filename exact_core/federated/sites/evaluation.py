@@ -10,7 +10,6 @@ from exact_core.assessment.scores import Assessment
 from exact_core.errors import DataError
 from exact_core.federated.rows import Rows, SiloData
 from exact_core.federated.silo_file import check_agreement
-from exact_core.federated.sites.gain import differences
 from exact_core.federated.sites.model import PerceptronModel, SiteModel
 from exact_core.federated.sites.outcome import Outcome
 from exact_core.federated.sites.scores import Gain, Kept, ModelScores, SiteScores
@@ -41,18 +40,18 @@ def evaluate_site(
     models = {kind: outcome.model(kind, data) for kind in outcome.kinds(data)}
     tables = {kind: probabilities(model, data.test) for kind, model in models.items()}
     scores = {kind: scores_of(table, data) for kind, table in tables.items()}
-    task = data.schema.objective.task
+    task, held_out = task_for(data.schema.objective, data.schema.labels), data.test.examples
 
     def leads(kind: Kept, other: Kept, errors: float) -> bool:
-        found = differences(tables[kind], tables[other], data.test, task).values()
+        found = task.differences(tables[kind], tables[other], held_out).values()
         return sum(it.value - errors * it.standard_error for it in found) > 0
 
     # A site's own rows flatter what was fitted to them, the more so if they lack a class.
     federated = next(iter(models))
     federated = "tuned" if "tuned" in models and leads("tuned", federated, 1) else federated
-    lacks_a_class = task == "classes" and len(set(data.test.classes)) < len(data.schema.labels)
+    lacks_a_class = not held_out.targets and len(set(held_out.labels)) < len(task.labels)
     kept: Kept = "alone" if leads("alone", federated, lacks_a_class) else federated
-    gains = differences(tables[federated], tables["alone"], data.test, task)
+    gains = task.differences(tables[federated], tables["alone"], held_out)
     site = SiteScores(
         silo=outcome.silo,
         payload=digest_of(outcome.payload),

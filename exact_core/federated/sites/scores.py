@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
+from exact_core.assessment.scores import Difference, Measure
 from exact_core.errors import FormatError
 from exact_core.federated.settings import SiloNumber
 from exact_core.limits import MAX_EXAMPLES
@@ -17,10 +18,16 @@ _Share = Annotated[float, Meta(ge=0, le=1)]
 _Loss = Annotated[float, Meta(ge=0, le=1e100)]
 _Figure = Annotated[float, Meta(ge=-1e100, le=1e100)]
 
-Measure = Literal["auc", "balanced_accuracy", "r2"]
 Kept = Literal["shared", "tuned", "federated", "alone"]
 
-MOST_DEGREES = 1e6
+MEASURES = {
+    "r2": "R²",
+    "mae": "mean error",
+    "auc": "AUC",
+    "balanced_accuracy": "balanced accuracy",
+    "loss": "loss",
+    "calibration_error": "calibration error",
+}
 _MOST_CROSS_ENTROPY = 1000  # Only a regression's loss has no limit.
 # Two measures are judged, on both sides, and together they may be wrong one time in twenty.
 _TAIL = 0.05 / 4
@@ -41,14 +48,6 @@ class ModelScores(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def __post_init__(self) -> None:
         if self.mae is None and self.loss > _MOST_CROSS_ENTROPY:
             raise ValueError(f"no model has a loss above {_MOST_CROSS_ENTROPY}")
-
-
-class Difference(Struct, frozen=True, forbid_unknown_fields=True):
-    """A paired gain, whose error has so many `degrees` of freedom."""
-
-    value: Annotated[float, Meta(ge=-1, le=1)]
-    standard_error: _Share
-    degrees: Annotated[float, Meta(ge=1, le=2 * MOST_DEGREES)]
 
 
 class Gain(Struct, frozen=True, forbid_unknown_fields=True):

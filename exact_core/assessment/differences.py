@@ -6,28 +6,30 @@ from statistics import fmean
 import numpy as np
 from msgspec.structs import astuple
 
-from exact_core.assessment.intervals import Floats
+from exact_core.assessment.intervals import Floats, groups_of
 from exact_core.assessment.measures import auc_of
+from exact_core.assessment.scores import MOST_DEGREES, Difference, Measure
+from exact_core.data.examples import Examples
 from exact_core.data.splits import Indices
-from exact_core.federated.rows import Rows
-from exact_core.federated.sites.scores import MOST_DEGREES, Difference, Measure
-from exact_core.genome.objective import TaskName
 from exact_core.training.prediction import Probabilities
+
+OfTarget = Callable[[Probabilities, Probabilities, Floats, Indices], Difference]
 
 # A few patients may all happen to agree, so each class counts one more who differs by this much.
 _UNSEEN = {"auc": 0.5, "balanced_accuracy": 1.0, "r2": 1.0}
 
 
-def differences(
-    ours: Probabilities, other: Probabilities, rows: Rows, task: TaskName = "classes"
+def over_targets(
+    measure: Measure,
+    of_target: OfTarget,
+    ours: Probabilities,
+    other: Probabilities,
+    examples: Examples,
 ) -> dict[Measure, Difference]:
-    """Return how much better the first model is. Rows that all have one label cannot tell."""
-    patients = np.array(rows.groups or range(len(rows)))
-    if task == "classes":
-        return _of_classes(ours, other, np.array(rows.classes, np.intp), patients)
-    measure, of_target = _BY_TASK[task]
+    """Return the mean difference over the targets that vary among these examples."""
+    patients = groups_of(examples)
     found = []
-    for at, truths in enumerate(np.reshape(rows.targets, ours.shape).T):
+    for at, truths in enumerate(np.reshape(examples.targets, ours.shape).T):
         if len(np.unique(truths[known := ~np.isnan(truths)])) > 1:
             found.append(
                 of_target(ours[known, at], other[known, at], truths[known], patients[known])
@@ -39,14 +41,14 @@ def differences(
     return {measure: Difference(fmean(values), fmean(errors), min(degrees))}
 
 
-def _of_label(
+def of_label(
     ours: Probabilities, other: Probabilities, truths: Floats, patients: Indices
 ) -> Difference:
     first, second = (np.stack([-it, it], axis=1) for it in (ours, other))
-    return _of_classes(first, second, truths.astype(np.intp), patients)["auc"]
+    return of_classes(first, second, truths.astype(np.intp), patients)["auc"]
 
 
-def _of_number(
+def of_number(
     ours: Probabilities, other: Probabilities, truths: Floats, patients: Indices
 ) -> Difference:
     gains = ((other - truths) ** 2 - (ours - truths) ** 2) / truths.var()
@@ -54,13 +56,7 @@ def _of_number(
     return _difference(value, influences, _UNSEEN["r2"], 0 * patients, patients)
 
 
-_BY_TASK: dict[TaskName, tuple[Measure, Callable[..., Difference]]] = {
-    "multilabel": ("auc", _of_label),
-    "regression": ("r2", _of_number),
-}
-
-
-def _of_classes(
+def of_classes(
     ours: Probabilities, other: Probabilities, truths: Indices, patients: Indices
 ) -> dict[Measure, Difference]:
     first, second = auc_of(ours, truths), auc_of(other, truths)
