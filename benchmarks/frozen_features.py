@@ -1,6 +1,6 @@
-"""The baseline for a pretrained start: ResNet-18 as it is, with a linear layer on its features.
+"""The baseline for a pretrained start: the network as it is, with a linear layer on its features.
 
-    python -m benchmarks.frozen_features splits/solar-full-*.npz
+    python -m benchmarks.frozen_features splits/solar-full-*.npz --network mobilenetv4
 
 The images' side, the penalty and whether to average over mirror images are chosen by
 cross-validation on the training images. The scores are balanced accuracies.
@@ -20,16 +20,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from exact_core.transfer.hub import PRETRAINED, download
-from tests.support.reference_resnet import features
+from tests.support import reference_mobilenet, reference_resnet
 
+FEATURES = {"resnet18": reference_resnet.features, "mobilenetv4": reference_mobilenet.features}
 SIDES = 128, 224
 PENALTIES = {"logisticregression__C": [0.001, 0.01, 0.1, 1]}
 
 
 @click.command(help=__doc__)
 @click.argument("splits", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-def main(splits: tuple[Path, ...]) -> None:
-    tensors = load_file(download(PRETRAINED[0]))
+@click.option("--network", type=click.Choice(FEATURES), default="resnet18", show_default=True)
+def main(splits: tuple[Path, ...], network: str) -> None:
+    [pretrained] = (it for it in PRETRAINED if network in it.name)
+    tensors, features = load_file(download(pretrained)), FEATURES[network]
 
     @cache  # The splits of a data set hold the same images.
     def views(pixels: bytes, shape: tuple[int, ...], side: int) -> np.ndarray:
