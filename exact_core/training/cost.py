@@ -1,5 +1,6 @@
 """What a job takes, known before it runs."""
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
@@ -18,6 +19,10 @@ from exact_core.training.architecture import architecture_of
 # Loading, batch norm and activation wait on memory; these make their time comparable.
 _MACS_PER_TRAINED_PIXEL = 30
 _MACS_PER_SCORED_PIXEL = 12
+# Fitted to the times of 254 designs with AVX2 and AVX-512, so that a race's trials are equally long.
+_MACS_PER_LAYER_PIXEL = 110
+_MACS_PER_RESAMPLED_PIXEL = 220
+_STEP_MACS_PER_WEIGHT, _STEP_MACS_PER_EDGE = 270, 350_000
 # Winograd needs a quarter of the multiply-adds, and its transforms win some of that back.
 _WINOGRAD_SHARE = 0.4
 _TEXT_BYTES_PER_BYTE = 17 / 4
@@ -35,8 +40,11 @@ def training_cost(job: TrainingJob, pack: PackSize) -> JobCost:
     genome, plan, batch_size = job.genome, job.plan, job.hyperparameters.batch_size
     operations = job_operations(genome, plan, pack.training_images, pack.validation_images)
     epoch_images, state = plan.epoch_images(pack.training_images), 0
+    steps = plan.epochs * -(-epoch_images // batch_size)
+    if genome.has_layers:
+        update = _STEP_MACS_PER_WEIGHT * genome.trained_weights
+        operations += 2 * steps * (update + _STEP_MACS_PER_EDGE * genome.cost.edges)
     if job.optimizer:
-        steps = plan.epochs * -(-epoch_images // batch_size)
         operations += steps * genome.cost.weights * job.optimizer.step_operations
         state = 4 * job.optimizer.state_size(genome.cost.weights)
     # The weights, their velocities, the best epoch's weights, and a learned optimizer's state.
@@ -62,8 +70,11 @@ class ImageWork(NamedTuple):
 def image_work(genome: Genome, plan: Plan) -> ImageWork:
     cost, saved = genome.cost, _macs_saved(genome)
     views = 2 if is_mirrored(genome, plan) else 1
+    per_pixel = _MACS_PER_LAYER_PIXEL if genome.has_layers else _MACS_PER_TRAINED_PIXEL
+    resampled = math.prod(genome.input_shape) * (bool(plan.stretch) + bool(plan.mixup))
+    waiting = per_pixel * cost.pixels + _MACS_PER_RESAMPLED_PIXEL * resampled
     return ImageWork(
-        training=2 * (cost.training_macs - 3 * saved + _MACS_PER_TRAINED_PIXEL * cost.pixels),
+        training=2 * (cost.training_macs - 3 * saved + waiting),
         scoring=2 * views * (cost.macs - saved + _MACS_PER_SCORED_PIXEL * cost.pixels),
     )
 

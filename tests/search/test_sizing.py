@@ -34,7 +34,7 @@ def test_a_chain_is_read_back_from_its_genome():
 
 def test_more_time_buys_a_larger_network():
     def width(minutes, data=CIFAR):
-        return affordable_width(FAST, data, 60 * minutes * 80e9, is_timed=True)
+        return affordable_width(FAST, data, 60 * minutes * 96e9, is_timed=True)
 
     assert list(map(width, [0.1, 10, 60, 9000])) == [16, 32, 64, 96]
     assert width(9000, CIFAR._replace(training_images=300)) == 32

@@ -115,6 +115,14 @@ def test_the_memory_estimate_covers_a_job_and_its_checkpoint():
     assert len(checkpoint) < cost.checkpoint
 
 
+def test_small_batches_and_resampled_images_count_as_work():
+    def work(batch_size=64, **changes):
+        job = layer_job(PACK, CONVNET, Plan(**changes), batch_size=batch_size)
+        return training_cost(job, PackSize(0, 1024, 100)).operations
+
+    assert work(16) > work() < work(stretch=0.1) < work(stretch=0.1, mixup=0.25)
+
+
 def test_large_images_in_a_thousand_classes_are_an_ordinary_case():
     genome = convnet(Shape(3, 224, 224), 1000, 32).genome()
     genome.check()
