@@ -7,7 +7,7 @@ A job returns after a log-normal delay with a median of one round trip, and a lo
 after two. Each search has the same number of genomes for each job in flight.
 
 With `--arm`, the search keeps its own settings and the images their size, and a job's delay grows
-with its work. The arms are those of benchmarks/suite.py.
+with its work. The arms are those of benchmarks/suite.py, and `--job-passes` makes them cheaper.
 """
 
 import heapq
@@ -33,7 +33,7 @@ from exact_boinc.studies.lifecycle import abandon, assimilate, issue
 from exact_boinc.studies.search import records, results
 from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.issuing import usual_job
-from exact_boinc.studies.search.request import SearchRequest
+from exact_boinc.studies.search.request import USUAL_MOST_PASSES, SearchRequest
 from exact_boinc.studies.search.search import Search
 from exact_boinc.studies.study import ResultError
 from exact_core.configuration import Table
@@ -115,7 +115,8 @@ class Hosts:
     are_jobs_alike: bool
     on_gpus: int = 0
 
-    def run(self, search: Search) -> None:
+    def run(self, search: Search) -> float:
+        """Returns how long the search took, in round trips of a usual job."""
         pack, now = read_pack(search.pack()), 0.0
         fates, malice = random.Random(search.seed), random.Random(search.seed + 1000)
         out: list[tuple[float, int, bool, Job[TrainingJob]]] = []
@@ -131,7 +132,7 @@ class Hosts:
                 due = now + (REPLACED_AFTER if is_lost else delay)
                 heapq.heappush(out, (due, job.number, is_lost, job))
             if not out:
-                return
+                return now
             now, number, is_lost, job = heapq.heappop(out)
             gpu_jobs.discard(number)
             if not is_lost:
@@ -159,6 +160,7 @@ class Hosts:
 @click.option("--on-gpus", default=0, help="How many of the jobs in flight are on GPUs.")
 @click.option("--keep-best", is_flag=True, help="The control: results compete, and none merges.")
 @click.option("--arm", type=click.Choice(ARMS), help="See above.")
+@click.option("--job-passes", default=USUAL_MOST_PASSES, show_default=True, help="With --arm.")
 @click.option("--seed", "seeds", type=int, multiple=True, default=[0, 1, 2], show_default=True)
 def main(
     source: str,
@@ -174,6 +176,7 @@ def main(
     on_gpus: int,
     keep_best: bool,
     arm: str | None,
+    job_passes: int,
     seeds: tuple[int, ...],
 ) -> None:
     data = load_images(source, ReadOptions(size=None if arm else (size, size))).prepare()
@@ -183,12 +186,13 @@ def main(
         "layers": {"width": width},
         "hyperparameters": {"learning_rate": rate * LAYERS.learning_rate},
     }
-    print("| in flight | seed | not merged | validation | balanced test accuracy |")
-    print("|---|---|---|---|---|")
+    print("| in flight | seed | time | not merged | validation | balanced test accuracy |")
+    print("|---|---|---|---|---|---|")
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         store = stack.enter_context(Store.open(Path(folder, "exact.db"), create=True))
         stack.enter_context(in_arm(arm or "search"))
+        stack.enter_context(patch(f"{SearchRequest.__module__}.USUAL_MOST_PASSES", job_passes))
         if keep_best:
             stack.enter_context(patch.object(GlobalModel, "starting_at", lambda *_: None))
         for count in in_flight:
@@ -198,7 +202,7 @@ def main(
                     changes={} if arm else changes, seed=seed, budget=Budget(count * round_trips)
                 )
                 search = create_search(store, request, data, engine="boinc", workers=count)
-                Hosts(count, spread, lost, hostile, not arm, on_gpus).run(search)
+                time = Hosts(count, spread, lost, hostile, not arm, on_gpus).run(search)
                 best, genomes = records.chosen(search, None), records.genomes(search)
                 refused = sum(it.state == "trained" and it.reason is not None for it in genomes)
                 accuracies.append(
@@ -206,12 +210,12 @@ def main(
                 )
                 assert best.validation
                 print(
-                    f"| {count} | {seed} | {refused} "
+                    f"| {count} | {seed} | {time:.0f} | {refused} "
                     f"| {best.validation.accuracy:.2%}, {best.validation.loss:.4f} "
                     f"| {accuracies[-1]:.2%} |",
                     flush=True,
                 )
-            print(f"| {count} | mean | | | {statistics.fmean(accuracies):.2%} |", flush=True)
+            print(f"| {count} | mean | | | | {statistics.fmean(accuracies):.2%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from exact_core.transfer.start import Start
 
 USUAL_JOB_MINUTES, MAX_JOB_MINUTES = 20, 100_000
 # As often as the paper's jobs see each image. Beyond that, a longer job gains little.
-_USUAL_MOST_PASSES = 50
+USUAL_MOST_PASSES = 50
 
 # The bounds are for requests that come over HTTP.
 Text = Annotated[str, Meta(max_length=4096, pattern=r"^[^\x00]*$")]
@@ -69,4 +69,4 @@ class SearchRequest(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             return JobLength(60 * self.job_minutes, MAX_EPOCHS)
         if self.settings().fixes_job_length:
             return None
-        return JobLength(60 * USUAL_JOB_MINUTES, _USUAL_MOST_PASSES)
+        return JobLength(60 * USUAL_JOB_MINUTES, USUAL_MOST_PASSES)
