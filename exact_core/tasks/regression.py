@@ -42,6 +42,7 @@ class Regression(Task):
     gives_probabilities = False
     calibration_effect = f"set its {COVERAGE:.0%} conformal intervals"
     interval_method = "95% intervals by Student's t on each error's logarithm, over whole groups"
+    loss_of_a_mistake = 0.0
     usual_head = "mean"
     tolerates_changes = False
 

@@ -38,6 +38,7 @@ class Task(ABC):
     merit_name: of the figure that `merit` gives, which is 1 at best.
     measure: the one of its `differences` that is quoted alone.
     calibration_effect, interval_method: as the methods paragraph of a report words them.
+    loss_of_a_mistake: on one example. A regression's errors are of every size, so it has none.
     usual_head: of the network that is trained unless another proves better.
     tolerates_changes: a shift, other lighting or a hidden part is taken to leave a target alone.
     """
@@ -52,6 +53,7 @@ class Task(ABC):
     interval_method: ClassVar[str] = (
         "Clopper-Pearson 95% intervals at the effective sample size (Korn and Graubard, 1998)"
     )
+    loss_of_a_mistake: ClassVar[float] = 1.5
     usual_head: ClassVar[Head] = "max"
     tolerates_changes: ClassVar[bool] = True
 

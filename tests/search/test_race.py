@@ -24,10 +24,11 @@ from exact_core.data.preprocessing import Preprocessing
 from exact_core.formats.model import read_model
 from exact_core.formats.onnx import to_onnx
 from exact_core.genome.genes import Shape
+from exact_core.genome.layout import convnet
 from exact_core.jobs import run_job
 from exact_core.kernel.rng import Stream
 from exact_core.search.budget import Budget, Usage
-from exact_core.search.layers import breeding, rationing
+from exact_core.search.layers import breeding, comparison, rationing
 from exact_core.search.layers.comparison import Losses
 from exact_core.search.layers.design import Space
 from exact_core.search.layers.halving import Entry, Rung
@@ -36,6 +37,7 @@ from exact_core.search.layers.sizing import DataSize
 from exact_core.search.presets import load_settings
 from exact_core.tasks.regression import Regression
 from tests.support.cli import exact
+from tests.support.models import model_of
 from tests.support.searches import small_search, stripes
 from tests.support.simulation import Simulation, really_trained, strategy_for
 
@@ -133,7 +135,7 @@ def test_the_limit_holds_for_the_exported_file_and_is_used(store):
 
 
 def test_the_usual_design_climbs_every_rung_and_the_schedule_ends_in_time():
-    search = Simulation(strategy_for("fast", NARROW, operations_per_second=4e7), speed=4e7)
+    search = Simulation(strategy_for("fast", NARROW, operations_per_second=1e8), speed=1e8)
     search.run(Budget(minutes=10), really_trained(search.strategy))
     race, tried = search.state.race, heats(search)
     assert [it.rung for it in tried if it.is_usual] == list(range(race.top + 1))
@@ -231,6 +233,22 @@ def test_luck_seldom_beats_the_usual_design_and_a_true_gain_does(tries, shots):
 
     assert sum(wins(0) for _ in range(3000)) < 3000 * 1.4 / max(tries + 1, 6)
     assert all(wins(0.25) for _ in range(20))
+
+
+@pytest.mark.parametrize(("copies", "is_sure"), [(1, False), (50, True)])
+def test_wider_margins_on_a_few_images_are_no_gain(copies, is_sure, monkeypatch):
+    """Both networks are wrong about the same image in 21, and one is surer of that mistake."""
+    labels = np.tile([0] * 12 + [1] * 7 + [2] * 2, copies)
+    images = Examples(b"", array("H", labels.tolist()))
+    model = model_of(convnet(Shape(1, 8, 8), 3, 4).genome())
+
+    def losses(truth_when_wrong):
+        table = np.float32(0.05 + 0.85 * np.eye(3)[labels])
+        table[::21] = truth_when_wrong, 0.95 - truth_when_wrong, 0.05
+        monkeypatch.setattr(comparison, "answers", lambda *_: table)
+        return Losses.of(model, images, balanced=True)
+
+    assert losses(0.3).beat(losses(0.001), images, tries=2) == is_sure
 
 
 def test_a_rung_promotes_its_best_third():

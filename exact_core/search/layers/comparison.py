@@ -18,11 +18,15 @@ _LEAST_DEVIATIONS = 1.0
 
 
 class Losses(NamedTuple):
-    """Each image's loss and its weight, which add up to 1, and what the merit lacks of 1."""
+    """Each image's loss and its weight, which add up to 1, and what the merit lacks of 1.
+
+    unseen: what one more image, of the kind that weighs most, could change the mean by.
+    """
 
     each: NDArray[np.float64]
     weights: NDArray[np.float64]
     error_rate: float
+    unseen: float = 0.0
 
     @classmethod
     def of(cls, model: Model, images: Examples, *, balanced: bool) -> Self:
@@ -35,7 +39,8 @@ class Losses(NamedTuple):
         task = task_of(model)
         table = task.calibration(table, images, model.genome).of_answers(table)
         wrong = float(weights @ (1 - task.merits(table, images)))
-        return cls(task.losses(table, images), weights, round(wrong, _DIGITS))
+        unseen = task.loss_of_a_mistake * float(weights.max())
+        return cls(task.losses(table, images), weights, round(wrong, _DIGITS), unseen)
 
     @property
     def mean(self) -> float:
@@ -47,7 +52,8 @@ class Losses(NamedTuple):
     def beat(self, other: Self, images: Examples, tries: int) -> bool:
         """Says whether these are lower by more than the luckiest of so many `tries` would be.
 
-        The test is paired, and a group's images count as one.
+        The test is paired, and a group's images count as one. Few images that both get right
+        differ only in their margins, which would look like a sure gain without the unseen one.
         """
         gains = other.each - self.each
         gain = float(self.weights @ gains)
@@ -55,4 +61,4 @@ class Losses(NamedTuple):
         if images.groups:
             deviations = np.asarray(np.bincount(np.array(images.groups), deviations), np.float64)
         luck = max(NormalDist().inv_cdf(tries / (tries + 1)), _LEAST_DEVIATIONS)
-        return round(gain - luck * math.sqrt(deviations @ deviations), _DIGITS) > 0
+        return round(gain - luck * math.hypot(self.unseen, *deviations), _DIGITS) > 0
