@@ -19,7 +19,7 @@ from exact_core.training.architecture import architecture_of
 # Loading, batch norm and activation wait on memory; these make their time comparable.
 _MACS_PER_TRAINED_PIXEL = 30
 _MACS_PER_SCORED_PIXEL = 12
-# Fitted to the times of 254 designs with AVX2 and AVX-512, so that a race's trials are equally long.
+# Fitted to the times of 254 designs with AVX2 and AVX-512, since a race gives each equal time.
 _MACS_PER_LAYER_PIXEL = 110
 _MACS_PER_RESAMPLED_PIXEL = 220
 _STEP_MACS_PER_WEIGHT, _STEP_MACS_PER_EDGE = 270, 350_000
