@@ -261,6 +261,18 @@ def test_a_rung_promotes_its_best_third():
     assert promoted == [(2, 4), (5, 5), (8, 1)]
 
 
+def test_a_rung_of_thousands_stays_small_and_still_promotes_its_best_third():
+    rung, promoted = Rung(), []
+    for number, loss in enumerate(np.random.default_rng(0).random(3000).tolist()):
+        rung = rung.with_entry(Entry(loss, number, None, 1))
+        if entry := rung.next_up():
+            rung = rung.promoting(entry)
+            promoted.append(entry.loss)
+    assert len(rung.best) < 50
+    assert len(promoted) > 950
+    assert np.quantile(promoted, 0.95) < 0.4
+
+
 @pytest.mark.parametrize(
     "shape", [(1, 1, 1), (3, 2, 3), (2, 1, 40), (1, 900, 1), (50, 7, 7), (3, 200, 130)], ids=str
 )

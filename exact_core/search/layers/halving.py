@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from exact_core.search.layers.design import Design
 
 REDUCTION = 3
-# Thousands of hosts fill a rung with thousands of trials, and only the best matter.
+# Thousands of hosts fill a rung with thousands of trials, so it keeps only the best, which are
+# parents, and the best of those that wait for their promotion.
 _KEPT = 24
 
 
@@ -36,7 +37,8 @@ class Rung(Struct, frozen=True):
 
     def with_entry(self, entry: Entry) -> Self:
         best = sorted((*self.best, entry), key=lambda it: (it.loss, it.number))
-        return replace(self, best=tuple(best[:_KEPT]), ended=self.ended + 1)
+        waiting = [it for it in best[_KEPT:] if not it.is_promoted]
+        return replace(self, best=(*best[:_KEPT], *waiting[:_KEPT]), ended=self.ended + 1)
 
     def next_up(self, *, at_once: bool = False) -> Entry | None:
         """Returns the best that has not been promoted, if its time has come."""
