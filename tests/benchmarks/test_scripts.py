@@ -156,7 +156,7 @@ def test_many_hosts_learn_although_some_are_lost_or_hostile(run, small_images, h
     rows = table_rows(run(small_images, 1, 4, *tiny, "--spread=1", "--lost=0.2", hosts))
     assert [row[:2] for row in rows] == [["1", "0"], ["1", "mean"], ["4", "0"], ["4", "mean"]]
     assert float(rows[-1][-1].rstrip("%")) > 60
-    assert (int(rows[2][2]) > 0) == (hosts != "--keep-best")
+    assert (int(rows[2][3]) > 0) == (hosts != "--keep-best")
 
 
 def test_many_hosts_race_with_the_searchs_own_settings(run, small_images):
