@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from exact_core.assessment.intervals import groups_of
 from exact_core.assessment.simple_models import Values, averaging, coarse, coarse_shape, one_thread
 from exact_core.data.dataset import Pixels
 from exact_core.data.examples import Examples
@@ -63,7 +64,7 @@ def out_of_fold(examples: Examples, shape: Shape, classes: int) -> Probabilities
     """Returns each example's probabilities from a quick model that has seen none of its group."""
     pixels = np.frombuffer(examples.pixels, np.uint8).reshape(-1, *shape)
     truths, stream = np.array(examples.labels, np.intp), Stream(0, "label errors")
-    units = np.unique(examples.groups or range(len(truths)), return_inverse=True)[1]
+    units = np.unique(groups_of(examples), return_inverse=True)[1]
     fold_of = np.array(stream.permutation(int(units.max()) + 1))[units] % _FOLDS
     order = np.array(stream.permutation(len(truths)), np.intp)
     fitted, others = order[:_MOST_FITTED], order[_MOST_FITTED:]
