@@ -19,6 +19,12 @@ def write_stripes(path, count=120, seed=0, brightness=255):
     return path
 
 
+def write_waves(path, count=120):
+    """Signals of 32 samples, each labelled with its frequency."""
+    frequencies = np.random.default_rng(0).uniform(0.2, 1, count)
+    np.savez(path, images=np.sin(np.outer(frequencies, range(32))), labels=frequencies)
+
+
 def write_client_folder(folder, host):
     """The data folder of a BOINC client that is attached to one project."""
     (folder / "projects").mkdir(parents=True)

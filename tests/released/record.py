@@ -1,6 +1,5 @@
 """Writes this checkout's archive: python -m tests.released.record tests/released/NAME.tar.xz"""
 
-import gzip
 import json
 import os
 import shutil
@@ -18,8 +17,10 @@ from unittest import mock
 import numpy as np
 import psutil
 
+from daemons.boinc.uploads import read_compressed
 from exact_boinc.store.database import Store
 from exact_boinc.studies import lifecycle
+from exact_boinc.studies.search import results
 from exact_boinc.studies.search.creation import create_search
 from exact_boinc.studies.search.request import SearchRequest
 from exact_core import jobs
@@ -28,7 +29,7 @@ from exact_core.data.pipeline import load_images
 from exact_core.federated.privacy.ledger import Ledger
 from exact_core.search.budget import Budget
 from tests.released import studies
-from tests.released.inputs import write_client_folder, write_stripes
+from tests.released.inputs import write_client_folder, write_stripes, write_waves
 from tests.released.project import DAEMONS, PRIVATE_HOST, InstalledProject
 from tests.released.studies import FAST, PAPER
 from tests.support.cli import exact, refusal, start_exact
@@ -83,21 +84,28 @@ def write_local_studies(db):
 
 
 def write_stopped_searches(db):
-    """One that has issued nothing, and a merged one with jobs in flight."""
+    """One that has issued nothing, and a merged one and a race with jobs in flight."""
     data = load_images("stripes.npz", ReadOptions()).prepare()
-    changes = tomllib.loads(FAST_TOML) | {"metric": "balanced"}
+    fixed_jobs = tomllib.loads(FAST_TOML) | {"metric": "balanced"}
     with Store.open(db) as store:
-        create_search(
-            store, SearchRequest(name="unstarted", changes=changes, budget=Budget(2)), data
-        )
-        request = SearchRequest(name="merged", changes=changes, budget=Budget(24))
-        search = create_search(store, request, data, workers=4)
-        out = [lifecycle.issue(search) for _ in range(4)]
-        for job in out:
-            lifecycle.assimilate(search, job.number, jobs.run_job(job.content, search.pack()))
-            if job.number > 16:
-                return
-            out.append(lifecycle.issue(search))
+
+        def created(name, changes, genomes, workers=None):
+            request = SearchRequest(name=name, changes=changes, budget=Budget(genomes))
+            return create_search(store, request, data, workers=workers)
+
+        created("unstarted", fixed_jobs, 2)
+        stop_in_flight(created("merged", fixed_jobs, 24, workers=4), 4)
+        stop_in_flight(racing := created("racing", {"layers": {"width": 4}}, 40, workers=2), 2)
+        assert "designs had" in results.account(racing)
+
+
+def stop_in_flight(search, workers):
+    out = [lifecycle.issue(search) for _ in range(workers)]
+    for job in out:
+        lifecycle.assimilate(search, job.number, jobs.run_job(job.content, search.pack()))
+        if job.number > 16:
+            return
+        out.append(lifecycle.issue(search))
 
 
 def write_private_site():
@@ -167,8 +175,8 @@ def write_boinc_studies(project):
 
 
 def write_job(name, project, workunit):
-    job, *data = (path.read_bytes() for path in project.inputs(workunit))
-    data = gzip.decompress(*data) if data else Path("site.silo").read_bytes()
+    job, *data = map(read_compressed, project.inputs(workunit))
+    data = data[0] if data else Path("site.silo").read_bytes()
     run = jobs.start(job, data)
     while run.progress < 0.3:
         run.advance()
@@ -224,6 +232,7 @@ def record(archive, folder, mariadb):
     with chdir(released):
         write_stripes(Path("stripes.npz"), brightness=90)
         np.save("unseen.npy", np.load(write_stripes(folder / "unseen.npz", 6, seed=1))["images"])
+        write_waves(Path("waves.npz"))
         write_patients(Path("patients.csv"))
         files = {"fast": FAST_TOML, "paper": PAPER_TOML, "quick": QUICK_TOML}
         for name, text in files.items():

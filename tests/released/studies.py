@@ -20,6 +20,7 @@ PAPER = "stripes.npz", "--preset", "paper", "--config", "paper.toml"
 NEW_SEARCHES = {
     "finished": [*FAST, "--genomes", 6, "--seed", 1],
     "paper": [*PAPER, "--genomes", 10, "--seed", 2],
+    "regression": ["waves.npz", "--config", "fast.toml", "--genomes", 4],
 }
 # The arguments of `exact resume` that take each local study further.
 LOCAL_STUDIES = {
@@ -37,6 +38,8 @@ LOCAL_STUDIES = {
     "simplex": ["--genomes", 12],
     "stacks": ["--genomes", 8],
     "unstarted": [],
+    "racing": [],
+    "regression": ["--genomes", 6],
 }
 # By release, the searches that used a method which is gone, and so now end elsewhere than they did.
 OTHER_METHOD = {
@@ -138,7 +141,7 @@ def assert_holds(found, released):
 def assert_ends_well(name, db, found, release, recorded):
     """As the release ended it, or else with all its jobs so far giving the release's results."""
     opened, resumed = recorded["opened"][name], timeless(recorded["resumed"][name])
-    if name not in OTHER_METHOD[release]:
+    if name not in OTHER_METHOD.get(release, ()):
         assert_holds(found, resumed)
         return
     for key in "state", "genomes_evaluated", "budget":
