@@ -13,7 +13,7 @@ def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "work")
 
 
-@pytest.fixture(scope="session", params=["c736d69", "b9f60c4"])
+@pytest.fixture(scope="session", params=["c736d69", "b9f60c4", "7c8ae4a"])
 def released(request, tmp_path_factory):
     """A release's archive, unpacked. Tests change only copies."""
     folder = tmp_path_factory.mktemp("release") / request.param

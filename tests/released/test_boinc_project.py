@@ -29,7 +29,12 @@ def seen(project):
 
 @pytest.mark.parametrize(
     ("released", "upgrade"),
-    [("c736d69", "store only"), ("c736d69", "project install"), ("b9f60c4", "project install")],
+    [
+        ("c736d69", "store only"),
+        ("c736d69", "project install"),
+        ("b9f60c4", "project install"),
+        ("7c8ae4a", "project install"),
+    ],
     indirect=["released"],
 )
 def test_the_old_launchers_finish_what_was_under_way(project, released, expected, upgrade):

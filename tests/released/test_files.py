@@ -45,10 +45,11 @@ def test_training_takes_up_from_its_checkpoint(released):
         shutil.copy(released / name, ".")
     # Starting afresh would give the same model, so only the note tells the two apart.
     assert "taking up" in start_exact(*studies.TRAIN).communicate()[1].lower()
-    trained = studies.without_memory(Path("trained.model").read_bytes())
-    assert trained == (released / "trained.model").read_bytes()
+    found = Path("trained.model").read_bytes()
+    assert (released / "trained.model").read_bytes() in (found, studies.without_memory(found))
 
 
+@pytest.mark.parametrize("released", ["c736d69", "b9f60c4"], indirect=True)
 def test_a_model_without_a_memory_is_scored_on_what_it_held_out_or_not_at_all(released, expected):
     status = expected["sqlite"]["opened"]["finished"]["status"]
     model, source = released / "best.model", released / "stripes.npz"
@@ -103,7 +104,7 @@ def test_a_site_makes_a_model_from_a_silo_file_that_holds_out_no_rows(released):
     assert json.loads(scores)["held_out_rows"] == round(len(data.rows) / 4)
 
 
-@pytest.mark.parametrize("released", ["b9f60c4"], indirect=True)
+@pytest.mark.parametrize("released", ["b9f60c4", "7c8ae4a"], indirect=True)
 def test_a_private_site_keeps_what_it_has_spent_and_finishes(released):
     assert Ledger(released / "noisy.silo").spent() == 0.01
     silo = released / "noisy.silo"

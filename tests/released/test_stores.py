@@ -116,6 +116,7 @@ class PowerCut(BaseException):
     pass
 
 
+@pytest.mark.parametrize("released", ["c736d69", "b9f60c4"], indirect=True)
 def test_a_migration_that_is_cut_short_at_any_change_is_finished_later(store):
     db, recorded = store
 
