@@ -136,11 +136,11 @@ class Hosts:
             now, number, is_lost, job = heapq.heappop(out)
             gpu_jobs.discard(number)
             if not is_lost:
-                is_hostile = malice.random() < self.hostile
-                result = (
-                    forged(job, pack, malice.choice(ATTACKS)) if is_hostile else trained(job, pack)
-                )
-                content = write_result(result, job.digest, job.spec.genome)
+                if malice.random() < self.hostile:
+                    result = forged(job, pack, malice.choice(ATTACKS))
+                    content = write_result(result, job.digest, job.spec.genome)
+                else:
+                    content = run_to_end(Trainer(job.spec, job.digest, pack))
                 with suppress(ResultError):
                     assimilate(search, number, content, trusted=False)
             abandon(search, number, "lost or refused")
