@@ -110,6 +110,15 @@ def test_a_design_that_suits_the_data_wins_and_is_reported(store, tmp_path, monk
     assert best.result_digest in exact(*verify)
 
 
+def test_only_a_race_that_has_ended_has_a_winner(store):
+    search = small_search(store, SearchRequest(changes=NARROW, budget=Budget(30)), data=dots())
+    named = []
+    while job := issue(search):
+        assimilate(search, job.number, run_job(job.content, search.pack()))
+        named += re.findall("the (leader|winner)'s", results.account(search))
+    assert (named[0], named[-1]) == ("leader", "winner")
+
+
 def test_a_fold_repeats_the_race(store):
     search = raced(store, genomes=24)
     refitter, pack = Refitter.of(search, None, None, threads=1), dots().pack

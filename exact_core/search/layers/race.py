@@ -71,8 +71,9 @@ class Race(Struct, frozen=True, kw_only=True):
             return f"{tried}, and none {beaten} than the {usual} network beyond luck"
         if len(self.usual) <= self.top:
             return f"{tried}, and one leads the {usual} network, whose longest trial is missing"
+        best = "winner" if self.end else "leader"
         return (
-            f"{tried}, and the winner's calibrated validation loss was {self.challenger.loss:.3f}, "
+            f"{tried}, and the {best}'s calibrated validation loss was {self.challenger.loss:.3f}, "
             f"where the {usual} network had {self.usual[-1].loss:.3f} after as much training"
         )
 
