@@ -124,7 +124,7 @@ def timeless(value):
 def _without(value, keys):
     if isinstance(value, dict):
         return {
-            key: _without(_rounded(key, each), keys)
+            key: _without(_comparable(key, each), keys)
             for key, each in value.items()
             if key not in keys
         }
@@ -153,9 +153,14 @@ def assert_ends_well(name, db, found, release, recorded):
     assert found["status"]["best"]["digest"] in exact("verify", name, "--db", db).split()
 
 
-def _rounded(key, value):
-    """The test loss comes from the probabilities, where releases took single maps' logits."""
-    return f"{float(value):.4g}" if key == "test_loss" and value else value
+def _comparable(key, value):
+    if key == "test_loss" and value:
+        # It comes from the probabilities, where releases took single maps' logits.
+        return f"{float(value):.4g}"
+    if key == "tried" and value:
+        # The archives call the leader of a running race its winner.
+        return value.replace("the leader's", "the winner's")
+    return value
 
 
 def _without_additions(found, released):
