@@ -2,6 +2,7 @@
 
 import multiprocessing
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -292,6 +293,27 @@ def test_each_file_is_opened_once_and_processes_give_the_same_data(folder, read,
     assert (by_processes.digest, by_processes.notes) == (by_threads.digest, by_threads.notes)
     monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)  # As in a pool.
     assert read().digest == by_threads.digest
+
+
+def test_a_library_that_fails_on_threads_costs_no_image(folder, read, monkeypatch):
+    images, plain_load = noise(20, 1, *GREY.shape), np.load
+    for number, [image] in enumerate(images):
+        np.save(folder / f"{number:02}.npy", image)
+    (folder / "20.npy").write_bytes((folder / "00.npy").read_bytes()[:-1])
+
+    def load(*args, **options):
+        if threading.current_thread() is not threading.main_thread():
+            raise SystemError("AST constructor recursion depth mismatch")
+        return plain_load(*args, **options)
+
+    monkeypatch.setattr(np, "load", load)
+    monkeypatch.setattr(survey, "_MOST_FILES", 8)
+    data = read()
+    assert np.array_equal(data.pixels, images)
+    [skipped] = [note for note in data.notes if "could not read" in note]
+    assert "20.npy" in skipped
+    assert "AST" not in skipped
+    assert np.array_equal(for_model(folder / "00.npy", 1)[0], images[0])
 
 
 def test_further_training_reads_as_the_model_did():

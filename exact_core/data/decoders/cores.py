@@ -47,13 +47,20 @@ def map_quietly(
     """Map `function` over the items in the pool, without the libraries' warnings.
 
     Those are of odd metadata, and of sizes that are checked here.
+
+    Where it returns an exception, it is called again while the pool is idle. A library may fail on
+    a sound file for running beside another thread, as NumPy does on early Python 3.11 (gh-106905).
     """
     step = 1 if isinstance(pool, ThreadPoolExecutor) else _ITEMS_A_MESSAGE
     with warnings.catch_warnings(action="ignore"):
         # Not `pool.map`: on Ctrl-C that cancels its futures, which loky then trips over.
         runs = [items[start : start + step] for start in range(0, len(items), step)]
         futures = [pool.submit(_each, function, run) for run in runs]
-        return [result for future in futures for result in future.result()]
+        results = [result for future in futures for result in future.result()]
+        return [
+            function(item) if isinstance(result, Exception) else result
+            for item, result in zip(items, results, strict=True)
+        ]
 
 
 def _each(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
